@@ -1,0 +1,2 @@
+from glmstats.errors import *
+from glmstats.models.fitting import glm, logit, ols, glm_arrays

@@ -1,0 +1,65 @@
+"""Array types, and weighted summaries that treat weights as repeated rows."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Vector: TypeAlias = NDArray[np.float64]
+Matrix: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+Rows: TypeAlias = slice | Indices
+#: A SciPy sparse array. SciPy ships no type information.
+SparseMatrix: TypeAlias = Any
+
+_Array = TypeVar("_Array", bound=NDArray[Any])
+
+
+def read_only(array: _Array) -> _Array:
+    """Lock an array against writes and return it."""
+    array.setflags(write=False)
+    return array
+
+
+def floats(values: ArrayLike) -> Vector:
+    """View or convert anything numeric as float64."""
+    return np.asarray(values, dtype=np.float64)
+
+
+def total(values: Vector, weights: Vector | None) -> float:
+    """The weighted sum."""
+    return float(values.sum() if weights is None else weights @ values)
+
+
+def count(values: Vector, weights: Vector | None) -> float:
+    """The number of rows that the values stand for."""
+    return len(values) if weights is None else float(weights.sum())
+
+
+def mean(values: Vector, weights: Vector | None) -> float:
+    """The weighted mean."""
+    return total(values, weights) / count(values, weights)
+
+
+def deviation(values: Vector, weights: Vector | None, ddof: float = 1) -> float:
+    """The standard deviation of the rows, each repeated by its weight."""
+    spare = count(values, weights) - ddof
+    return (total((values - mean(values, weights)) ** 2, weights) / spare) ** 0.5 if spare > 0 else np.nan
+
+
+def quantiles(values: Vector, weights: Vector | None, shares: ArrayLike) -> Vector:
+    """Linearly interpolated quantiles (R's type 7) of the rows, each repeated by its weight."""
+    if weights is None:
+        return floats(np.quantile(values, floats(shares)))
+    order = np.argsort(values)
+    ends = np.cumsum(weights[order])
+    position = max(ends[-1] - 1, 0) * floats(shares)
+    whole = np.floor(position)
+    below, above = (
+        values[order[np.minimum(np.searchsorted(ends, rank, side="right"), len(ends) - 1)]]
+        for rank in (whole, whole + 1)
+    )
+    return floats(below + (position - whole) * (above - below))

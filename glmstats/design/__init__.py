@@ -1,0 +1,1 @@
+"""From a formula and a frame to numeric columns and factor codes, and the products on them."""

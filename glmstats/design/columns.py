@@ -1,0 +1,273 @@
+"""Reads the caller's frame into float64 numbers and factor codes. Nothing later touches the frame."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from glmstats.arrays import Indices, Mask, Matrix, Vector, floats
+from glmstats.design.parts import Dense, Sparse
+from glmstats.errors import InputError, in_rows, missing_column
+
+Level: TypeAlias = str | int | float | bool
+Kind: TypeAlias = Literal["bool", "int", "float", "text"]
+
+
+@dataclass(frozen=True, slots=True)
+class Categories:
+    """Labels as codes into ``levels``; -1 is missing."""
+
+    codes: Indices
+    levels: tuple[Level, ...]
+    #: Whether the caller made the column categorical, and so chose the order of the levels.
+    declared: bool = False
+
+    def __getitem__(self, rows: Any) -> Categories:
+        return Categories(self.codes[rows], self.levels, self.declared)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def labels(self) -> np.ndarray:
+        """Each row's level, or None."""
+        return np.array([*self.levels, None], dtype=object)[self.codes]
+
+    def observed(self) -> Categories:
+        """Without the levels that have no rows. No code may be missing."""
+        seen = np.bincount(self.codes, minlength=len(self.levels)) > 0
+        if seen.all():
+            return self
+        levels = tuple(level for level, kept in zip(self.levels, seen, strict=True) if kept)
+        return Categories((np.cumsum(seen) - 1)[self.codes], levels, self.declared)
+
+
+Column: TypeAlias = Vector | Categories
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Named columns of equal length. Many numbers can sit in one block, which a design then shares."""
+
+    labels: Sequence[Any]  # the caller's row labels
+    values: Mapping[str, Column]
+    kinds: Mapping[str, Kind]
+    block: Dense | Sparse | None = None
+    slots: Mapping[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.values or name in self.slots
+
+    def __getitem__(self, name: str) -> Column:
+        if name in self.values:
+            return self.values[name]
+        if name not in self.slots or self.block is None:
+            raise missing_column(name, [*self.slots, *self.values])
+        if isinstance(self.block, Sparse):
+            return floats(self.block.values[:, [self.slots[name]]].toarray()).ravel()
+        return self.block.values[:, self.slots[name]]
+
+    def rows(self, rows: Indices) -> Columns:
+        labels = pd.Index(self.labels) if isinstance(self.labels, range) else self.labels
+        values = {name: column[rows] for name, column in self.values.items()}
+        block = None if self.block is None else self.block.rows(rows)
+        return Columns(labels[rows], values, self.kinds, block, self.slots)  # type: ignore[call-overload]
+
+    def replacing(self, changes: Mapping[str, Column]) -> Columns:
+        slots = {name: slot for name, slot in self.slots.items() if name not in changes}
+        return Columns(self.labels, {**self.values, **changes}, self.kinds, self.block, slots)
+
+    def missing(self) -> dict[str, Mask]:
+        """The missing rows of each column that has any. An infinite number is refused."""
+        suspects = list(self.values)
+        if self.block is not None:
+            with np.errstate(all="ignore"):
+                sums = self.block.transposed_times(np.ones(len(self)))
+            if not np.isfinite(sums).all():
+                suspects += [name for name, slot in self.slots.items() if not np.isfinite(sums[slot])]
+        found = {}
+        for name in suspects:
+            column = self[name]
+            if isinstance(column, Categories):
+                if column.codes.min(initial=0) < 0:
+                    found[name] = column.codes < 0
+            elif not np.isfinite(column).all():
+                if (endless := np.isinf(column)).any():
+                    raise InputError(
+                        f"{name!r} is infinite {in_rows(endless, self.labels, column)}. "
+                        "Correct those values, or set them to missing to leave the rows out."
+                    )
+                found[name] = np.isnan(column)
+        return found
+
+    def to_frame(self, names: Iterable[str]) -> pd.DataFrame:
+        """Some columns as a pandas frame."""
+        return pd.DataFrame({name: self._for_pandas(name) for name in names}, index=pd.Index(self.labels))
+
+    def _for_pandas(self, name: str) -> Any:
+        column = self[name]
+        if isinstance(column, Categories):
+            return pd.Categorical.from_codes(column.codes, pd.Index(column.levels, dtype=object))
+        return column.astype(np.int64) if self.kinds.get(name) == "int" else column
+
+
+class Frame:
+    """A pandas or polars frame, or a mapping of columns, read by name."""
+
+    def __init__(self, data: Any) -> None:
+        if isinstance(data, Mapping):
+            try:
+                data = pd.DataFrame(data, index=None if any(map(np.ndim, data.values())) else [0])
+            except ValueError as error:
+                raise InputError(f"The data's columns do not form a table: {error}.") from None
+        self._is_pandas = isinstance(data, pd.DataFrame)
+        if not self._is_pandas and not (
+            type(data).__module__.startswith("polars") and hasattr(data, "height")
+        ):
+            raise InputError(
+                f"data must be a pandas or polars DataFrame, not {type(data).__name__}. "
+                "Collect a lazy frame first, and use glm_arrays for a matrix."
+            )
+        self._data = data
+        self._all = data.columns.tolist() if self._is_pandas else data.columns
+        self._keys = {str(key): key for key in self._all}
+        self.labels: Sequence[Any] = data.index if self._is_pandas else range(len(data))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._keys)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._keys
+
+    def raw(self, name: str) -> Any:
+        if name not in self._keys:
+            raise missing_column(name, self._keys)
+        if len(self._keys) < len(self._all) and Counter(map(str, self._all))[name] > 1:
+            raise InputError(f"Several columns are named {name!r}. Rename all but one.")
+        series = self._data[self._keys[name]]
+        if self._is_pandas:
+            return series
+        # A polars Categorical has no order of its own, unlike an Enum.
+        return (series.cast(str) if str(series.dtype).startswith("Categorical") else series).to_pandas()
+
+    def read(self, names: Iterable[str], together: Iterable[str] = ()) -> Columns:
+        """Copy these columns. The numbers named in ``together`` go into one block."""
+        shared = set(together)
+        values: dict[str, Column] = {}
+        kinds: dict[str, Kind] = {}
+        numbers: dict[str, Vector] = {}
+        for name in names:
+            column, kinds[name] = read_column(self.raw(name), name)
+            if isinstance(column, Categories):
+                values[name] = column
+            elif name in shared:
+                numbers[name] = column
+            else:
+                values[name] = column.astype(np.float64)
+        block = Dense(_stacked(list(numbers.values()))) if numbers else None
+        return Columns(self.labels, values, kinds, block, {name: slot for slot, name in enumerate(numbers)})
+
+
+def _stacked(columns: list[Vector]) -> Matrix:
+    size = len(columns[0])
+    block = np.empty((len(columns), size))
+    # Columns that are views of one row-major array are copied a run of rows at a time, while it is in cache.
+    run = max(size, 1) if columns[0].flags.contiguous else 4096
+    for start in range(0, size, run):
+        for target, column in zip(block, columns, strict=True):
+            target[start : start + run] = column[start : start + run]
+    return block.T
+
+
+_KINDS: dict[str, Kind] = {"b": "bool", "i": "int", "u": "int", "f": "float"}
+_INFERRED: dict[str, Kind] = {
+    "boolean": "bool",
+    "integer": "int",
+    "floating": "float",
+    "mixed-integer-float": "float",
+    "decimal": "float",
+    "empty": "float",
+}
+
+
+def read_column(series: Any, name: str) -> tuple[Column, Kind]:
+    """A pandas Series as codes, or as numbers that may still have a narrow type and share its memory."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in _KINDS:
+        return series.values, _KINDS[dtype.kind]
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Categories(series.array.codes.astype(np.intp), _plain(dtype.categories.tolist()), True), "text"
+    if dtype.kind in _KINDS:
+        return series.to_numpy(np.float64, na_value=np.nan), _KINDS[dtype.kind]
+    if dtype.kind == "c":
+        raise InputError(f"{name!r} holds complex numbers. Use their real part or their size.")
+    try:
+        codes, found = pd.factorize(series)
+    except (TypeError, NotImplementedError):
+        raise InputError(f"{name!r} holds lists or other containers. Give each cell one value.") from None
+    found = found.tolist()
+    if kind := _INFERRED.get(pd.api.types.infer_dtype(found, skipna=True)):
+        return floats([*found, np.nan])[codes], kind
+    texts = [str(level) for level in found]
+    levels = sorted(set(texts))
+    position = {level: index for index, level in enumerate(levels)}
+    return Categories(np.array([*map(position.get, texts), -1], dtype=np.intp)[codes], tuple(levels)), "text"
+
+
+def _plain(levels: list[Any]) -> tuple[Level, ...]:
+    """Levels that JSON can hold."""
+    return tuple(level if type(level) in (str, int, float, bool) else str(level) for level in levels)
+
+
+def read_array(values: Any, option: str, labels: Sequence[Any]) -> tuple[Column, Kind]:
+    """An option that was given as one value for each row."""
+    if isinstance(values, pd.Series):
+        if isinstance(labels, pd.Index) and not values.index.equals(labels):
+            if not (values.index.is_unique and labels.isin(values.index).all()):
+                raise InputError(
+                    f"{option} is a Series whose index does not match the data's. Give it the same "
+                    "index, or pass its .to_numpy() to match the rows by position."
+                )
+            values = values.loc[labels]
+    else:
+        values = np.asarray(values)
+        if values.ndim == 0:
+            values = np.full(len(labels), values)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if values.ndim != 1:
+            raise InputError(f"{option} must have one value for each row, but its shape is {values.shape}.")
+    if len(values) != len(labels):
+        raise InputError(
+            f"{option} has {len(values):,} values for {len(labels):,} rows. Give one for each row."
+        )
+    if isinstance(values, np.ndarray) and values.dtype.kind in _KINDS:
+        return values.astype(np.float64), _KINDS[values.dtype.kind]
+    column, kind = read_column(pd.Series(values), option)
+    return (column if isinstance(column, Categories) else column.astype(np.float64)), kind
+
+
+def read_matrix(matrix: Any) -> Dense | Sparse:
+    """A two-dimensional array, dense or sparse, as float64. A suitable dense one is not copied."""
+    if hasattr(matrix, "tocsr"):
+        from scipy import sparse
+
+        return Sparse(sparse.csr_array(matrix, dtype=np.float64, copy=True))
+    try:
+        values = np.ma.filled(matrix.astype(np.float64), np.nan) if np.ma.isMA(matrix) else floats(matrix)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"X must hold only numbers ({error}). For factors, use glm with a formula."
+        ) from None
+    if values.ndim not in (1, 2):
+        raise InputError(f"X must have rows and columns, but its shape is {values.shape}.")
+    values = values[:, None] if values.ndim == 1 else values
+    return Dense(values if values.flags.forc else np.ascontiguousarray(values))

@@ -1,0 +1,201 @@
+"""From a formula's text to its outcome, terms and offsets.
+
+formulaic parses the operators. They are expanded here, so that a formula that would explode is
+refused before it does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
+
+from glmstats.design.expressions import Call, Expression, Masked
+from glmstats.errors import InputError
+
+#: The most coefficients, and so the most terms, in a model. Its covariance then takes 800 MB.
+MOST_COEFFICIENTS = 10_000
+_LONGEST_TEXT = 500_000
+#: Interactions of interactions are mostly repeats, so the pairs tried are bounded as well as those kept.
+_MOST_PAIRS = 300_000
+
+#: The factors that a term multiplies. The intercept has none.
+Term: TypeAlias = tuple[Expression, ...]
+_Terms: TypeAlias = dict[frozenset[Expression], Term]
+
+
+def term_label(term: Term) -> str:
+    return ":".join(factor.label for factor in term) or "Intercept"
+
+
+def term_variables(term: Term) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for factor in term for name in factor.variables))
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    outcome: Expression
+    terms: tuple[Term, ...]
+    offsets: tuple[Expression, ...] = ()
+    #: Every column that the text names, even if only to remove it.
+    mentioned: tuple[str, ...] = ()
+
+    @cached_property
+    def factors(self) -> tuple[Expression, ...]:
+        return tuple(dict.fromkeys(factor for term in self.terms for factor in term))
+
+    @cached_property
+    def predictors(self) -> tuple[str, ...]:
+        return term_variables(self.factors)
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return term_variables((self.outcome, *self.factors, *self.offsets))
+
+    @cached_property
+    def main_effects(self) -> tuple[str, ...]:
+        """The columns that enter as they stand."""
+        alone = (term[0] for term in self.terms if len(term) == 1 and term[0].coding is None)
+        return tuple(factor.bare for factor in alone if factor.bare is not None)
+
+
+def parse_formula(text: str, available: tuple[str, ...]) -> Formula:
+    """Parse a formula. A dot stands for the available columns that are not used elsewhere."""
+    if not isinstance(text, str):
+        raise InputError(
+            f"The formula comes first, as a text such as 'y ~ x + z', not a {type(text).__name__}."
+        )
+    if len(text) > _LONGEST_TEXT:
+        raise InputError(f"The formula is longer than {_LONGEST_TEXT:,} characters. Use '.' for all columns.")
+    return _parse(text, available if "." in text else ())
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str, available: tuple[str, ...]) -> Formula:
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
+    masked = Masked(text.replace("\n", " "))
+    left, tilde, right = masked.text.partition("~")
+    if not (tilde and left.strip() and right.strip()):
+        raise InputError(f"The formula {text!r} needs an outcome, a ~ and predictors, as in 'y ~ x + z'.")
+    outcome = masked.expression(left)
+    try:
+        tree = DefaultFormulaParser().get_ast(right)
+        expansion = _Expansion(masked, [name for name in available if name not in outcome.variables], text)
+        terms = list(expansion.terms(tree).values())
+    except (FormulaicError, SyntaxError, RecursionError, MemoryError, IndexError):
+        raise InputError(
+            f"Cannot read the formula {text[:300]!r}. Check its operators and brackets, and put a "
+            "column name that has spaces or punctuation in backticks: `body mass`."
+        ) from None
+    offsets = [_offset(term) for term in terms if any(factor.calls("offset") for factor in term)]
+    taken = {Expression.column(name) for name in term_variables(tuple(offsets))} - expansion.named
+    terms = [term for term in terms if not any(factor.calls("offset") or factor in taken for factor in term)]
+    if (outcome,) in terms:
+        raise InputError(
+            f"{outcome.label!r} is both the outcome and a predictor. Take it off the right side."
+        )
+    if not terms:
+        raise InputError(
+            f"The formula {text!r} has no terms. For a model with only an intercept write '~ 1'."
+        )
+    mentioned = term_variables(tuple(sorted(expansion.named, key=lambda factor: factor.label)))
+    return Formula(text, outcome, tuple(sorted(terms, key=len)), tuple(offsets), mentioned)
+
+
+def _offset(term: Term) -> Expression:
+    node = term[0].node
+    if len(term) > 1 or not isinstance(node, Call):
+        raise InputError(f"{term_label(term)} puts an offset in an interaction. Add it as a term of its own.")
+    inner = term[0].source.removeprefix("offset")
+    return Expression(term[0].label, inner, node.arguments[0])
+
+
+class _Expansion:
+    """Expands formulaic's syntax tree into terms, in formulaic's order."""
+
+    def __init__(self, masked: Masked, available: list[str], text: str) -> None:
+        self.masked, self.available, self.text = masked, available, text
+        self.named: set[Expression] = set()
+        self.pairs = 0
+
+    def terms(self, tree: Any) -> _Terms:
+        steps = []  # a long sum is a deep tree, so its spine is walked without recursion
+        while hasattr(tree, "operator") and tree.operator.symbol in "+-" and len(tree.args) == 2:
+            steps.append((tree.operator.symbol, tree.args[1]))
+            tree = tree.args[0]
+        result = self._operation(tree) if hasattr(tree, "operator") else self._leaf(tree)
+        for symbol, operand in reversed(steps):
+            if symbol == "+":
+                self._extend(result, self.terms(operand).values())
+            else:
+                for key in self.terms(operand):
+                    result.pop(key, None)
+        return result
+
+    def _leaf(self, token: Any) -> _Terms:
+        if token.token == "1":
+            return {frozenset(): ()}
+        factor = self.masked.expression(token.token)
+        if not factor.variables:
+            raise InputError(
+                f"{factor.label} in the formula is not a column. Put arithmetic inside I(), as in "
+                "I(2 * x), and a name that is a number in backticks."
+            )
+        self.named.add(factor)
+        return {frozenset([factor]): (factor,)}
+
+    def _operation(self, tree: Any) -> _Terms:
+        symbol = tree.operator.symbol
+        if symbol == ".":
+            return self._extend({}, ((Expression.column(name),) for name in self.available))
+        if symbol in "+-":
+            return self.terms(tree.args[0]) if symbol == "+" else {}
+        if symbol == "**":
+            return self._power(self.terms(tree.args[0]), getattr(tree.args[1], "token", ""))
+        if symbol not in ("*", ":", "/", "in"):
+            raise InputError(
+                f"The formula has a {symbol} that cannot stand there. A model has one outcome and no random "
+                "effects; for correlated rows use cov_type='cluster'."
+            )
+        left, right = (self.terms(side) for side in (tree.args[::-1] if symbol == "in" else tree.args))
+        if symbol == ":":
+            return self._extend({}, self._products(left.values(), right.values()))
+        if symbol == "*":
+            crossed = self._products(list(left.values()), right.values())
+            return self._extend(self._extend(left, right.values()), crossed)
+        parents = tuple(factor for term in left.values() for factor in term)
+        return self._extend(left, self._products([parents], right.values()))
+
+    def _power(self, base: _Terms, exponent: str) -> _Terms:
+        if len(base) == 1:
+            label = term_label(next(iter(base.values())))
+            raise InputError(
+                f"In a formula, {label}^{exponent} crosses {label} with itself, which changes nothing. "
+                f"For the power write I({label}**{exponent}), or use poly({label}, {exponent})."
+            )
+        if not exponent.isdecimal() or int(exponent) < 1:
+            raise InputError("A power of terms needs a positive whole number, as in (a + b + c)**2.")
+        result = base
+        for _ in range(min(int(exponent), len(base)) - 1):
+            result = self._extend({}, self._products(result.values(), base.values()))
+        return result
+
+    def _products(self, left: Iterable[Term], right: Iterable[Term]) -> Iterable[Term]:
+        for first in left:
+            for second in right:
+                self.pairs += 1
+                yield tuple(dict.fromkeys(first + second))
+
+    def _extend(self, terms: _Terms, more: Iterable[Term]) -> _Terms:
+        for term in more:
+            terms.setdefault(frozenset(term), term)
+            if len(terms) > MOST_COEFFICIENTS or self.pairs > _MOST_PAIRS:
+                raise InputError(
+                    f"The formula {self.text[:300]!r} expands to too many terms: the limit is "
+                    f"{MOST_COEFFICIENTS:,}. Use fewer variables or interactions of lower order."
+                )
+        return terms

@@ -1,0 +1,144 @@
+"""Which columns each term gets, and their names: formulaic's, in formulaic's order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from glmstats.arrays import Indices, Matrix, floats
+from glmstats.design.columns import Level
+from glmstats.design.expressions import Expression
+from glmstats.design.formula import MOST_COEFFICIENTS, Term, term_label
+from glmstats.errors import InputError
+
+#: The most categorical factors in one interaction. Working out its columns doubles with each.
+_MOST_CROSSED = 8
+
+
+@dataclass(frozen=True)
+class Factor:
+    """An expression, with what the fitted rows showed about it."""
+
+    expression: Expression
+    #: The levels of a categorical factor, or the numbers of a basis's columns. One number has none.
+    fields: tuple[str, ...] = ()
+    levels: tuple[Level, ...] | None = None
+    reference: int = 0
+    #: Whether its columns add up to a constant, so that one is dropped beside an intercept.
+    spans: bool = False
+
+    @property
+    def contrast(self) -> str | None:
+        """The name of a coding other than dummies."""
+        coding = self.expression.coding
+        return None if coding is None or coding.contrast in ("treatment", "sas") else coding.contrast
+
+    @cached_property
+    def _scheme(self) -> Any:
+        from formulaic.transforms.contrasts import ContrastsRegistry
+
+        return getattr(ContrastsRegistry, str(self.contrast))()
+
+    @cached_property
+    def coding_matrix(self) -> Matrix:
+        """A row for each column of the reduced coding, with its value at each level."""
+        return floats(self._scheme.get_coding_matrix(list(self.fields))).T
+
+    def kept(self, reduced: bool) -> list[int]:
+        """The levels or basis columns that get a coefficient."""
+        return [index for index in range(len(self.fields) or 1) if not (reduced and index == self.reference)]
+
+    def width(self, reduced: bool) -> int:
+        return (len(self.fields) or 1) - reduced
+
+    def names(self, reduced: bool) -> list[str]:
+        label = self.expression.label
+        if not self.fields:
+            return [label]
+        if reduced and self.contrast and len(self.fields) > 1:
+            pattern = self._scheme.get_factor_format(self.fields)
+            fields = self._scheme.get_coding_column_names(list(self.fields))
+            return [pattern.format(name=label, field=field) for field in fields]
+        mark = "T." if reduced and self.levels is not None else ""
+        return [f"{label}[{mark}{self.fields[index]}]" for index in self.kept(reduced)]
+
+
+class Piece(NamedTuple):
+    """A factor within a block, with all its columns or all but one."""
+
+    factor: Factor
+    reduced: bool
+
+
+class Block(NamedTuple):
+    """Columns that are the products of some pieces. The first piece varies fastest."""
+
+    term: Term
+    pieces: tuple[Piece, ...]
+    columns: Indices
+
+    @property
+    def names(self) -> list[str]:
+        choices = product(*(factor.names(reduced) for factor, reduced in reversed(self.pieces)))
+        return [":".join(reversed(choice)) or "Intercept" for choice in choices]
+
+
+_Pieces: TypeAlias = tuple[Piece, ...]
+
+
+def lay_out(terms: tuple[Term, ...], factors: dict[Expression, Factor]) -> tuple[Block, ...]:
+    """Give each term the columns that add what earlier terms do not span."""
+    spanned: set[frozenset[tuple[Expression, bool]]] = set()
+    blocks: list[Block] = []
+    width = 0
+    for term in terms:
+        own = [factors[expression] for expression in term]
+        if sum(factor.spans for factor in own) > _MOST_CROSSED:
+            raise InputError(f"{term_label(term)} crosses more than {_MOST_CROSSED} factors. Use fewer.")
+        fresh = []
+        for choice in product(
+            *((Piece(each, True), None) if each.spans else (Piece(each, False),) for each in own)
+        ):
+            pieces = tuple(piece for piece in choice if piece)
+            if (key := frozenset((factor.expression, reduced) for factor, reduced in pieces)) not in spanned:
+                spanned.add(key)
+                fresh.append(pieces)
+        for pieces in _merged(fresh):
+            size = prod(factor.width(reduced) for factor, reduced in pieces)
+            if width + size > MOST_COEFFICIENTS:
+                raise _too_wide(blocks, term, size)
+            blocks.append(Block(term, pieces, np.arange(width, width + size)))
+            width += size
+    return tuple(blocks)
+
+
+def _merged(products: list[_Pieces]) -> list[_Pieces]:
+    """Where one product is another times a reduced factor, the two together are that factor in full."""
+    result: list[_Pieces] = []
+    for longer in sorted(products, key=len):
+        for shorter in result:
+            extra = [piece for piece in longer if piece not in shorter]
+            if len(longer) == len(shorter) + 1 and len(extra) == 1 and extra[0].reduced:
+                whole = tuple(Piece(piece.factor, False) if piece is extra[0] else piece for piece in longer)
+                result = _merged([*(other for other in result if other is not shorter), whole])
+                break
+        else:
+            result.append(longer)
+    return result
+
+
+def _too_wide(blocks: list[Block], term: Term, size: int) -> InputError:
+    sizes = Counter({term: size})
+    for block in blocks:
+        sizes[block.term] += len(block.columns)
+    widest, most = sizes.most_common(1)[0]
+    return InputError(
+        f"The model would have more than {MOST_COEFFICIENTS:,} coefficients; {term_label(widest)!r} alone "
+        f"has {most:,}. Take out an identifier, group rare levels, or drop an interaction."
+    )

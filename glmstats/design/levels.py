@@ -1,0 +1,140 @@
+"""Factor levels: learning them, matching new values to them, and refusing text that is no factor."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from glmstats.arrays import Indices, Vector
+from glmstats.design.columns import Categories, Column, Kind, Level
+from glmstats.errors import InputError, in_rows, listing, nearest
+
+_NUMBER = re.compile(r"\s*[-+−(]?\s*[$€£¥]?\s*(\d[\d,.'  ]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£¥)]?\s*")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"\s*([a-z]+day,? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{{4}}|\d\d)|\d{{4}}年\d\d?月\d\d?日"
+    rf"|\d\d?(st|nd|rd|th)?[-/. ]*{_MONTH}[-/, ]*\d{{2,4}}|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{2,4}}|-?\d+ days(?= .*:)"
+    r")([T, ]+\+?\d\d?:\d\d.*)?\s*",
+    re.IGNORECASE,
+)
+#: Text with more distinct fractional numbers than this is a measurement, not a set of doses or grades.
+_MOST_FRACTIONS = 12
+#: A factor is an identifier when it has more than this many levels and nearly one for each row.
+_IDENTIFIER_LEVELS, _IDENTIFIER_SHARE = 60, 0.9
+
+
+def as_number(level: Level) -> float | None:
+    """The number that a level spells, if any."""
+    if isinstance(level, str):
+        level = {"true": 1, "false": 0}.get(level.lower(), level)
+    try:
+        number = float(level)
+    except ValueError:
+        return None
+    return number if np.isfinite(number) and "_" not in str(level) else None
+
+
+def as_categories(column: Column, kind: Kind, name: str) -> Categories:
+    """A column's distinct values as levels, in order."""
+    if isinstance(column, Categories):
+        return column
+    import pandas as pd
+
+    codes, found = pd.factorize(column, sort=True)
+    if np.abs(found).max(initial=0) >= 2**53:
+        raise InputError(f"{name!r} has numbers too long to tell apart as levels. Convert it to text first.")
+    convert = {"bool": bool, "int": int}.get(kind, float)
+    return Categories(codes, tuple(map(convert, found.tolist())))
+
+
+def as_numbers(column: Column, name: str, labels: Sequence[Any]) -> Vector:
+    """A column that has to be numeric. Text passes only if all of it spells numbers."""
+    if not isinstance(column, Categories):
+        return column
+    numbers = [as_number(level) for level in column.levels]
+    wrong = np.array([*(number is None for number in numbers), False])[column.codes]
+    if wrong.any():
+        raise InputError(
+            f"{name!r} must be numeric here, but it holds text {in_rows(wrong, labels, column.labels())}. "
+            "Correct those cells, or set them to missing to leave the rows out."
+        )
+    return np.array([*numbers, None], dtype=np.float64)[column.codes]
+
+
+def positions(values: Sequence[Level], levels: Sequence[Level]) -> Indices:
+    """Where each value stands among the levels, or -1. The number 2 and the text "2" are one level."""
+    exact = {level: index for index, level in enumerate(levels)}
+    found = [exact.get(value, -1) for value in values]
+    if -1 in found:
+        spelled: dict[float | None, list[int]] = defaultdict(list)
+        for index, level in enumerate(levels):
+            spelled[as_number(level)].append(index)
+        spelled.pop(None, None)
+        for index, value in enumerate(values):
+            if found[index] < 0 and len(same := spelled.get(as_number(value), ())) == 1:
+                found[index] = same[0]
+    return np.array(found, dtype=np.intp)
+
+
+def recode(column: Categories, levels: tuple[Level, ...], name: str, labels: Sequence[Any]) -> Indices:
+    """Codes into the levels that a model knows. Any other level is refused by name."""
+    if column.levels == levels:
+        return column.codes
+    codes = positions(column.levels, levels)[column.codes]
+    if (unseen := codes < 0).any():
+        unknown = column[unseen].observed().levels
+        raise InputError(
+            f"{name!r} has a level that the model does not know, {listing(map(repr, unknown))}, "
+            f"{in_rows(unseen, labels)}.{nearest(str(unknown[0]), map(str, levels))} "
+            f"The known levels are {listing(map(repr, levels), 10)}. Recode those rows or leave them out."
+        )
+    return codes
+
+
+def spells_numbers(levels: Sequence[Level]) -> bool:
+    """Whether every level is text that reads as a number."""
+    return all(isinstance(level, str) and _NUMBER.fullmatch(level) for level in levels)
+
+
+def check_text(column: Categories, name: str, written: str, labels: Sequence[Any]) -> None:
+    """Refuse text that became a factor by accident: numbers with a stray cell, or dates."""
+    texts = [str(level) for level in column.levels]
+    as_factor = f"If its values really are categories, write C({written})."
+    dates = np.array([bool(_DATE.fullmatch(text)) for text in texts])
+    if dates.any() and dates[column.codes].mean() >= 0.5:
+        raise InputError(
+            f"{name!r} holds dates or times, such as {texts[int(dates.argmax())]!r}. Add a column with the "
+            f"number you mean, such as the year or the days since a start. {as_factor}"
+        )
+    numeric = np.array([bool(_NUMBER.fullmatch(text)) for text in texts])
+    if not numeric.any() or numeric[column.codes].mean() < 0.5:
+        return
+    stray = np.array([as_number(text) is None for text in texts])
+    if stray.any():
+        raise InputError(
+            f"{name!r} is mostly numbers, but holds text {in_rows(stray[column.codes], labels, column.labels())}. "
+            f"Correct those cells, or set them to missing to leave the rows out. {as_factor}"
+        )
+    if sum(float(text) % 1 != 0 for text in texts) > _MOST_FRACTIONS:
+        raise InputError(f"{name!r} holds numbers stored as text. Convert it with pd.to_numeric. {as_factor}")
+
+
+def check_not_identifier(name: str, levels: int, observations: float) -> None:
+    """Refuse a factor that gives nearly every observation a level of its own."""
+    if levels > _IDENTIFIER_LEVELS and levels > _IDENTIFIER_SHARE * observations:
+        raise InputError(
+            f"{name!r} has {levels:,} levels in {observations:,.0f} rows, so it looks like an identifier, and as "
+            "a factor it would fit each row by itself. Take it out of the formula, or group its levels."
+        )
+
+
+def look_alikes(levels: Sequence[Level]) -> list[list[Level]]:
+    """Groups of levels that differ only in letter case or in the spaces around them."""
+    groups: dict[str, list[Level]] = defaultdict(list)
+    for level in levels:
+        groups[str(level).strip().casefold()].append(level)
+    return [group for group in groups.values() if len(group) > 1]

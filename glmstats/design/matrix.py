@@ -1,0 +1,175 @@
+"""The design matrix, held as parts so that dummies and copies are never needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from glmstats.arrays import Indices, Mask, Matrix, Rows, SparseMatrix, Vector, floats
+from glmstats.design.parts import Coded, Dense, Part, cross, row_products
+
+
+@dataclass(frozen=True, slots=True)
+class Design:
+    """A matrix whose columns are chosen slots of some parts.
+
+    The products here are meant for one block of rows; ``engine.passes`` runs them over all rows.
+    """
+
+    size: int
+    parts: tuple[Part, ...]
+    #: The slot of each column, counting through the parts in order. None takes every slot as it comes.
+    chosen: Indices | None = None
+    #: Whether the columns also span the indicators of the factor slots that are not chosen.
+    spans_references: bool = False
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> Design:
+        """A plain matrix as a design."""
+        return cls(len(matrix), (Dense(matrix),))
+
+    @property
+    def slots(self) -> int:
+        return sum(part.slots for part in self.parts)
+
+    @property
+    def width(self) -> int:
+        return self.slots if self.chosen is None else len(self.chosen)
+
+    @property
+    def row_size(self) -> int:
+        """The numbers stored for each row."""
+        return sum(part.row_size for part in self.parts)
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.chosen is None and len(self.parts) == 1
+
+    def _columns(self) -> Indices:
+        return np.arange(self.slots) if self.chosen is None else self.chosen
+
+    def _spans(self) -> Iterator[tuple[Part, slice]]:
+        for part, end in zip(self.parts, accumulate(part.slots for part in self.parts), strict=True):
+            yield part, slice(end - part.slots, end)
+
+    def _pairs(self) -> Iterator[tuple[Part, slice, Part, slice]]:
+        spans = list(self._spans())
+        for first, (left, down) in enumerate(spans):
+            for right, across in spans[first:]:
+                yield left, down, right, across
+
+    def rows(self, rows: Rows) -> Design:
+        """Some rows. A slice makes no copy."""
+        size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
+        return Design(size, tuple(part.rows(rows) for part in self.parts), self.chosen, self.spans_references)
+
+    def select(self, columns: Indices) -> Design:
+        """Some columns, without a copy."""
+        chosen = self._columns()[columns]
+        used = np.zeros(self.slots, dtype=bool)
+        used[chosen] = True
+        parts, kept = [], np.zeros(self.slots, dtype=bool)
+        for part, span in self._spans():
+            if used[span].any():
+                parts.append(part)
+                kept[span] = True
+        return Design(self.size, tuple(parts), (np.cumsum(kept) - 1)[chosen])
+
+    def beside(self, matrix: Matrix) -> Design:
+        """This design with more columns after its own."""
+        chosen = np.concatenate([self._columns(), self.slots + np.arange(matrix.shape[1])])
+        return replace(self, parts=(*self.parts, Dense(matrix)), chosen=chosen)
+
+    def column(self, index: int) -> Vector:
+        """One column's values."""
+        return self.select(np.array([index])).times(np.ones(1))
+
+    def times(self, beta: Vector) -> Vector:
+        """X @ beta."""
+        if self._is_plain:
+            return self.parts[0].times(beta)
+        if self.chosen is not None:
+            beta = floats(np.bincount(self.chosen, beta, self.slots))
+        products = (part.times(beta[span]) for part, span in self._spans())
+        result = next(products, None)
+        if result is None:
+            return np.zeros(self.size)
+        for product in products:
+            result += product
+        return result
+
+    def transposed_times(self, values: Vector) -> Vector:
+        """X.T @ values."""
+        if self._is_plain:
+            return self.parts[0].transposed_times(values)
+        sums = np.concatenate([np.zeros(0), *(part.transposed_times(values) for part in self.parts)])
+        return sums if self.chosen is None else sums[self.chosen]
+
+    def gram_pieces(self, weights: Vector | None) -> list[Matrix]:
+        """X.T @ diag(weights) @ X in a compact form that adds up over blocks of rows."""
+        if len(self.parts) == 1:
+            return [self.parts[0].square(weights)]
+        each = np.ones(self.size) if weights is None else weights
+        return [
+            left.square(weights) if down == across else cross(left, right, each)
+            for left, down, right, across in self._pairs()
+        ]
+
+    @property
+    def gram_size(self) -> int:
+        """The numbers in ``gram_pieces``."""
+        slots = [part.slots for part in self.parts]
+        own = sum(part.slots if isinstance(part, Coded) else part.slots**2 for part in self.parts)
+        return own + (sum(slots) ** 2 - sum(count**2 for count in slots)) // 2
+
+    def gram_from(self, pieces: Sequence[Matrix]) -> Matrix:
+        """Assemble the result of ``gram_pieces``."""
+        if self._is_plain and pieces[0].ndim == 2:
+            return pieces[0]
+        gram = np.zeros((self.slots, self.slots))
+        for (_, down, _, across), piece in zip(self._pairs(), pieces, strict=True):
+            if piece.ndim == 1:
+                np.fill_diagonal(gram[down, across], piece)
+            else:
+                gram[down, across], gram[across, down] = piece, piece.T
+        return gram if self.chosen is None else gram.take(self.chosen, 0).take(self.chosen, 1)
+
+    def on_slots(self, matrix: Matrix) -> Matrix:
+        """Lay a matrix over the columns out over the slots, for ``quadratic_forms``."""
+        if self.chosen is None:
+            return matrix
+        spread = np.zeros((self.slots, self.slots))
+        spread[np.ix_(self.chosen, self.chosen)] = matrix
+        return spread
+
+    def quadratic_forms(self, on_slots: Matrix) -> Vector:
+        """x @ matrix @ x for each row x, for a symmetric matrix."""
+        result = np.zeros(self.size)
+        for left, down, right, across in self._pairs():
+            result += (1 if down == across else 2) * row_products(left, right, on_slots[down, across])
+        return result
+
+    def dense(self) -> Matrix:
+        """The whole matrix. Only for few rows."""
+        if self._is_plain:
+            return self.parts[0].dense()
+        stacked = np.concatenate([np.zeros((0, self.size)), *(part.dense().T for part in self.parts)])
+        return (stacked if self.chosen is None else stacked[self.chosen]).T
+
+    def sparse(self) -> SparseMatrix:
+        """The whole matrix in compressed rows."""
+        from scipy import sparse
+
+        stacked = sparse.hstack([part.sparse() for part in self.parts], format="csr")
+        return stacked if self.chosen is None else stacked[:, self.chosen]
+
+    def indicators(self) -> Iterator[tuple[Coded, Mask]]:
+        """Each factor, with the slots whose indicators are in the span of the columns."""
+        used = np.full(self.slots, self.spans_references)
+        used[self._columns()] = True
+        for part, span in self._spans():
+            if isinstance(part, Coded) and part.values is None:
+                yield part, used[span]

@@ -1,0 +1,175 @@
+"""The three ways in which a design holds columns: dense numbers, factor codes, sparse numbers.
+
+A part has a number of *slots*, which are its columns. A factor has a slot for every level,
+including the reference, which the design leaves unused.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from glmstats.arrays import Indices, Matrix, Rows, SparseMatrix, Vector, floats
+
+
+@dataclass(frozen=True, slots=True)
+class Dense:
+    """Numbers, in either memory order."""
+
+    values: Matrix
+
+    @property
+    def slots(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def row_size(self) -> int:
+        """The numbers stored for each row."""
+        return self.slots
+
+    def rows(self, rows: Rows) -> Dense:
+        if isinstance(rows, slice):
+            return Dense(self.values[rows])
+        if self.values.flags.f_contiguous:
+            return Dense(self.values.T.take(rows, axis=1).T)
+        return Dense(self.values[rows])
+
+    def times(self, beta: Vector) -> Vector:
+        return self.values[:, 0] * beta[0] if len(beta) == 1 else self.values @ beta
+
+    def transposed_times(self, values: Vector) -> Vector:
+        return values @ self.values
+
+    def square(self, weights: Vector | None) -> Matrix:
+        """The part's weighted products with itself."""
+        if weights is None:
+            return self.values.T @ self.values
+        if self.values.size < _SYMMETRIC_FROM or weights.min() < 0:
+            return (self.values.T * weights) @ self.values
+        scaled = self.values * np.sqrt(weights)[:, None]
+        return floats(scaled.T @ scaled)
+
+    def dense(self) -> Matrix:
+        return self.values
+
+    def sparse(self) -> SparseMatrix:
+        from scipy import sparse
+
+        return sparse.csr_array(self.values)
+
+
+#: The size from which the symmetric product, with half the arithmetic, repays its square roots.
+_SYMMETRIC_FROM = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Coded:
+    """One entry in each row: at slot ``codes``, with the value ``values`` or else 1."""
+
+    codes: Indices
+    slots: int
+    values: Vector | None = None
+
+    @property
+    def row_size(self) -> int:
+        return 1
+
+    def rows(self, rows: Rows) -> Coded:
+        return Coded(self.codes[rows], self.slots, None if self.values is None else self.values[rows])
+
+    def scaled(self, values: Vector) -> Vector:
+        return values if self.values is None else values * self.values
+
+    def times(self, beta: Vector) -> Vector:
+        return self.scaled(beta.take(self.codes))
+
+    def transposed_times(self, values: Vector) -> Vector:
+        return floats(np.bincount(self.codes, self.scaled(values), self.slots))
+
+    def square(self, weights: Vector | None) -> Vector:
+        """Only the diagonal: the rest is zero."""
+        return self.transposed_times(self.scaled(np.ones(len(self.codes)) if weights is None else weights))
+
+    def dense(self) -> Matrix:
+        matrix = np.zeros((self.slots, len(self.codes))).T
+        matrix[np.arange(len(self.codes)), self.codes] = 1 if self.values is None else self.values
+        return matrix
+
+    def sparse(self) -> SparseMatrix:
+        from scipy import sparse
+
+        size = len(self.codes)
+        entries = (self.scaled(np.ones(size)), self.codes, np.arange(size + 1))
+        return sparse.csr_array(entries, shape=(size, self.slots))
+
+
+@dataclass(frozen=True, slots=True)
+class Sparse:
+    """Numbers in compressed rows."""
+
+    values: SparseMatrix
+
+    @property
+    def slots(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def row_size(self) -> int:
+        return int(1 + self.values.nnz // max(self.values.shape[0], 1))
+
+    def rows(self, rows: Rows) -> Sparse:
+        return Sparse(self.values[rows])
+
+    def times(self, beta: Vector) -> Vector:
+        return floats(self.values @ beta)
+
+    def transposed_times(self, values: Vector) -> Vector:
+        return floats(self.values.T @ values)
+
+    def square(self, weights: Vector | None) -> Matrix:
+        weighted = self.values if weights is None else self.values.multiply(weights[:, None])
+        return floats((weighted.T @ self.values).toarray())
+
+    def dense(self) -> Matrix:
+        return floats(self.values.toarray())
+
+    def sparse(self) -> SparseMatrix:
+        return self.values
+
+
+Part: TypeAlias = Dense | Coded | Sparse
+
+
+def cross(left: Part, right: Part, weights: Vector) -> Matrix:
+    """The weighted products of two parts' slots."""
+    if isinstance(left, Coded) and isinstance(right, Coded):
+        cells = left.codes * right.slots
+        cells += right.codes
+        sums = np.bincount(cells, left.scaled(right.scaled(weights)), left.slots * right.slots)
+        return floats(sums).reshape(left.slots, right.slots)
+    if isinstance(left, Dense) and (not isinstance(right, Dense) or left.slots == 1):
+        return np.array([right.transposed_times(column * weights) for column in left.values.T])
+    if isinstance(left, Dense) and isinstance(right, Dense) and left.slots <= right.slots:
+        return (left.values.T * weights) @ right.values
+    if isinstance(right, Dense):
+        return cross(right, left, weights).T
+    return floats((left.sparse().multiply(weights[:, None]).T @ right.sparse()).toarray())
+
+
+def row_products(left: Part, right: Part, middle: Matrix) -> Vector:
+    """left @ middle @ right, for each row."""
+    if isinstance(left, Coded) and isinstance(right, Coded):
+        return left.scaled(right.scaled(middle[left.codes, right.codes]))
+    if isinstance(right, Coded):
+        return row_products(right, left, middle.T)
+    if isinstance(left, Coded):
+        half = middle[left.codes] if left.values is None else middle[left.codes] * left.values[:, None]
+    elif isinstance(left, Dense) and left.values.strides[0] < left.values.strides[1]:
+        half = (middle.T @ left.values.T).T  # in the memory order of the other operand
+    else:
+        half = left.values @ middle
+    if isinstance(right, Sparse):
+        return floats(right.values.multiply(half).sum(axis=1))
+    return floats(np.einsum("ij,ij->i", half, right.values))

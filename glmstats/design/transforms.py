@@ -1,0 +1,237 @@
+"""Transforms that learn from the rows fitted: centring, polynomials and splines.
+
+Each has a ``learn`` step, whose result is plain JSON, and an ``apply`` step that needs nothing else.
+Frequency weights count as repeated rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from glmstats.arrays import Matrix, Vector, count, deviation, floats, mean, quantiles, total
+
+State: TypeAlias = dict[str, Any]
+#: The most columns that one spline or polynomial may have.
+MOST_COLUMNS = 100
+
+
+class Transform(NamedTuple):
+    #: Takes the values, the frequency weights and the formula's options. Raises ValueError on bad options.
+    learn: Callable[..., State]
+    #: Gives a vector, or a matrix with a row for each column of the design.
+    apply: Callable[[Vector, State], Matrix]
+    is_basis: bool = True
+
+
+def _whole(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, int | float) or not least <= value <= MOST_COLUMNS or value % 1:
+        raise ValueError(f"{name} must be a whole number from {least} to {MOST_COLUMNS}")
+    return int(value)
+
+
+def _learn_scale(
+    x: Vector,
+    weights: Vector | None,
+    /,
+    center: bool | float = True,
+    scale: bool | float = True,
+    ddof: float = 1,
+) -> State:
+    middle = mean(x, weights) if center is True else float(center)
+    spread = 1.0 if scale is False else float(scale)
+    if scale is True:
+        spread = (total((x - middle) ** 2, weights) / max(count(x, weights) - ddof, 1e-300)) ** 0.5
+    return {"center": middle, "scale": spread or 1.0}
+
+
+def _apply_scale(x: Vector, state: State) -> Vector:
+    return floats((x - state["center"]) / state["scale"])
+
+
+def _learn_poly(x: Vector, weights: Vector | None, /, degree: int = 1, raw: bool = False) -> State:
+    """The three-term recurrence of the polynomials that are orthonormal on these rows."""
+    state: State = {"degree": _whole("degree", degree, 1), "first": int(not raw), "shifts": [], "norms": []}
+    if raw:
+        return state
+    if len(np.unique(x)) <= degree:
+        raise ValueError("the degree must be less than the number of distinct values")
+    state["norms"].append(count(x, weights) ** 0.5)
+    before, current = np.zeros_like(x), np.full_like(x, 1 / state["norms"][0])
+    for _ in range(state["degree"]):
+        state["shifts"].append(total(x * current**2, weights))
+        following = (x - state["shifts"][-1]) * current - state["norms"][-1] * before
+        state["norms"].append(total(following**2, weights) ** 0.5)
+        before, current = current, following / state["norms"][-1]
+    return state
+
+
+def _apply_poly(x: Vector, state: State) -> Matrix:
+    if not state["norms"]:
+        return floats([x**power for power in range(1, _whole("degree", state["degree"], 1) + 1)])
+    columns = [np.zeros_like(x), np.full_like(x, 1 / state["norms"][0])]
+    for shift, last, norm in zip(state["shifts"], state["norms"], state["norms"][1:], strict=False):
+        columns.append(((x - shift) * columns[-1] - last * columns[-2]) / norm)
+    return floats(columns[2:])
+
+
+def _knots(
+    x: Vector,
+    weights: Vector | None,
+    inner: int | None,
+    given: Sequence[float] | float | None,
+    low: float | None,
+    high: float | None,
+) -> list[float]:
+    """The boundary knots around the inner ones, which are given or else stand at quantiles."""
+    if inner is not None and given is not None:
+        raise ValueError("give df or knots, not both")
+    low, high = float(x.min() if low is None else low), float(x.max() if high is None else high)
+    inside = (x >= low) & (x <= high)
+    if not low < high or not inside.any():
+        raise ValueError("the values must vary between the bounds")
+    if given is None:
+        shares = np.linspace(0, 1, (inner or 0) + 2)[1:-1]
+        knots = quantiles(x[inside], None if weights is None else weights[inside], shares)
+    else:
+        knots = np.sort(floats(given).ravel())
+        _whole("the number of knots", len(knots), 0)
+    if ((knots < low) | (knots > high)).any():
+        raise ValueError(f"the knots must lie between {low:g} and {high:g}")
+    # Heaped values can put quantiles on top of each other or on a bound; those add nothing smooth.
+    return [low, *np.unique(knots[(knots > low) & (knots < high)]).tolist(), high]
+
+
+def _spline(
+    knots: list[float], degree: int, mix: Matrix | None, beyond: str, first: int, spans: bool
+) -> State:
+    padded = [knots[0]] * degree + knots + [knots[-1]] * degree
+    mix = np.eye(len(padded) - degree - 1) if mix is None else mix
+    return {
+        "knots": padded,
+        "degree": degree,
+        "mix": mix.tolist(),
+        "beyond": beyond,
+        "first": first,
+        "spans": spans,
+    }
+
+
+def _apply_spline(x: Vector, state: State) -> Matrix:
+    """B-splines, mixed by a matrix. Beyond the bounds they extend, stay flat, go straight or repeat."""
+    from scipy.interpolate import BSpline
+
+    knots, beyond = floats(state["knots"]), state["beyond"]
+    spline = BSpline(knots, floats(state["mix"]), state["degree"])
+    if beyond == "periodic":
+        x = knots[0] + (x - knots[0]) % (knots[-1] - knots[0])
+    inside = x if beyond == "extend" else np.clip(x, knots[0], knots[-1])
+    values = spline(inside)
+    if beyond == "linear" and (outside := inside != x).any():
+        values[outside] += spline(inside[outside], 1) * (x - inside)[outside, None]
+    return floats(values.T)
+
+
+def _learn_bs(
+    x: Vector,
+    weights: Vector | None,
+    /,
+    df: int | None = None,
+    knots: Sequence[float] | None = None,
+    degree: int = 3,
+    include_intercept: bool = False,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    extrapolation: str = "extend",
+) -> State:
+    if extrapolation not in ("extend", "clip"):
+        raise ValueError("extrapolation must be 'extend' or 'clip'")
+    degree = _whole("degree", degree, 0)
+    inner = None if df is None else _whole("df", df, degree + include_intercept) - degree - include_intercept
+    found = _knots(x, weights, inner, knots, lower_bound, upper_bound)
+    dropped = int(not include_intercept)
+    mix = np.eye(len(found) + degree - 1)[:, dropped:]
+    return _spline(found, degree, mix, extrapolation, dropped, bool(include_intercept))
+
+
+def _learn_ns(
+    x: Vector,
+    weights: Vector | None,
+    /,
+    df: int | None = None,
+    knots: Sequence[float] | None = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+) -> State:
+    """The basis of R's splines::ns: cubic B-splines with no curvature at the bounds."""
+    from scipy.interpolate import BSpline
+
+    found = _knots(
+        x, weights, None if df is None else _whole("df", df, 1) - 1, knots, lower_bound, upper_bound
+    )
+    cubic = _spline(found, 3, None, "linear", 1, False)
+    curvature = BSpline(cubic["knots"], cubic["mix"], 3)([found[0], found[-1]], 2)[:, 1:]
+    free = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
+    return _spline(found, 3, np.vstack([np.zeros(free.shape[1]), free]), "linear", 1, False)
+
+
+def _cardinal(periodic: bool) -> Callable[..., State]:
+    """mgcv's cubic regression splines: each column is 1 at one knot and 0 at the others."""
+
+    def learn(
+        x: Vector,
+        weights: Vector | None,
+        /,
+        df: int | None = None,
+        knots: Sequence[float] | None = None,
+        lower_bound: float | None = None,
+        upper_bound: float | None = None,
+        constraints: str | None = None,
+    ) -> State:
+        from scipy.interpolate import BSpline
+
+        if constraints not in (None, "center") or (df is None and knots is None):
+            raise ValueError("give df or knots, and no constraints other than 'center'")
+        centred = constraints == "center"
+        inner = None if df is None else _whole("df", df, 2) - 2 + centred + periodic
+        found = _knots(np.unique(x), None, inner, knots, lower_bound, upper_bound)
+        state = _spline(found, 3, None, "periodic" if periodic else "linear", 1, not centred)
+        every = BSpline(state["knots"], state["mix"], 3)
+        heights, ends = np.eye(len(found)), every([found[0], found[-1]], 2)
+        if periodic:
+            heights = np.vstack([heights[:-1, :-1], heights[0, :-1]])
+            ends = np.array([every(found[0], order) - every(found[-1], order) for order in (1, 2)])
+        mix = np.linalg.solve(
+            np.vstack([every(found), ends]), np.vstack([heights, np.zeros((2, heights.shape[1]))])
+        )
+        if centred:
+            means = [[mean(column, weights)] for column in _apply_spline(x, state | {"mix": mix})]
+            mix = mix @ np.linalg.qr(means, mode="complete")[0][:, 1:]
+        return state | {"mix": mix.tolist()}
+
+    return learn
+
+
+TRANSFORMS: dict[str, Transform] = {
+    "center": Transform(lambda x, weights: _learn_scale(x, weights, scale=False), _apply_scale, False),
+    "scale": Transform(_learn_scale, _apply_scale, False),
+    "standardize": Transform(
+        lambda x, weights, ddof=0: _learn_scale(x, weights, ddof=ddof), _apply_scale, False
+    ),
+    "poly": Transform(_learn_poly, _apply_poly),
+    "bs": Transform(_learn_bs, _apply_spline),
+    "ns": Transform(_learn_ns, _apply_spline),
+    "cr": Transform(_cardinal(periodic=False), _apply_spline),
+    "cc": Transform(_cardinal(periodic=True), _apply_spline),
+}
+
+
+def derivative(transform: Transform, x: Vector, state: State) -> Matrix:
+    """A central difference. The transforms are smooth, so it is right to about ten digits."""
+    if not transform.is_basis:
+        return np.full_like(x, 1 / state["scale"])
+    step = 1e-5 * (np.nan_to_num(deviation(x, None)) or float(np.abs(x).max()) or 1.0)
+    above, below = x + step, x - step
+    return floats((transform.apply(above, state) - transform.apply(below, state)) / (above - below))

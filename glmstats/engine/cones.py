@@ -1,0 +1,101 @@
+"""The cone of directions d with ``rows @ d >= 0``, explored by non-negative least squares."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from glmstats.arrays import Mask, Matrix, Vector, floats
+
+#: For a unit row and a unit direction, in whitened coordinates, a smaller product is zero.
+_ZERO = 1e-9
+#: A smaller singular value, relative to the largest, is rounding.
+_RANK = 1e-13
+
+
+class Cone:
+    """Works on whitened unit rows, so that no result depends on the columns' scales."""
+
+    def __init__(self, rows: Matrix) -> None:
+        sizes = np.linalg.norm(rows, axis=0)
+        rows = rows / sizes
+        rows /= np.linalg.norm(rows, axis=1)[:, None]
+        _, values, axes = np.linalg.svd(np.linalg.qr(rows, mode="r"), full_matrices=False)
+        rank = int((values > _RANK * values[0]).sum())
+        whiten = axes[:rank].T / values[:rank]
+        self._original, self._sizes = rows, sizes
+        self._to_columns = whiten / sizes[:, None]
+        self._rows = _unit_rows(rows @ whiten)
+
+    def strict_rows(self) -> Mask:
+        """The rows for which some direction of the cone gives a positive product."""
+        strict = np.zeros(len(self._rows), dtype=bool)
+        while not strict.all():
+            # A row that is already strict can outweigh any later direction, so it no longer constrains.
+            rest = self._rows[~strict]
+            direction = _project(rest, rest.mean(axis=0))
+            gained = rest @ direction > _ZERO
+            if not gained.any():
+                break
+            strict[~strict] = gained
+        return strict
+
+    def spanning_rays(self, functionals: Matrix) -> Matrix:
+        """Directions, as columns, that span a solid cone and show every sign of every functional."""
+        dimension = self._rows.shape[1]
+        first = np.unique(np.round(self._original, 13), axis=0, return_index=True)[1]
+        if len(first) == dimension:  # as many faces as dimensions: the edges are the whole answer
+            edges = np.linalg.inv(self._original[first])
+            edges[np.abs(edges) < _RANK * np.abs(edges).max(axis=0)] = 0
+            return floats(edges / self._sizes[:, None])
+        rows = self._rows[first]
+        centre = _centre(rows)
+        margins, rays = rows @ centre, [centre]
+        for axis in range(dimension):
+            for sign in (-1.0, 1.0):
+                ray = centre.copy()
+                ray[axis] += sign / max(1.0, float((-sign * rows[:, axis] / margins).max()))
+                rays.append(ray)
+        targets = _unit_rows(functionals @ self._to_columns)
+        targets = np.vstack([targets, -targets])
+        shown = (targets @ np.transpose(rays) > _ZERO).any(axis=1)
+        for index, target in enumerate(targets):
+            if not shown[index] and (ray := _project(rows, target)).any():
+                rays.append(ray)
+                shown |= targets @ ray > _ZERO
+        # A step inside keeps rounding from giving a row on a face the wrong sign.
+        inside = np.transpose(rays) + _ZERO / 10 * centre[:, None]
+        return floats(self._to_columns @ inside)
+
+
+def _unit_rows(rows: Matrix) -> Matrix:
+    return floats(rows / np.linalg.norm(rows, axis=1)[:, None])
+
+
+def _project(rows: Matrix, target: Vector) -> Vector:
+    """The unit direction of the cone that is nearest to the target, or zeros if none leans its way.
+
+    Only the rows that a trial direction violates enter the least squares, so many rows cost little.
+    """
+    from scipy.optimize import nnls
+
+    batch = 4 * len(target) + 20
+    active = np.zeros(len(rows), dtype=bool)
+    direction, scale = target, np.linalg.norm(target)
+    while (length := np.linalg.norm(direction)) > _ZERO * scale + _RANK:
+        margins = np.where(active, 0.0, rows @ direction / length)
+        violated = np.flatnonzero(margins < -_RANK)
+        if len(violated) == 0:
+            return floats(direction / length)
+        active[violated[np.argsort(margins[violated])[:batch]]] = True
+        faces = rows[active].T
+        direction = target + faces @ nnls(faces, -target, maxiter=50 * faces.size + 100)[0]
+    return np.zeros_like(target)
+
+
+def _centre(rows: Matrix) -> Vector:
+    """The unit direction with the widest margin: a projection onto the cone ``rows @ d >= t``."""
+    lifted = np.column_stack([rows, -np.ones(len(rows))]) / np.sqrt(2)
+    direction = _project(lifted, np.eye(lifted.shape[1])[-1])[:-1]
+    if not direction.any():  # thinner than the tolerance: any direction of the cone will serve
+        return _project(rows, rows.mean(axis=0))
+    return floats(direction / np.linalg.norm(direction))

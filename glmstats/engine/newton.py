@@ -1,0 +1,184 @@
+"""The one Newton loop. It sees only an objective: a value, a gradient and a curvature."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import isfinite
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from glmstats.arrays import Matrix, Vector
+from glmstats.engine.cholesky import Cholesky
+
+#: A step must gain this share of what its slope promises. It is high enough to damp the
+#: oscillation of Fisher scoring, and well below the half that a true Newton step gains.
+_SUFFICIENT_GAIN = 0.1
+#: A change below this share of the value may be rounding, so slopes judge the step instead.
+_VALUE_NOISE = 1e-9
+#: Within this many tolerances of the optimum the objective is quadratic, and slopes judge exactly.
+_QUADRATIC_WITHIN = 1e4
+_MOST_HALVINGS = 60
+#: The steps that a quasi-Newton direction remembers.
+_MEMORY = 12
+
+
+class Point(NamedTuple):
+    """An objective at some coefficients. The value is not finite where they are impossible."""
+
+    value: float
+    gradient: Vector
+    curvature: Matrix | None
+
+
+#: Takes the coefficients, and whether the curvature is wanted.
+Objective: TypeAlias = Callable[[Vector, bool], Point]
+
+
+@dataclass(frozen=True, slots=True)
+class Stopping:
+    """When a step is negligible, in terms that are free of the data's scale."""
+
+    #: For each coefficient, a bound on how far a change of 1 moves any row's linear predictor.
+    reach: Vector
+    #: The move that is negligible. Standard errors are right to about half of it.
+    move: float = 3e-7
+    #: Where set, the step must also promise less than this gain. Near an edge small steps can matter.
+    gain: float = np.inf
+    #: A step is first cut to move no further than this, plus the coefficients' own size.
+    longest: float = np.inf
+
+    def moved(self, step: Vector) -> float:
+        return float(np.abs(step * self.reach).max(initial=0.0))
+
+
+class Descent(NamedTuple):
+    """Where the loop ended. Unless it converged, ``beta`` is only a place to resume from."""
+
+    beta: Vector
+    value: float
+    #: The factor of the curvature at ``beta``, if it was computed there and is positive definite.
+    factor: Cholesky | None
+    converged: bool
+    #: The value before each step.
+    history: list[float]
+
+
+def minimise(
+    objective: Objective,
+    beta: Vector,
+    stopping: Stopping,
+    budget: int,
+    *,
+    reuse_below: float = 0.0,
+    guess: Cholesky | None = None,
+    learn: bool = False,
+) -> Descent:
+    """Newton's method with step-halving.
+
+    Parameters
+    ----------
+    budget
+        How many times the curvature may be computed.
+    reuse_below
+        Keep an old curvature, corrected by the steps since, while each step is below this share
+        of the one before. The last point always has its own curvature.
+    guess
+        An approximate curvature to begin with.
+    learn
+        The objective's curvature is only approximate, so past steps always correct it.
+    """
+    point = objective(beta, guess is None)
+    history, factor, last_move = [point.value], guess, np.inf
+    memory: list[tuple[Vector, Vector]] = []
+    while isfinite(point.value):
+        exact = None
+        if point.curvature is not None:
+            exact, budget = Cholesky.of(point.curvature), budget - 1
+            factor = exact or Cholesky.damped(point.curvature)
+            if not learn:
+                memory.clear()
+        if factor is None:
+            break
+        step = _direction(factor, memory, point.gradient)
+        move, gain = stopping.moved(step), -float(step @ point.gradient)
+        if exact and move <= stopping.move and gain <= stopping.gain:
+            return Descent(beta + step, point.value - gain / 2, exact, True, history)
+        if budget <= 0 or not isfinite(move):
+            return Descent(beta, point.value, exact, False, history)
+        rate = move / last_move if last_move else 1.0
+        refresh = rate >= reuse_below or move * (rate or reuse_below) <= stopping.move
+        found = _line_search(objective, beta, point, step, stopping, move, refresh)
+        if found is None and point.curvature is not None and not memory:
+            return Descent(beta, point.value, exact, False, history)
+        if found is None:  # the old curvature misled: start again from this point's own
+            point, last_move, memory = objective(beta, True), np.inf, []
+            continue
+        step, following = found
+        if learn or following.curvature is None:
+            change = following.gradient - point.gradient
+            memory = [*memory[1 - _MEMORY :], (step, change)] if step @ change > 0 else []
+        beta, point, last_move = beta + step, following, move
+        history.append(point.value)
+    return Descent(beta, point.value, None, False, history)
+
+
+def _direction(factor: Cholesky, memory: list[tuple[Vector, Vector]], gradient: Vector) -> Vector:
+    """The Newton step, with the BFGS correction for each remembered step and change of gradient."""
+    pull, shares = -gradient, []
+    for step, change in reversed(memory):
+        shares.append(step @ pull / (step @ change))
+        pull = pull - shares[-1] * change
+    direction = factor.solve(pull)
+    for step, change in memory:
+        direction = direction + (shares.pop() - change @ direction / (step @ change)) * step
+    return direction
+
+
+def _line_search(
+    objective: Objective,
+    beta: Vector,
+    point: Point,
+    step: Vector,
+    stopping: Stopping,
+    move: float,
+    with_curvature: bool,
+) -> tuple[Vector, Point] | None:
+    """Halve the step until it is possible and gains enough."""
+    if move > stopping.longest:
+        cut = min(1.0, (stopping.longest + stopping.moved(beta)) / move)
+        step, move = step * cut, move * cut
+    for halvings in range(_MOST_HALVINGS):
+        trial = objective(beta + step, with_curvature and halvings == 0)
+        slope, change = float(step @ point.gradient), trial.value - point.value
+        if isfinite(change):
+            if move <= _QUADRATIC_WITHIN * stopping.move or abs(change) <= _VALUE_NOISE * abs(point.value):
+                change = (slope + float(step @ trial.gradient)) / 2
+            if change <= _SUFFICIENT_GAIN * slope:
+                return step, (objective(beta + step, True) if halvings else trial)
+        step, move = step / 2, move / 2
+    return None
+
+
+def restricted(objective: Objective, origin: Vector, free: Matrix) -> Objective:
+    """The objective on the plane ``origin + free @ gamma``, as a function of gamma."""
+
+    def on_plane(gamma: Vector, with_curvature: bool) -> Point:
+        value, gradient, curvature = objective(origin + free @ gamma, with_curvature)
+        return Point(value, gradient @ free, None if curvature is None else free.T @ curvature @ free)
+
+    return on_plane
+
+
+def with_ridge(objective: Objective, centre: Vector, strength: Vector) -> Objective:
+    """The objective with a quadratic pull towards ``centre``."""
+
+    def pulled(beta: Vector, with_curvature: bool) -> Point:
+        value, gradient, curvature = objective(beta, with_curvature)
+        pull = strength * (beta - centre)
+        if curvature is not None:
+            curvature = curvature + np.diag(strength)
+        return Point(value + float((beta - centre) @ pull) / 2, gradient + pull, curvature)
+
+    return pulled

@@ -1,0 +1,125 @@
+"""A fitting problem in numbers, and its likelihood as an objective."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glmstats.arrays import Rows, Vector, floats, total
+from glmstats.design.matrix import Design
+from glmstats.engine import passes
+from glmstats.engine.cholesky import Cholesky
+from glmstats.engine.newton import Objective, Point
+from glmstats.families.base import Family, Information
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Rows to fit. The weights are positive: the product of variance and frequency weights."""
+
+    design: Design
+    y: Vector
+    family: Family
+    weights: Vector | None = None
+    offset: Vector | None = None
+
+    def rows(self, rows: Rows) -> Problem:
+        """The problem on some of its rows."""
+        weights = None if self.weights is None else self.weights[rows]
+        offset = None if self.offset is None else self.offset[rows]
+        return Problem(self.design.rows(rows), self.y[rows], self.family, weights, offset)
+
+    def on(self, design: Design) -> Problem:
+        """The same rows with other columns."""
+        return Problem(design, self.y, self.family, self.weights, self.offset)
+
+    def weighted(self, values: Vector, rows: slice = slice(None)) -> Vector:
+        return values if self.weights is None else values * self.weights[rows]
+
+    def block_predictor(self, block: Design, rows: slice, beta: Vector) -> Vector:
+        eta = block.times(beta)
+        if self.offset is not None:
+            eta += self.offset[rows]
+        return eta
+
+    def predictor(self, beta: Vector) -> Vector:
+        """The linear predictor of every row."""
+        return passes.by_row(self.design, lambda block, rows: self.block_predictor(block, rows, beta))
+
+    def deviance(self, eta: Vector) -> float:
+        return total(self.family.unit_deviance(self.y, eta), self.weights)
+
+    def working(self, eta: Vector) -> tuple[Vector, Vector]:
+        """Each row's weighted score and expected information."""
+        score, weight = self.family.working(self.y, eta)
+        return self.weighted(score), self.weighted(weight)
+
+
+def likelihood(problem: Problem, information: Information) -> Objective:
+    """Half the deviance. Where observed information is not positive definite, expected stands in."""
+    family, design, y = problem.family, problem.design, problem.y
+    least = family.least_loss(y)
+    floor = 0.0 if least is None else total(least, problem.weights)
+    may_be_indefinite = information is Information.OBSERVED and not family.is_canonical
+
+    def evaluate(beta: Vector, wanted: Information) -> Point:
+        def work(block: Design, rows: slice) -> list[Any]:
+            loss, score, weight = family.terms(y[rows], problem.block_predictor(block, rows, beta), wanted)
+            sums = [problem.weighted(loss, rows).sum(), block.transposed_times(problem.weighted(score, rows))]
+            return sums if weight is None else sums + block.gram_pieces(problem.weighted(weight, rows))
+
+        with_gram = wanted is not Information.NONE
+        loss, score, *pieces = passes.add_up(design, work, with_gram=with_gram)
+        return Point(float(loss) - floor, -score, design.gram_from(pieces) if with_gram else None)
+
+    def objective(beta: Vector, with_curvature: bool) -> Point:
+        point = evaluate(beta, information if with_curvature else Information.NONE)
+        if may_be_indefinite and point.curvature is not None and np.isfinite(point.value):
+            factor = Cholesky.of(point.curvature)
+            if factor is None or factor.weakest < _SINGULAR:
+                return evaluate(beta, Information.EXPECTED)
+        return point
+
+    return objective
+
+
+#: A pivot this small is rounding: the matrix is singular.
+_SINGULAR = 1e-14
+
+
+def firth_likelihood(problem: Problem) -> Objective:
+    """Half the deviance less half the log-determinant of the information (Firth 1993).
+
+    The curvature is that of the data with each row's leverage added as pseudo-observations.
+    It is only approximate, so minimise this with ``learn``.
+    """
+    family, design = problem.family, problem.design
+    plain = likelihood(problem, Information.EXPECTED)
+
+    def objective(beta: Vector, with_curvature: bool) -> Point:
+        value, gradient, information = plain(beta, True)
+        factor = None if information is None else Cholesky.of(information)
+        if factor is None or not np.isfinite(value):
+            return Point(np.inf, gradient, None)
+        inverse = design.on_slots(factor.inverse())
+        is_small = design.size < _FIRTH_LEVERAGE_MATTERS * design.width
+
+        def work(block: Design, rows: slice) -> list[Any]:
+            eta = problem.block_predictor(block, rows, beta)
+            unit = family.working(problem.y[rows], eta)[1]
+            leverage = problem.weighted(unit, rows) * block.quadratic_forms(inverse)
+            pull = block.transposed_times(leverage * family.information_growth(eta) / 2)
+            return [pull, *block.gram_pieces(leverage * unit)] if is_small else [pull]
+
+        pull, *pieces = passes.add_up(design, work, with_gram=is_small)
+        if is_small and family.is_binomial:
+            information = floats(information) + design.gram_from(pieces)
+        return Point(value - factor.log_determinant / 2, gradient - pull, information)
+
+    return objective
+
+
+#: With more rows than this for each coefficient, leverages are too small to matter to the curvature.
+_FIRTH_LEVERAGE_MATTERS = 200

@@ -1,0 +1,166 @@
+"""Finds the rows that a fit can match perfectly by sending coefficients to infinity.
+
+A direction separates when it leaves some rows unchanged and moves every other row towards its
+outcome (Albert and Anderson 1984). The directions that do so form a cone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmstats.arrays import Indices, Mask, Matrix, SparseMatrix, Vector, floats, mean
+from glmstats.design.matrix import Design
+from glmstats.design.parts import Sparse
+from glmstats.engine import passes
+from glmstats.engine.basis import Conditioned, condition
+from glmstats.engine.cones import Cone
+from glmstats.engine.problem import Problem
+
+#: A product along a direction is zero when it cancels to this share of the size of its terms.
+CANCELS = 1e-11
+#: A row is suspect once its fitted mean is this much closer to its outcome than the average mean is.
+#: A wrong guess costs only time: suspects are tested exactly, and the test is repeated after a refit.
+_SUSPECT = 1e-2
+
+
+def pulls(problem: Problem) -> Vector | None:
+    """For each row, the sign of the infinite eta that would fit it perfectly, or 0."""
+    family, result = problem.family, None
+    for end, edge in family.edges:
+        if np.isinf(edge):
+            pull = family.at_end(problem.y, end) * np.sign(edge)
+            result = pull if result is None else result + pull
+    return result
+
+
+def pure_levels(design: Design, pull: Vector) -> Mask | None:
+    """The rows of factor levels whose outcomes all lie at one end. This needs only counts."""
+    factors, found = list(design.indicators()), None
+    while factors:
+
+        def counts(
+            block: Design, rows: slice, pull: Vector = pull, found: Mask | None = found
+        ) -> list[Indices]:
+            kind = pull[rows].astype(np.intp) + 1
+            if found is not None:
+                kind[found[rows]] = 3
+            return [
+                np.bincount(4 * part.codes + kind, None, 4 * part.slots) for part, _ in block.indicators()
+            ]
+
+        fresh = None
+        for (part, spanned), tally in zip(factors, passes.add_up(design, counts), strict=True):
+            down, neither, up, _ = tally.reshape(-1, 4).T > 0
+            pure = spanned & (down != up) & ~neither
+            if pure.any():
+                fresh = pure[part.codes] if fresh is None else fresh | pure[part.codes]
+        if fresh is None:
+            break
+        found = fresh if found is None else found | fresh
+    return found
+
+
+def separated_rows(problem: Problem, pull: Vector, eta: Vector) -> Mask:
+    """Of the rows that an unfinished fit matches almost perfectly, those that truly separate."""
+    end = np.clip(problem.y, 0, None)
+    distance = np.abs(problem.family.link.mean(eta) - end)
+    suspect = (pull != 0) & (distance <= _SUSPECT * np.abs(mean(end, None) - end))
+    found = np.zeros(len(pull), dtype=bool)
+    if not suspect.any():
+        return found
+    anchored = condition(problem.design.rows(np.flatnonzero(~suspect)))
+    if not anchored.dependencies:
+        return found
+    rows = np.flatnonzero(suspect)
+    moves = _signed_moves(problem.design.rows(rows), pull[rows], anchored.null_vectors())
+    for block_rows, _, block in _independent_blocks(moves):
+        found[rows[block_rows]] = Cone(block).strict_rows()
+    return found
+
+
+def products(rows: SparseMatrix, directions: SparseMatrix, tolerance: float = CANCELS) -> SparseMatrix:
+    """rows @ directions, with the entries that are only rounding removed."""
+    product = (rows @ directions).tocsr()
+    result = product.multiply(abs(product) > tolerance * (abs(rows) @ abs(directions))).tocsr()
+    result.eliminate_zeros()
+    return result
+
+
+def _signed_moves(design: Design, pull: Vector, directions: SparseMatrix) -> SparseMatrix:
+    return products(design.sparse().multiply(pull[:, None]).tocsr(), directions)
+
+
+def _independent_blocks(moves: SparseMatrix) -> Iterator[tuple[Indices, Indices, Matrix]]:
+    """Split the rows and columns into groups that share no entry."""
+    from scipy.sparse.csgraph import connected_components
+
+    pattern = (moves != 0).astype(np.float32)
+    _, column_groups = connected_components(pattern.T @ pattern, directed=False)
+    rows = np.flatnonzero(np.diff(moves.indptr))
+    row_groups = column_groups[moves.indices[moves.indptr[rows]]]
+    for group in np.unique(row_groups):
+        own_rows, own_columns = rows[row_groups == group], np.flatnonzero(column_groups == group)
+        yield own_rows, own_columns, moves[own_rows][:, own_columns].toarray()
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The directions in which the rows do not pin the coefficients down, as sparse columns."""
+
+    #: The columns that earlier ones determine on all rows.
+    aliased: Indices
+    #: For each aliased column, a direction that changes no row.
+    flat: SparseMatrix
+    #: Directions that raise the likelihood for ever. They span all such directions, and between
+    #: them they show each sign that a coefficient can take.
+    rising: SparseMatrix
+
+    @classmethod
+    def of(cls, conditioned: Conditioned, separated: Design | None, pull: Vector | None) -> Limits:
+        """From the analysis of the ordinary rows, and the separated rows with their pulls."""
+        from scipy import sparse
+
+        loose, null = np.array(sorted(conditioned.dependencies), dtype=np.intp), conditioned.null_vectors()
+        if separated is None or pull is None:
+            return cls(loose, null, sparse.csc_array((null.shape[0], 0)))
+        moves = _signed_moves(separated, pull, null)
+        within = condition(Design(len(pull), (Sparse(moves),)))
+        free = within.basis.kept
+        rays = _rays(moves[:, free], null[:, free])
+        flat = products(null, within.null_vectors()).tocsc()
+        return cls(np.delete(loose, free), flat, products(null[:, free], rays).tocsc())
+
+    def drift(self, rows: SparseMatrix) -> Vector:
+        """What to add to each row's finite value: 0, an infinity, or NaN if the sign is open."""
+        moves = products(rows, self.rising)
+        up, down = (floats((side > 0).sum(axis=1)) > 0 for side in (moves, -moves))
+        return np.select([up & down, up, down], [np.nan, np.inf, -np.inf], 0.0)
+
+
+def _rays(moves: SparseMatrix, coefficients: SparseMatrix) -> SparseMatrix:
+    """Directions that span the cone ``moves @ d >= 0``, with a witness for each coefficient's signs."""
+    from scipy import sparse
+
+    entries = []
+    for _, columns, block in _independent_blocks(_essential_rows(moves)):
+        involved = coefficients[:, columns].tocsr()
+        rays = Cone(block).spanning_rays(involved[np.flatnonzero(np.diff(involved.indptr))].toarray())
+        found = sparse.coo_array(rays)
+        shape = (moves.shape[1], rays.shape[1])
+        entries.append(sparse.csc_array((found.data, (columns[found.row], found.col)), shape=shape))
+    return sparse.hstack(entries, format="csc")
+
+
+def _essential_rows(moves: SparseMatrix) -> SparseMatrix:
+    """Drop the rows that rows with a single entry imply. Separated factor levels then fall apart."""
+    from scipy import sparse
+
+    single = moves.indptr[np.flatnonzero(np.diff(moves.indptr) == 1)]
+    signs = np.zeros(moves.shape[1])
+    signs[moves.indices[single]] = np.sign(moves.data[single])
+    implied = moves.sign() @ signs == np.diff(moves.indptr)
+    bounds = sparse.diags_array(signs, format="csr")[np.flatnonzero(signs)]
+    return sparse.vstack([bounds, moves[np.flatnonzero(~implied)]], format="csr")

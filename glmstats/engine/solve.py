@@ -1,0 +1,269 @@
+"""From a problem to its maximum-likelihood solution, whatever the data turn out to be."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from glmstats.arrays import Mask, Matrix, Vector, mean
+from glmstats.design.matrix import Design
+from glmstats.engine import passes
+from glmstats.engine.basis import Basis, Conditioned, condition, is_strong, reweight
+from glmstats.engine.boundary import Face, descend_on_face, finite_edges, follow_barrier
+from glmstats.engine.cholesky import Cholesky
+from glmstats.engine.newton import Descent, Stopping, minimise
+from glmstats.engine.problem import Problem, firth_likelihood, likelihood
+from glmstats.engine.separation import Limits, pulls, pure_levels, separated_rows
+from glmstats.engine.starts import Subsample, first_guess, regress, typical_predictor
+from glmstats.errors import ConvergenceError
+from glmstats.families.base import Information
+
+Status: TypeAlias = Literal["converged", "separated", "boundary"]
+SOLVERS = ("auto", "irls", "newton")
+
+#: Curvature evaluations for each attempt. An ordinary fit needs fewer than the first; after each
+#: attempt that fails, the rows are tested for separation.
+BUDGETS = (12, 12, 25, 50, 100, 200, 400)
+#: Below this many numbers a design is fastest as one plain matrix.
+PLAIN_BELOW = 30_000
+#: A final curvature with a weaker pivot than this would cost the covariance half its digits.
+_WEAK_AT_OPTIMUM = 1e-8
+#: From this many operations for a curvature, reusing an old one saves time.
+_REUSE_FROM = 2e6
+
+
+@dataclass(frozen=True)
+class Solution:
+    """An optimum. Under separation ``beta`` and ``inverse`` are the limits on the other rows."""
+
+    basis: Basis
+    beta: Vector
+    #: The inverse of the expected information, in the working basis and at unit scale.
+    inverse: Matrix
+    eta: Vector
+    deviance: float
+    #: The deviance before each step, and at the end. Under Firth's method it includes the penalty.
+    history: tuple[float, ...]
+    limits: Limits | None = None
+    #: The rows whose fitted mean is at an end of its range: separated, or held at an edge.
+    separated: Mask | None = None
+    held: Mask | None = None
+
+    @property
+    def status(self) -> Status:
+        return "separated" if self.separated is not None else "converged" if self.held is None else "boundary"
+
+    @property
+    def rank(self) -> int:
+        return self.basis.width - (0 if self.limits is None else len(self.limits.aliased))
+
+
+def solve(
+    problem: Problem, solver: str = "auto", *, firth: bool = False, start: Vector | None = None
+) -> Solution:
+    """Maximise the likelihood, or raise ``ConvergenceError``.
+
+    ``start`` holds coefficients for the design's columns. It is used if it is a possible point.
+    """
+    with np.errstate(all="ignore"):
+        if problem.design.size * problem.design.width < PLAIN_BELOW:
+            problem = problem.on(Design.of(problem.design.dense()))
+        separated = None
+        if not firth and any(problem.design.indicators()) and (pull := pulls(problem)) is not None:
+            separated = pure_levels(problem.design, pull)
+        history: list[float] = []
+        while True:
+            rest = problem if separated is None else problem.rows(np.flatnonzero(~separated))
+            search = _Search(rest, solver, firth, history)
+            found = search.run(start)
+            if isinstance(found, Solution):
+                return _on_all_rows(problem, found, search.conditioned, separated)
+            separated, start = _spread(found, separated, True), None
+
+
+def _spread(values: np.ndarray, separated: Mask | None, fill: object) -> np.ndarray:
+    """Values for the rows that are not separated, laid out over all rows."""
+    if separated is None:
+        return values
+    result = np.empty(len(separated), dtype=values.dtype)
+    result[~separated], result[separated] = values, fill
+    return result
+
+
+def _on_all_rows(
+    problem: Problem, solution: Solution, conditioned: Conditioned, separated: Mask | None
+) -> Solution:
+    if separated is None:
+        return (
+            replace(solution, limits=Limits.of(conditioned, None, None))
+            if conditioned.dependencies
+            else solution
+        )
+    apart = problem.rows(np.flatnonzero(separated))
+    pull = pulls(apart)
+    assert pull is not None
+    return replace(
+        solution,
+        eta=_spread(solution.eta, separated, pull * np.inf),
+        deviance=solution.deviance + apart.deviance(pull * np.inf),
+        limits=Limits.of(conditioned, apart.design, pull),
+        separated=separated,
+        held=None if solution.held is None else _spread(solution.held, separated, False),
+    )
+
+
+def stopping_rule(problem: Problem, norms: Vector) -> Stopping:
+    """Steps are measured on the linear predictor, in its own units where it has any."""
+    longest = 30 * len(problem.y) ** 0.5  # 30 in every row is the whole useful range of a logit
+    if problem.family.link.unitless:
+        return Stopping(norms, longest=longest)
+    unit = abs(float(typical_predictor(problem)[0]))
+    spread = problem.deviance(typical_predictor(problem))
+    return Stopping(10 * norms / unit, gain=1e-13 * spread if spread > 0 else np.inf)
+
+
+class _Search:
+    """The search on one set of rows. It ends with a solution, or with more rows that separate."""
+
+    def __init__(self, problem: Problem, solver: str, firth: bool, history: list[float]) -> None:
+        self.problem, self.solver, self.firth, self.history = problem, solver, firth, history
+        self.information = Information.EXPECTED if solver == "irls" else Information.OBSERVED
+        self.subsample = Subsample.of(problem)
+        self.conditioned = self._conditioned()
+        self.edges = finite_edges(problem)
+        self.face: Face | None = None
+
+    def _conditioned(self) -> Conditioned:
+        """Columns that are well apart in a subsample are so in the whole."""
+        design = self.problem.design
+        if self.subsample is not None:
+            gram = passes.gram(self.subsample.problem.design, self.subsample.multiples)
+            if is_strong(gram):
+                return Conditioned(Basis.plain(design.width), design, np.sqrt(gram.diagonal()))
+        return condition(design)
+
+    @property
+    def working(self) -> Problem:
+        return self.problem.on(self.conditioned.design)
+
+    def run(self, start: Vector | None) -> Solution | Mask:
+        if len(self.conditioned.basis.kept) == 0:
+            return self._without_coefficients()
+        if self.problem.family.is_least_squares:
+            return self._least_squares()
+        beta, guess = self._start(start)
+        for budget in BUDGETS:
+            descent, inverse = self._descend(beta, guess, budget)
+            self.history += [2 * value for value in descent.history[:-1]]
+            beta, guess, eta = descent.beta, None, self.working.predictor(descent.beta)
+            if inverse is not None:
+                return self._solution(descent, inverse, eta)
+            if not np.isfinite(descent.value):
+                break
+            pull = None if self.firth else pulls(self.problem)
+            if pull is not None and (found := separated_rows(self.problem, pull, eta)).any():
+                return found
+            if self.edges is None:
+                beta = self._rebase(beta, self.problem.working(eta)[1])
+        family = self.problem.family
+        raise ConvergenceError(
+            f"The {family.name} model with the {family.link.name} link did not converge in "
+            f"{len(self.history)} iterations: its likelihood has no maximum that can be located. Try the "
+            "family's default link or the log link, fewer terms, or a look at extreme values."
+        )
+
+    def _rebase(self, beta: Vector, weights: Vector) -> Vector:
+        before = self.conditioned
+        self.conditioned = reweight(self.problem.design, before, weights)
+        return (
+            beta if self.conditioned is before else self.conditioned.basis.reduce(before.basis.expand(beta))
+        )
+
+    def _start(self, start: Vector | None) -> tuple[Vector, Cholesky | None]:
+        working, basis = self.working, self.conditioned.basis
+        if start is not None and len(basis.kept) == basis.width:
+            beta = basis.reduce(start)
+            if np.isfinite(likelihood(working, self.information)(beta, False).value):
+                return beta, None
+        is_unbounded = working.family.valid_range == (-np.inf, np.inf) and working.family.link.unitless
+        if self.subsample is not None and self.solver == "auto" and is_unbounded:
+            stopping = stopping_rule(working, self.conditioned.norms)
+            beta, guess = self.subsample.fit(basis.apply(self.subsample.problem.design), stopping)
+            self.subsample = None
+            if guess is not None:
+                return beta, (None if any(working.design.indicators()) else guess)
+        return first_guess(working), None
+
+    def _descend(self, beta: Vector, guess: Cholesky | None, budget: int) -> tuple[Descent, Matrix | None]:
+        """One attempt. The inverse information comes with it only if it reached a sound optimum."""
+        working = self.working
+        stopping = stopping_rule(working, self.conditioned.norms)
+        if self.firth:
+            descent = minimise(firth_likelihood(working), beta, stopping, 4 * budget, learn=True)
+        elif self.edges is not None:
+            inside, self.face = follow_barrier(working, self.edges, first_guess(working), stopping, budget)
+            if not inside.converged:
+                return inside, None
+            self.history += [2 * value for value in inside.history[:-1]]
+            if self.face is not None:
+                descent, inverse = descend_on_face(working, self.face, self.information, stopping, budget)
+                return (descent if descent.converged else inside), inverse
+            descent = minimise(likelihood(working, self.information), inside.beta, stopping, 4 * budget)
+        else:
+            objective, reuse = likelihood(working, self.information), self._reuse_below(working.design)
+            descent = minimise(objective, beta, stopping, budget, reuse_below=reuse, guess=guess)
+            if guess is not None and not np.isfinite(descent.value):  # the subsample missed an outlier
+                descent = minimise(objective, first_guess(working), stopping, budget)
+        factor = descent.factor if descent.converged else None
+        if factor is not None and (self.firth or not working.family.is_canonical):
+            curvature = likelihood(working, Information.EXPECTED)(descent.beta, True).curvature
+            factor = None if curvature is None else Cholesky.of(curvature)
+        is_sound = factor is not None and (factor.weakest > _WEAK_AT_OPTIMUM or self.edges is not None)
+        return descent, (factor.inverse() if factor is not None and is_sound else None)
+
+    def _reuse_below(self, design: Design) -> float:
+        """The dearer a curvature is beside a gradient, the slower the progress worth accepting."""
+        if self.solver != "auto" or design.size * design.row_size**2 + design.width**3 / 30 < _REUSE_FROM:
+            return 0.0
+        return 0.5 if design.row_size > 100 or design.width > 2000 else 0.2
+
+    def _solution(self, descent: Descent, inverse: Matrix, eta: Vector) -> Solution:
+        held = None
+        if self.face is not None:
+            held = self.face.rows
+            eta[held] = self.face.eta
+        deviance = self.problem.deviance(eta) if self.firth else max(2 * descent.value, 0.0)
+        history = (*self.history, 2 * descent.value)
+        return Solution(self.conditioned.basis, descent.beta, inverse, eta, deviance, history, held=held)
+
+    def _without_coefficients(self) -> Solution:
+        eta = self.working.predictor(np.zeros(0))
+        deviance = self.problem.deviance(eta)
+        if not np.isfinite(deviance):
+            raise ConvergenceError("The model has no coefficients, and its offset gives an impossible mean.")
+        return Solution(self.conditioned.basis, np.zeros(0), np.zeros((0, 0)), eta, deviance, (deviance,))
+
+    def _least_squares(self) -> Solution:
+        """One factorisation. A second solve on the residuals restores the digits that the first lost."""
+        y, weights = self.problem.y, self.problem.weights
+        beta, factor = regress(self.working, y, weights)
+        if weights is not None and (factor is None or factor.weakest < _WEAK_AT_OPTIMUM):
+            self._rebase(beta, weights / mean(weights, None))
+            beta, factor = regress(self.working, y, weights)
+        elif factor is None or factor.weakest < _WEAK_AT_OPTIMUM:  # an outlier that the subsample missed
+            self.conditioned = condition(self.problem.design)
+            beta, factor = regress(self.working, y, weights)
+        if factor is None:
+            raise ConvergenceError(
+                "The weights differ too much to solve the least squares. Check the largest."
+            )
+        working = self.working
+        value, gradient, _ = likelihood(working, Information.NONE)(beta, False)
+        step = -factor.solve(gradient)
+        deviance = max(2 * value + float(step @ gradient), 0.0)
+        eta = working.predictor(beta + step)
+        return Solution(
+            self.conditioned.basis, beta + step, factor.inverse(), eta, deviance, (np.nan, deviance)
+        )

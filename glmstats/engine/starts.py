@@ -1,0 +1,148 @@
+"""Starting values: a least-squares step, a feasible point, or the fit of a subsample."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmstats.arrays import Indices, Vector, floats, mean
+from glmstats.design.matrix import Design
+from glmstats.engine import passes
+from glmstats.engine.cholesky import Cholesky
+from glmstats.engine.newton import Stopping, minimise, with_ridge
+from glmstats.engine.problem import Problem, likelihood
+from glmstats.errors import ConvergenceError
+from glmstats.families.base import Information
+
+#: A subsample has at least this many rows, and this many for each coefficient.
+SUBSAMPLE_ROWS, SUBSAMPLE_ROWS_EACH = 6_000, 40
+#: It also takes at least this share of the rows, which makes its curvature a close guess.
+_SUBSAMPLE_SHARE = 1 / 24
+#: The subsample's fit is held near the null model by this many average rows for each coefficient,
+#: so that a level that it sees rarely or never stays finite.
+_PRIOR_ROWS = 4
+
+
+class InfeasibleError(ConvergenceError):
+    """No coefficients give every row a possible mean."""
+
+
+def regress(problem: Problem, eta: Vector, weights: Vector | None) -> tuple[Vector, Cholesky | None]:
+    """The coefficients nearest to this linear predictor, and the factor if it needed no damping."""
+    target = eta if problem.offset is None else eta - problem.offset
+
+    def work(block: Design, rows: slice) -> list[Vector]:
+        own = None if weights is None else weights[rows]
+        return [
+            block.transposed_times(target[rows] if own is None else own * target[rows]),
+            *block.gram_pieces(own),
+        ]
+
+    products, *pieces = passes.add_up(problem.design, work, with_gram=True)
+    gram = problem.design.gram_from(pieces)
+    exact = Cholesky.of(gram)
+    factor = exact or Cholesky.damped(gram)
+    return (np.zeros(len(gram)) if factor is None else factor.solve(products)), exact
+
+
+def typical_predictor(problem: Problem) -> Vector:
+    """The linear predictor of a model with only a constant, near enough to start from."""
+    family = problem.family
+    typical = mean(problem.y, problem.weights)
+    if not 0 < typical < family.support[1]:
+        typical = mean(family.starting_mean(problem.y, problem.weights), problem.weights)
+    return np.repeat(family.link.predictor(np.array([typical])), len(problem.y))
+
+
+def first_guess(problem: Problem) -> Vector:
+    """One scoring step from means that lie next to the outcomes, or else any possible point."""
+    family = problem.family
+    eta = family.link.predictor(family.starting_mean(problem.y, problem.weights))
+    score, weight = problem.working(eta)
+    beta = regress(problem, eta + score / weight, weight)[0]
+    if family.valid_range == (-np.inf, np.inf) and problem.offset is None and family.is_binomial:
+        return beta
+    # The constant is the safer start wherever outliers or offsets throw the scoring step far.
+    constant = regress(problem, typical_predictor(problem), None)[0]
+    deviances = [problem.deviance(problem.predictor(start)) for start in (beta, constant)]
+    if np.isfinite(deviances).any():
+        return (beta, constant)[int(np.nanargmin(deviances))]
+    return _feasible(problem)
+
+
+def _feasible(problem: Problem) -> Vector:
+    """The coefficients that keep every row furthest inside the link's range, by linear programming."""
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    x, unit = problem.design.sparse(), abs(float(typical_predictor(problem)[0])) or 1.0
+    sizes = floats(abs(x).max(axis=0).toarray()).ravel()
+    offset = np.zeros(x.shape[0]) if problem.offset is None else problem.offset
+    ends = [
+        (sign, end) for sign, end in zip((-1, 1), problem.family.valid_range, strict=True) if np.isfinite(end)
+    ]
+    if ends:
+        margin = np.ones((x.shape[0], 1))
+        result = linprog(
+            np.append(np.zeros(len(sizes)), -1),
+            sparse.vstack([sparse.hstack([sign * x.multiply(1 / sizes), margin]) for sign, _ in ends]),
+            np.concatenate([sign * (end - offset) / unit for sign, end in ends]),
+            bounds=[(None, None)] * len(sizes) + [(None, 0.5)],
+        )
+        if result.success and result.x[-1] > 0:
+            return floats(result.x[:-1] * unit / sizes)
+    raise InfeasibleError(
+        f"No coefficients give every row a possible mean under the {problem.family.link.name} link. "
+        "Check the offset, keep the intercept, or use a link that cannot leave the range, such as log or logit."
+    )
+
+
+@dataclass(frozen=True)
+class Subsample:
+    """Some rows, reweighted to stand for all. Events and non-events are drawn apart, so rare ones survive."""
+
+    problem: Problem
+    rows: Indices
+    #: The rows of the whole that each row stands for.
+    multiples: Vector
+
+    @classmethod
+    def of(cls, problem: Problem) -> Subsample | None:
+        """A subsample, where the problem is large enough to gain from one."""
+        size = len(problem.y)
+        wanted = max(SUBSAMPLE_ROWS, SUBSAMPLE_ROWS_EACH * problem.design.width, int(size * _SUBSAMPLE_SHARE))
+        if size < 4 * wanted:
+            return None
+        generator, positive = np.random.default_rng(0), problem.y > 0
+        drawn, multiples = [], []
+        for stratum in (np.flatnonzero(positive), np.flatnonzero(~positive)):
+            # One row from each of equal runs: sorted and periodic data are both covered evenly.
+            stride = max(1, len(stratum) // max(wanted // 2, wanted * len(stratum) // size))
+            runs = np.arange(0, len(stratum) - stride + 1, stride)
+            drawn.append(stratum[runs + generator.integers(stride, size=len(runs))])
+            multiples.append(np.full(len(runs), len(stratum) / max(len(runs), 1)))
+        rows, multiple = np.concatenate(drawn), np.concatenate(multiples)
+        part = problem.rows(rows)
+        return cls(replace(part, weights=part.weighted(multiple)), rows, multiple)
+
+    def fit(self, design: Design, stopping: Stopping) -> tuple[Vector, Cholesky | None]:
+        """Approximate coefficients and curvature for the whole, given its working design."""
+        problem = self.problem.on(design)
+        eta = typical_predictor(problem)
+        if problem.offset is not None:
+            eta += problem.offset - mean(problem.offset, problem.weights)
+        centre, factor = regress(problem, eta, problem.weights)
+        strength = _PRIOR_ROWS * problem.working(eta)[1].mean() * _typical_squares(design)
+        objective = with_ridge(likelihood(problem, Information.OBSERVED), centre, strength)
+        # Sampling noise moves a column by about this much, so more precision is wasted.
+        rough = replace(stopping, move=float(np.sqrt(self.multiples.mean())) * 10)
+        descent = minimise(objective, centre, rough, 12, reuse_below=0.5 * (design.row_size > 100))
+        return descent.beta, descent.factor
+
+
+def _typical_squares(design: Design) -> Vector:
+    """The mean square of each column's non-zero values, judged from a few hundred rows."""
+    rows = design.rows(np.linspace(0, design.size - 1, min(design.size, 300)).astype(np.intp)).dense()
+    seen = np.count_nonzero(rows, axis=0)
+    return np.where(seen > 0, (rows**2).sum(axis=0) / np.maximum(seen, 1), 1.0)

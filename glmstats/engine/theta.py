@@ -1,0 +1,75 @@
+"""The negative binomial's theta, by maximum likelihood in a loop around the solver."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from glmstats.arrays import Vector, total
+from glmstats.engine.problem import Problem
+from glmstats.engine.solve import Solution, solve
+from glmstats.errors import ConvergenceError
+from glmstats.families.discrete import NegativeBinomial
+
+#: Theta has settled when its logarithm moves by less than this.
+_SETTLED = 1e-8
+#: Beyond this multiple of the largest mean, theta changes no variance by a millionth.
+_POISSON_BEYOND = 1e6
+_MOST_ROUNDS = 200
+
+
+def solve_with_theta(problem: Problem, solver: str) -> tuple[Problem, Solution]:
+    """Alternate between the coefficients and theta. They are orthogonal, so few rounds are needed.
+
+    Theta is infinite where the counts vary no more than Poisson counts do.
+    """
+    family = problem.family
+    assert isinstance(family, NegativeBinomial)
+    counts, codes = np.unique(problem.y, return_inverse=True)
+    shares = np.bincount(codes, problem.weights).astype(np.float64)
+    # A Poisson start would chase the largest counts, and can end at a false optimum there.
+    theta, start = 1.0, None
+    history: tuple[float, ...] = ()
+    for _ in range(_MOST_ROUNDS):
+        problem = replace(problem, family=replace(family, theta=theta))
+        solution = solve(problem, solver, start=start)
+        history += solution.history[:-1]
+        with np.errstate(all="ignore"):
+            following = _best_theta(problem, family.link.mean(solution.eta), counts, shares, theta)
+        if following == theta or abs(np.log(following) - np.log(theta)) < _SETTLED:
+            return problem, replace(solution, history=(*history, solution.deviance))
+        theta, start = following, solution.basis.expand(solution.beta)
+    raise ConvergenceError("Theta did not settle. Give theta a fixed value, or use the quasipoisson family.")
+
+
+def _best_theta(problem: Problem, mu: Vector, counts: Vector, shares: Vector, theta: float) -> float:
+    from scipy.optimize import brentq
+
+    gap, ceiling = problem.y - mu, float(np.log(_POISSON_BEYOND * max(mu.max(), 1.0)))
+    known: dict[float, float] = {}
+
+    def score(log_theta: float) -> float:
+        if log_theta not in known:
+            size = np.exp(log_theta)
+            # Both parts are of order 1 / theta**2, so neither drowns the other in rounding.
+            own = _digamma_less_log(counts + size) - _digamma_less_log(np.array([size]))
+            ratio = gap / (mu + size)
+            known[log_theta] = size * (float(shares @ own) + total(np.log1p(ratio) - ratio, problem.weights))
+        return known[log_theta]
+
+    here = min(float(np.log(theta)), ceiling)
+    step = np.copysign(0.05, score(here))
+    while score(here + step) * step > 0:
+        here, step = here + step, 4 * step
+        if here > ceiling:
+            return np.inf
+        step = min(step, 3.0)
+    return float(np.exp(brentq(score, here, here + step, xtol=_SETTLED / 100)))
+
+
+def _digamma_less_log(x: Vector) -> Vector:
+    """digamma(x) - log(x), by its series where the difference would lose digits."""
+    series = -1 / (2 * x) - (1 / 12 - (1 / 120 - 1 / (252 * x**2)) / x**2) / x**2
+    return np.where(x > 100, series, special.digamma(x) - np.log(x))

@@ -1,0 +1,65 @@
+"""The two errors that glmstats raises, and the phrases that they share."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class InputError(ValueError):
+    """The data, the formula or an option cannot be used. The message gives the remedy."""
+
+
+class MissingColumnError(InputError):
+    """A column that the model needs is not in the data."""
+
+
+class ConvergenceError(RuntimeError):
+    """The solver did not reach an optimum, so there is no estimate to report."""
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """Join the first few items, and count the rest."""
+    every = list(items)
+    shown = ", ".join(str(item) for item in every[:most])
+    return shown if len(every) <= most else f"{shown} and {len(every) - most:,} more"
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the most similar known name, or nothing."""
+    folded = {str(option).casefold().strip(): option for option in known}
+    match = difflib.get_close_matches(name.casefold().strip(), folded, n=1)
+    return f" Did you mean {folded[match[0]]!r}?" if match else ""
+
+
+def missing_column(name: str, known: Collection[str]) -> MissingColumnError:
+    """The error for a column that the data does not have."""
+    return MissingColumnError(
+        f"There is no column {name!r} in the data.{nearest(name, known)} "
+        f"The columns are {listing(map(repr, known), 12)}."
+    )
+
+
+def check_choice(option: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a value that is not among an option's choices."""
+    if not isinstance(value, str) or value not in choices:
+        hint = nearest(str(value), choices)
+        raise InputError(f"{option} cannot be {value!r}.{hint} Choose from {', '.join(choices)}.")
+
+
+def in_rows(wrong: NDArray[np.bool_], labels: Sequence[Any], values: NDArray[Any] | None = None) -> str:
+    """Count the wrong rows and show the first few, by the caller's own row labels."""
+    found = np.flatnonzero(wrong)
+    shown = [
+        f"{labels[row]}" if values is None else f"{labels[row]}: {_shown(values[row])}" for row in found[:4]
+    ]
+    more = ", ..." if len(found) > len(shown) else ""
+    return f"in {len(found):,} row{'s' * (len(found) > 1)} (row {', row '.join(shown)}{more})"
+
+
+def _shown(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else repr(str(value))

@@ -1,0 +1,1 @@
+"""Distributions and links: pure mathematics on float64 arrays."""

@@ -1,0 +1,180 @@
+"""The Gaussian, gamma, inverse Gaussian and Tweedie families."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from glmstats.arrays import Vector, floats
+from glmstats.families.base import Family
+from glmstats.families.links import IDENTITY, INVERSE, LOG, Power
+
+#: A mean below this has underflowed; negative powers of it must stay finite.
+_SMALLEST_MEAN = 1e-300
+
+
+class Gaussian(Family):
+    """Normal errors of constant variance."""
+
+    extra_parameters: ClassVar[int] = 1
+    support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self.link == IDENTITY
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.link == IDENTITY
+
+    @cached_property
+    def edges(self) -> tuple[tuple[float, float], ...]:
+        return ((0.0, -np.inf),) if self.link == LOG else ()
+
+    @cached_property
+    def valid_range(self) -> tuple[float, float]:
+        return (-np.inf if self.link in (IDENTITY, LOG, INVERSE) else 0.0), np.inf
+
+    def variance(self, mu: Vector) -> Vector:
+        return np.ones_like(mu)
+
+    def variance_slope(self, mu: Vector) -> Vector:
+        return np.zeros_like(mu)
+
+    def loss(self, y: Vector, mu: Vector) -> Vector:
+        return floats((y - mu) ** 2 / 2)
+
+    def starting_mean(self, y: Vector, weights: Vector | None) -> Vector:
+        if self.link == IDENTITY:
+            return y
+        start = super().starting_mean(y, weights)
+        return -start if self.link == INVERSE and y.sum() < 0 else start
+
+    def log_density(self, y: Vector, eta: Vector, weights: Vector, dispersion: float) -> Vector:
+        precision = weights / dispersion
+        return floats((np.log(precision / (2 * np.pi)) - precision * self.unit_deviance(y, eta)) / 2)
+
+    def cdf(self, y: Vector, mu: Vector, weights: Vector, scale: float) -> tuple[Vector, Vector, Vector]:
+        z = (y - mu) * np.sqrt(weights / scale)
+        return special.ndtr(z), np.zeros_like(y), special.ndtr(-z)
+
+
+@dataclass(frozen=True)
+class Tweedie(Family):
+    """Variance mu ** power, for a power above 1. Below 2 an outcome can be exactly 0."""
+
+    power: float = 1.5
+
+    @property
+    def has_likelihood(self) -> bool:
+        return False
+
+    @property
+    def allows_zero(self) -> bool:
+        return self.power < 2
+
+    @property
+    def is_canonical(self) -> bool:
+        return isinstance(self.link, Power) and self.link.exponent == 1 - self.power
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return {"power": self.power}
+
+    def variance(self, mu: Vector) -> Vector:
+        return floats(mu**self.power)
+
+    def variance_slope(self, mu: Vector) -> Vector:
+        return floats(self.power * mu ** (self.power - 1))
+
+    def _slope_over_variance(self, mu: Vector, slope: Vector) -> Vector:
+        if self.link == LOG:
+            return floats(np.maximum(mu, _SMALLEST_MEAN) ** (1 - self.power))
+        return slope / self.variance(mu)
+
+    def loss(self, y: Vector, mu: Vector) -> Vector:
+        mu = np.maximum(mu, _SMALLEST_MEAN)
+        ratio, rest = y / mu, 2 - self.power
+        if rest == 0:
+            return floats(ratio - 1 - np.log(ratio))
+        shape = (np.expm1(rest * np.log(ratio)) / rest - (ratio - 1)) / (1 - self.power)
+        return floats(mu**rest * shape)
+
+    def log_density(self, y: Vector, eta: Vector, weights: Vector, dispersion: float) -> Vector:
+        return np.full_like(y, np.nan)
+
+    def cdf(self, y: Vector, mu: Vector, weights: Vector, scale: float) -> tuple[Vector, Vector, Vector]:
+        if self.power >= 2:  # only the gamma and the inverse Gaussian have a closed form
+            return np.full_like(y, np.nan), np.zeros_like(y), np.full_like(y, np.nan)
+        # A Poisson number of gamma claims, summed over the numbers within 8 deviations of the mean.
+        rest, dispersion = 2 - self.power, scale / weights
+        claims, shape = mu**rest / (dispersion * rest), rest / (self.power - 1)
+        size = y / (dispersion * (self.power - 1) * mu ** (self.power - 1))
+        reach = 8 * np.sqrt(claims) + 8
+        first = np.maximum(np.floor(claims - reach), 1)
+        none = np.exp(-claims)
+        below, above = np.where(y > 0, none, 0.0), np.where(y > 0, 0.0, -np.expm1(-claims))
+        for step in range(int((claims + reach - first).max()) + 1):
+            rows = np.flatnonzero((y > 0) & (first + step <= claims + reach))
+            number, expected = first[rows] + step, claims[rows]
+            chance = np.exp(special.xlogy(number, expected) - expected - special.gammaln(number + 1))
+            below[rows] += chance * special.gammainc(number * shape, size[rows])
+            above[rows] += chance * special.gammaincc(number * shape, size[rows])
+        return below, np.where(y > 0, 0.0, none), above
+
+
+class _ClosedForm(Tweedie):
+    """A Tweedie family whose density has a closed form."""
+
+    extra_parameters: ClassVar[int] = 1
+
+    @property
+    def has_likelihood(self) -> bool:
+        return True
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return {}
+
+
+@dataclass(frozen=True)
+class Gamma(_ClosedForm):
+    """Positive outcomes with a constant coefficient of variation."""
+
+    power: float = 2.0
+
+    def log_density(self, y: Vector, eta: Vector, weights: Vector, dispersion: float) -> Vector:
+        shape = weights / dispersion
+        kernel = np.log(shape) - 1 - self.unit_deviance(y, eta) / 2
+        return floats(shape * kernel - special.gammaln(shape) - np.log(y))
+
+    def cdf(self, y: Vector, mu: Vector, weights: Vector, scale: float) -> tuple[Vector, Vector, Vector]:
+        shape = weights / scale
+        size = shape * y / mu
+        return special.gammainc(shape, size), np.zeros_like(y), special.gammaincc(shape, size)
+
+
+@dataclass(frozen=True)
+class InverseGaussian(_ClosedForm):
+    """Positive outcomes whose variance grows with the cube of the mean."""
+
+    power: float = 3.0
+
+    def loss(self, y: Vector, mu: Vector) -> Vector:
+        return floats((y / mu - 1) ** 2 / (2 * y))
+
+    def log_density(self, y: Vector, eta: Vector, weights: Vector, dispersion: float) -> Vector:
+        precision = weights / dispersion
+        spread = np.log(precision / (2 * np.pi)) - 3 * np.log(y)
+        return floats((spread - precision * self.unit_deviance(y, eta)) / 2)
+
+    def cdf(self, y: Vector, mu: Vector, weights: Vector, scale: float) -> tuple[Vector, Vector, Vector]:
+        shape = weights / scale
+        root = np.sqrt(shape / y)
+        mirror = np.exp(2 * shape / mu + special.log_ndtr(-root * (y / mu + 1)))
+        z = root * (y / mu - 1)
+        return special.ndtr(z) + mirror, np.zeros_like(y), np.maximum(special.ndtr(-z) - mirror, 0)

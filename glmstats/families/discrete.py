@@ -1,0 +1,200 @@
+"""The binomial, Poisson and negative binomial families."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from glmstats.arrays import Vector, floats
+from glmstats.families.base import Family, Information, RowTerms
+from glmstats.families.links import LOG, LOGIT
+
+#: The float just above -1. It keeps log1p finite where its factor, the outcome, is zero.
+_ABOVE_MINUS_ONE = float(np.nextafter(-1, 0))
+
+
+def poisson_loss(y: Vector, mu: Vector, gap: Vector) -> Vector:
+    """y log(y / mu) - gap, with gap = y - mu, in a form that keeps its digits for huge counts."""
+    return floats(y * np.log1p(np.fmax(gap / mu, _ABOVE_MINUS_ONE)) - gap)
+
+
+class Binomial(Family):
+    """The outcome is a share of trials, and the variance weight is the number of trials."""
+
+    is_binomial: ClassVar[bool] = True
+    support: ClassVar[tuple[float, float]] = (0.0, 1.0)
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.link.name == LOGIT.name
+
+    def variance(self, mu: Vector) -> Vector:
+        return mu * (1 - mu)
+
+    def variance_slope(self, mu: Vector) -> Vector:
+        return 1 - 2 * mu
+
+    def loss(self, y: Vector, mu: Vector) -> Vector:
+        return floats(-special.xlogy(y, mu) - special.xlog1py(1 - y, -mu))
+
+    def least_loss(self, y: Vector) -> Vector | None:
+        return self.loss(y, y) if y @ (1 - y) else None
+
+    def terms(self, y: Vector, eta: Vector, information: Information) -> RowTerms:
+        if self.is_canonical:
+            return _logit_terms(y, eta, information)
+        log_p, log_q, rise, fall = self.link.tails(eta)
+        up, down = y * rise, (1 - y) * fall
+        weight = None
+        if information is Information.EXPECTED:
+            weight = rise * fall
+        elif information is Information.OBSERVED:
+            bend = self.link.bend(eta)
+            weight = up * (rise - bend) + down * (fall + bend)
+        return RowTerms(-(y * log_p + (1 - y) * log_q), up - down, weight)
+
+    def information_growth(self, eta: Vector) -> Vector:
+        if self.is_canonical:
+            return self.link.bend(eta)
+        tails = self.link.tails(eta)
+        return 2 * self.link.bend(eta) - tails.rise + tails.fall
+
+    def pearson_residuals(self, y: Vector, eta: Vector) -> Vector:
+        log_p, log_q, _, _ = self.link.tails(eta)
+        root_odds = np.exp((log_p - log_q) / 2)
+        return np.where(y > 0, y / root_odds, 0.0) - np.where(y < 1, (1 - y) * root_odds, 0.0)
+
+    def starting_mean(self, y: Vector, weights: Vector | None) -> Vector:
+        trials = 1.0 if weights is None else np.maximum(weights, 1)
+        return floats((trials * y + 0.5) / (trials + 1))
+
+    def log_density(self, y: Vector, eta: Vector, weights: Vector, dispersion: float) -> Vector:
+        density = -weights * self.unit_deviance(y, eta) / 2
+        mixed = (y > 0) & (y < 1)
+        trials, share = weights[mixed], y[mixed]
+        ways = -np.log1p(trials) - special.betaln(1 + trials * share, 1 + trials * (1 - share))
+        density[mixed] += ways - trials * self.loss(share, share)
+        return density
+
+    def cdf(self, y: Vector, mu: Vector, weights: Vector, scale: float) -> tuple[Vector, Vector, Vector]:
+        trials = np.maximum(np.round(weights), 1)
+        events = np.round(y * trials)
+        below = np.where(events > 0, special.betainc(trials - events + 1, events, 1 - mu), 0.0)
+        above = np.where(events < trials, special.betainc(events + 1, trials - events, mu), 0.0)
+        failures = trials - events
+        log_ways = -np.log1p(trials) - special.betaln(1 + events, 1 + failures)
+        return below, np.exp(log_ways + special.xlogy(events, mu) + special.xlog1py(failures, -mu)), above
+
+
+def _logit_terms(y: Vector, eta: Vector, information: Information) -> RowTerms:
+    """The commonest model, from one exponential of the smaller tail."""
+    odds = np.exp(np.copysign(eta, -1.0))
+    miss = y - ~np.signbit(eta)  # the residual if the likelier outcome were certain
+    loss = np.log1p(odds)
+    loss -= miss * eta
+    whole = odds + 1.0
+    odds /= whole  # now the smaller probability
+    miss += np.copysign(odds, eta)
+    return RowTerms(loss, miss, None if information is Information.NONE else odds / whole)
+
+
+class Poisson(Family):
+    """Counts whose variance is their mean. A variance weight makes the outcome a rate."""
+
+    is_count: ClassVar[bool] = True
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.link.name == LOG.name
+
+    def variance(self, mu: Vector) -> Vector:
+        return mu
+
+    def variance_slope(self, mu: Vector) -> Vector:
+        return np.ones_like(mu)
+
+    def loss(self, y: Vector, mu: Vector) -> Vector:
+        return poisson_loss(y, mu, y - mu)
+
+    def terms(self, y: Vector, eta: Vector, information: Information) -> RowTerms:
+        if not self.is_canonical:
+            return super().terms(y, eta, information)
+        mu = np.exp(eta)
+        gap = y - mu
+        return RowTerms(poisson_loss(y, mu, gap), gap, None if information is Information.NONE else mu)
+
+    def information_growth(self, eta: Vector) -> Vector:
+        return np.ones_like(eta) if self.is_canonical else super().information_growth(eta)
+
+    def log_density(self, y: Vector, eta: Vector, weights: Vector, dispersion: float) -> Vector:
+        # Whole outcomes are counts that the weight repeats, as in R. Others are rates over the weight.
+        counts, repeats = (y, weights) if _whole(y) else (y * weights, 1.0)
+        return floats(-repeats * _stirling_gap(counts) - weights * self.unit_deviance(y, eta) / 2)
+
+    def cdf(self, y: Vector, mu: Vector, weights: Vector, scale: float) -> tuple[Vector, Vector, Vector]:
+        counts, expected = np.round(y * weights), mu * weights
+        below = np.where(counts > 0, special.gammaincc(counts, expected), 0.0)
+        at = np.exp(-_stirling_gap(counts) - self.loss(counts, expected))
+        return below, at, special.gammainc(counts + 1, expected)
+
+
+def _whole(values: Vector) -> bool:
+    return bool((values == np.round(values)).all())
+
+
+def _stirling_gap(y: Vector) -> Vector:
+    """log(y!) - y log(y) + y. Above 10,000 the series is exact and the difference is not."""
+    large = np.maximum(y, 1e4)
+    series = np.log(2 * np.pi * large) / 2 + 1 / (12 * large)
+    return np.where(y > 1e4, series, special.gammaln(y + 1) - special.xlogy(y, y) + y)
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Family):
+    """Counts with variance mu + mu**2 / theta. An infinite theta is the Poisson limit."""
+
+    theta: float = np.inf
+
+    is_count: ClassVar[bool] = True
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return {"theta": self.theta}
+
+    def variance(self, mu: Vector) -> Vector:
+        return mu + mu * mu / self.theta
+
+    def variance_slope(self, mu: Vector) -> Vector:
+        return 1 + 2 * mu / self.theta
+
+    def _slope_over_variance(self, mu: Vector, slope: Vector) -> Vector:
+        return 1 / (1 + mu / self.theta) if self.link == LOG else slope / self.variance(mu)
+
+    def loss(self, y: Vector, mu: Vector) -> Vector:
+        gap = y - mu
+        if np.isinf(self.theta):
+            return poisson_loss(y, mu, gap)
+        # Grouped so that neither term grows with the counts while their difference stays small.
+        own = np.log1p(np.fmax(gap / mu * self.theta / (y + self.theta), _ABOVE_MINUS_ONE))
+        return floats(y * own - self.theta * np.log1p(gap / (mu + self.theta)))
+
+    def _log_mass(self, y: Vector, mu: Vector) -> Vector:
+        ways = -np.log(y + self.theta) - special.betaln(self.theta, y + 1)
+        events = np.where(y > 0, y * np.log1p(self.theta / mu), 0.0)
+        return floats(ways - events - self.theta * np.log1p(mu / self.theta))
+
+    def log_density(self, y: Vector, eta: Vector, weights: Vector, dispersion: float) -> Vector:
+        if np.isinf(self.theta):
+            return Poisson(self.name, self.link).log_density(y, eta, weights, dispersion)
+        return weights * self._log_mass(y, self.link.mean(eta))
+
+    def cdf(self, y: Vector, mu: Vector, weights: Vector, scale: float) -> tuple[Vector, Vector, Vector]:
+        if np.isinf(self.theta):
+            return Poisson(self.name, self.link).cdf(y, mu, weights, scale)
+        counts, odds = np.round(y), mu / self.theta
+        below = np.where(counts > 0, special.betainc(self.theta, counts, 1 / (1 + odds)), 0.0)
+        above = special.betainc(counts + 1, self.theta, odds / (1 + odds))
+        return below, np.exp(self._log_mass(counts, mu)), above

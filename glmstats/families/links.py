@@ -1,0 +1,216 @@
+"""Link functions, written on the linear predictor so that no tail is clipped."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from glmstats.arrays import Vector, floats
+
+#: exp() of anything larger overflows. The probabilities involved rounded to 0 or 1 long before.
+_LARGEST_EXPONENT = 700.0
+_LOG_ROOT_TWO_PI = 0.5 * float(np.log(2 * np.pi))
+
+
+class Tails(NamedTuple):
+    """A probability p and its complement q as logarithms, with their rates of change."""
+
+    log_p: Vector
+    log_q: Vector
+    rise: Vector  # d log(p) / d eta
+    fall: Vector  # -d log(q) / d eta
+
+
+@dataclass(frozen=True)
+class Link(ABC):
+    """Maps a mean to the linear predictor, eta, and back."""
+
+    name: str
+
+    @property
+    def unitless(self) -> bool:
+        """Whether a change of 1 in eta means the same whatever the outcome's units."""
+        return True
+
+    @abstractmethod
+    def predictor(self, mu: Vector) -> Vector:
+        """The linear predictor for a mean."""
+
+    @abstractmethod
+    def mean(self, eta: Vector) -> Vector:
+        """The mean for a linear predictor."""
+
+    @abstractmethod
+    def slope(self, eta: Vector) -> Vector:
+        """The derivative of the mean."""
+
+    @abstractmethod
+    def bend(self, eta: Vector) -> Vector:
+        """The second derivative of the mean over its first."""
+
+    def mean_and_slope(self, eta: Vector) -> tuple[Vector, Vector]:
+        """Both at once, for links where they share work."""
+        return self.mean(eta), self.slope(eta)
+
+    def tails(self, eta: Vector) -> Tails:
+        """The mean as a probability. NaN marks a mean outside 0 to 1."""
+        p, slope = self.mean_and_slope(eta)
+        return Tails(np.log(p), np.log1p(-p), slope / p, slope / (1 - p))
+
+
+@dataclass(frozen=True)
+class Power(Link):
+    """eta = mu ** exponent: the identity, square root, inverse and inverse squared links."""
+
+    exponent: float
+
+    @property
+    def unitless(self) -> bool:
+        return False
+
+    def predictor(self, mu: Vector) -> Vector:
+        return floats(mu**self.exponent)
+
+    def mean(self, eta: Vector) -> Vector:
+        if abs(self.exponent) != 1:  # a negative eta is the image of no mean
+            eta = np.where(eta < 0, np.nan, eta)
+        return floats(eta ** (1 / self.exponent))
+
+    def slope(self, eta: Vector) -> Vector:
+        return floats(eta ** (1 / self.exponent - 1) / self.exponent)
+
+    def bend(self, eta: Vector) -> Vector:
+        return np.zeros_like(eta) if self.exponent == 1 else (1 / self.exponent - 1) / eta
+
+
+class Log(Link):
+    """eta = log(mu)."""
+
+    def predictor(self, mu: Vector) -> Vector:
+        return np.log(mu)
+
+    def mean(self, eta: Vector) -> Vector:
+        return np.exp(eta)
+
+    def slope(self, eta: Vector) -> Vector:
+        return np.exp(eta)
+
+    def mean_and_slope(self, eta: Vector) -> tuple[Vector, Vector]:
+        mu = np.exp(eta)
+        return mu, mu
+
+    def bend(self, eta: Vector) -> Vector:
+        return np.ones_like(eta)
+
+    def tails(self, eta: Vector) -> Tails:
+        return Tails(eta, np.log(-np.expm1(eta)), np.ones_like(eta), 1 / np.expm1(-eta))
+
+
+class Logit(Link):
+    """eta = log(p / (1 - p))."""
+
+    def predictor(self, mu: Vector) -> Vector:
+        return np.log(mu / (1 - mu))
+
+    def mean(self, eta: Vector) -> Vector:
+        return 1 / (1 + np.exp(-eta))
+
+    def slope(self, eta: Vector) -> Vector:
+        odds = np.exp(-np.abs(eta))
+        return floats(odds / (1 + odds) ** 2)
+
+    def mean_and_slope(self, eta: Vector) -> tuple[Vector, Vector]:
+        against = np.exp(-eta)
+        p = 1 / (1 + against)
+        return p, p * np.fmin(against * p, 1)  # fmin resolves inf * 0 where p underflows
+
+    def bend(self, eta: Vector) -> Vector:
+        return -np.tanh(eta / 2)
+
+    def tails(self, eta: Vector) -> Tails:
+        return Tails(special.log_expit(eta), special.log_expit(-eta), self.mean(-eta), self.mean(eta))
+
+
+class Probit(Link):
+    """eta is the normal quantile of p."""
+
+    def predictor(self, mu: Vector) -> Vector:
+        return floats(special.ndtri(mu))
+
+    def mean(self, eta: Vector) -> Vector:
+        return floats(special.ndtr(eta))
+
+    def slope(self, eta: Vector) -> Vector:
+        return floats(np.exp(-(eta**2) / 2 - _LOG_ROOT_TWO_PI))
+
+    def bend(self, eta: Vector) -> Vector:
+        return -eta
+
+    def tails(self, eta: Vector) -> Tails:
+        # One special function serves both tails: the far one by Mills's ratio, the near one by complement.
+        mills = np.sqrt(np.pi / 2) * special.erfcx(np.abs(eta) / np.sqrt(2))
+        log_far = np.log(mills) - eta**2 / 2 - _LOG_ROOT_TWO_PI
+        far = np.exp(log_far)
+        log_near, near_rate, far_rate = np.log1p(-far), far / mills / (1 - far), 1 / mills
+        low = eta < 0
+        return Tails(
+            np.where(low, log_far, log_near),
+            np.where(low, log_near, log_far),
+            np.where(low, far_rate, near_rate),
+            np.where(low, near_rate, far_rate),
+        )
+
+
+class Cloglog(Link):
+    """eta = log(-log(1 - p))."""
+
+    def predictor(self, mu: Vector) -> Vector:
+        return np.log(-np.log1p(-mu))
+
+    def mean(self, eta: Vector) -> Vector:
+        return -np.expm1(-np.exp(eta))
+
+    def slope(self, eta: Vector) -> Vector:
+        return floats(np.exp(np.minimum(eta, _LARGEST_EXPONENT) - np.exp(eta)))
+
+    def bend(self, eta: Vector) -> Vector:
+        return floats(-np.expm1(np.minimum(eta, _LARGEST_EXPONENT)))
+
+    def tails(self, eta: Vector) -> Tails:
+        hazard = np.exp(np.clip(eta, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+        p, q = -np.expm1(-hazard), np.exp(-hazard)
+        log_p = np.where(eta < 0, eta + np.log(p / hazard), np.log1p(-q))
+        return Tails(log_p, -hazard, hazard * q / p, hazard)
+
+
+class Cauchit(Link):
+    """eta is the Cauchy quantile of p."""
+
+    def predictor(self, mu: Vector) -> Vector:
+        return floats(np.where(mu < 0.5, -1.0, 1.0) / np.tan(np.pi * np.minimum(mu, 1 - mu)))
+
+    def mean(self, eta: Vector) -> Vector:
+        return floats(np.arctan2(1, -eta) / np.pi)
+
+    def slope(self, eta: Vector) -> Vector:
+        return floats(1 / (np.pi * (1 + eta**2)))
+
+    def bend(self, eta: Vector) -> Vector:
+        return floats(-2 * eta / (1 + eta**2))
+
+    def tails(self, eta: Vector) -> Tails:
+        p, q, slope = self.mean(eta), self.mean(-eta), self.slope(eta)
+        return Tails(np.log(p), np.log(q), slope / p, slope / q)
+
+
+IDENTITY, LOG, LOGIT = Power("identity", 1), Log("log"), Logit("logit")
+PROBIT, CLOGLOG, CAUCHIT = Probit("probit"), Cloglog("cloglog"), Cauchit("cauchit")
+INVERSE, SQRT, INVERSE_SQUARED = Power("inverse", -1), Power("sqrt", 0.5), Power("inverse_squared", -2)
+LINKS: dict[str, Link] = {
+    link.name: link
+    for link in (IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG, CAUCHIT, INVERSE, SQRT, INVERSE_SQUARED)
+}

@@ -1,0 +1,83 @@
+"""Leverage, and sandwich covariances with expected information as the bread."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmstats.arrays import Indices, Matrix, Vector, count, floats
+from glmstats.design.matrix import Design
+from glmstats.design.parts import Coded, cross
+from glmstats.engine import passes
+from glmstats.engine.problem import Problem
+from glmstats.engine.solve import Solution
+from glmstats.errors import InputError, in_rows
+from glmstats.models.sample import Sample
+
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
+#: A row whose leverage is this close to 1 fixes a coefficient by itself.
+FULL_LEVERAGE = 1 - 1e-9
+
+
+@dataclass(frozen=True)
+class AtOptimum:
+    """Each row's working quantities, for one repeat of the row. Rows at an end of the range have zeros."""
+
+    design: Design
+    score: Vector
+    weight: Vector
+    inverse: Matrix
+
+    @classmethod
+    def of(cls, problem: Problem, solution: Solution, sample: Sample) -> AtOptimum:
+        score, weight = np.empty_like(problem.y), np.empty_like(problem.y)
+
+        def work(_: Design, rows: slice) -> None:
+            with np.errstate(all="ignore"):
+                score[rows], weight[rows] = problem.family.working(problem.y[rows], solution.eta[rows])
+
+        list(passes.each_block(problem.design, work))
+        for at_end in (solution.separated, solution.held):
+            if at_end is not None:
+                score[at_end] = weight[at_end] = 0
+        if sample.variance_weights is not None:
+            score, weight = score * sample.variance_weights, weight * sample.variance_weights
+        return cls(solution.basis.apply(problem.design), score, weight, solution.inverse)
+
+    def leverage(self) -> Vector:
+        """The diagonal of the hat matrix."""
+        return self.weight * passes.quadratic_forms(self.design, self.inverse)
+
+
+def sandwich(rows: AtOptimum, sample: Sample, cov_type: str, df_resid: float) -> Matrix:
+    """White's covariance with MacKinnon and White's corrections, or Liang and Zeger's for clusters."""
+    repeats = 1.0 if sample.frequencies is None else sample.frequencies
+    if sample.groups is not None:
+        meat = _cluster_meat(rows.design, rows.score * repeats, sample.groups)
+        return rows.inverse @ meat @ rows.inverse
+    squares = rows.score**2 * repeats
+    if cov_type == "HC1":
+        squares *= count(sample.y, sample.frequencies) / df_resid if df_resid > 0 else np.nan
+    elif cov_type != "HC0":
+        leverage = rows.leverage()
+        if (alone := leverage > FULL_LEVERAGE).any():
+            raise InputError(
+                f"{cov_type} errors are undefined, because the leverage is 1 {in_rows(alone, sample.columns.labels)}: "
+                "such a row fixes a coefficient by itself. Use HC0 or HC1, or merge its level with another."
+            )
+        squares /= (1 - leverage) ** (2 if cov_type == "HC3" else 1)
+    return rows.inverse @ passes.gram(rows.design, squares) @ rows.inverse
+
+
+def _cluster_meat(design: Design, score: Vector, groups: Indices) -> Matrix:
+    clusters = int(groups.max()) + 1
+    by_group = Coded(groups, clusters)
+    if clusters * design.slots <= 4 * design.size * design.row_size:
+        sums = np.hstack([cross(by_group, part, score) for part in design.parts])
+        sums = sums if design.chosen is None else sums[:, design.chosen]
+        meat = sums.T @ sums
+    else:  # many clusters and many levels: each cluster touches few of the columns
+        sums = by_group.sparse().multiply(score[:, None]).T.tocsr() @ design.sparse()
+        meat = (sums.T @ sums).toarray()
+    return floats(meat * clusters / (clusters - 1))

@@ -1,0 +1,157 @@
+"""Checks an outcome against its family, and decides which class is the event."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glmstats import text
+from glmstats.arrays import Mask, Vector
+from glmstats.design.columns import Categories, Column, Kind, Level
+from glmstats.design.levels import as_categories, as_number, as_numbers, positions
+from glmstats.errors import InputError, in_rows, listing, nearest
+from glmstats.families.base import Family
+
+#: Familiar pairs of words, with the event first.
+_PAIRS = (
+    *(("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"), ("1", "0"), ("case", "control")),
+    *(("positive", "negative"), ("pos", "neg"), ("+", "-"), ("present", "absent"), ("success", "failure")),
+    *(("pass", "fail"), ("passed", "failed"), ("dead", "alive"), ("died", "survived"), ("event", "censored")),
+    *(("ja", "nein"), ("oui", "non"), ("si", "no"), ("sí", "no"), ("sim", "não"), ("是", "否"), ("有", "无")),
+    ("阳性", "阴性"),
+)
+_NEGATIONS = ("no", "non", "not", "un")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What is modelled. ``event`` is set for a binary outcome, and names the class that counts as 1."""
+
+    label: str
+    event: str | None = None
+
+    def describe(self) -> str:
+        return self.label if self.event is None else f"{self.label} = {self.event}"
+
+
+def binomial_outcome(
+    column: Column, kind: Kind, name: str, labels: Sequence[Any], event: Any, allows_shares: bool
+) -> tuple[Vector, Outcome]:
+    """The outcome as 0 and 1, or as shares of trials."""
+    if not isinstance(column, Categories):
+        low, high = column.min(), column.max()
+        is_binary = low >= 0 and high <= 1 and not column @ (1 - column)
+        if event is None and is_binary and low < high:
+            return column, Outcome(name, "True" if kind == "bool" else "1")
+        if event is None and not is_binary:
+            _check_shares(column, name, labels, allows_shares)
+            return column, Outcome(name)
+        column = as_categories(column, "int" if kind == "float" and not (column % 1).any() else kind, name)
+    classes = _classes(column.observed(), name, labels)
+    index = _default_event(classes, name) if event is None else _chosen_event(classes.levels, event, name)
+    return (classes.codes == index).astype(np.float64), Outcome(name, str(classes.levels[index]))
+
+
+def _check_shares(y: Vector, name: str, labels: Sequence[Any], allows_shares: bool) -> None:
+    outside = (y < 0) | (y > 1)
+    if outside.any() and len(values := np.unique(y)) == 2:
+        raise _needs_event(name, *map(text.plain, values))
+    if outside.any():
+        raise InputError(
+            f"The outcome {name!r} must lie between 0 and 1 for a binomial model, but is outside that "
+            f"{in_rows(outside, labels, y)}. Correct those values, use cbind(successes, failures) for "
+            "grouped counts, or choose another family."
+        )
+    if not allows_shares:
+        raise InputError(
+            f"The outcome {name!r} is a fraction {in_rows(y % 1 != 0, labels, y)}, but the number of trials is "
+            "unknown. Give it as var_weights, or use the quasibinomial family for plain proportions."
+        )
+
+
+def _needs_event(name: str, first: str, second: str) -> InputError:
+    return InputError(
+        f"The outcome {name!r} takes the values {first} and {second}, not 0 and 1. "
+        f"Say which one is the event, as in event={second}."
+    )
+
+
+def _folded(level: Level) -> str:
+    return str(level).strip().casefold()
+
+
+def _classes(column: Categories, name: str, labels: Sequence[Any]) -> Categories:
+    """The two classes. Spellings that differ in case or spaces are one, unless they are all there is."""
+    words = list(dict.fromkeys(map(_folded, column.levels)))
+    is_one_word = len(words) == 1 and any(words[0] in pair for pair in _PAIRS)
+    if len(column.levels) > 2 or is_one_word:
+        merged = np.array([words.index(_folded(level)) for level in column.levels[:50]], dtype=np.intp)
+        if len(words) <= 2 and len(merged) == len(column.levels):
+            counts = np.bincount(column.codes)
+            commonest = [int(np.argmax(counts * (merged == index))) for index in range(len(words))]
+            column = Categories(
+                merged[column.codes], tuple(column.levels[i] for i in commonest), column.declared
+            )
+    if len(column.levels) == 1:
+        raise InputError(
+            f"The outcome {name!r} is {column.levels[0]!r} in every row used, so there is nothing to model. "
+            "Check the filter on the rows, and the missing values of the other columns."
+        )
+    if len(column.levels) > 2:
+        rare = np.isin(column.codes, np.argsort(-np.bincount(column.codes), kind="stable")[2:])
+        raise InputError(
+            f"The outcome {name!r} has {len(column.levels):,} classes ({listing(map(repr, column.levels))}), but a "
+            f"binomial model needs two. The rarer ones are {in_rows(rare, labels, column.labels())}. Correct "
+            f"them, or model one class against the rest with I({name} == {column.levels[-1]!r}) ~ ..."
+        )
+    return column
+
+
+def _default_event(classes: Categories, name: str) -> int:
+    if classes.declared:
+        return 1
+    words = [_folded(level) for level in classes.levels]
+    for index in (0, 1):
+        word, other = words[index], words[1 - index]
+        negated = other.endswith(word) and other.removesuffix(word).strip(" -_") in _NEGATIONS
+        if (word, other) in _PAIRS or negated:
+            return index
+    numbers = [as_number(level) for level in classes.levels]
+    if None not in numbers:
+        if set(numbers) != {0, 1}:
+            raise _needs_event(name, *words)
+        return numbers.index(1)
+    return 1 if words[0] == words[1] else words.index(max(words))
+
+
+def _chosen_event(levels: tuple[Level, ...], event: Any, name: str) -> int:
+    index = int(positions([event], levels)[0])
+    if index < 0:
+        index = int(positions([_folded(event)], [_folded(level) for level in levels])[0])
+    if index < 0:
+        raise InputError(
+            f"The event {event!r} is not a value of {name!r}.{nearest(str(event), map(str, levels))} "
+            f"Choose {levels[0]!r} or {levels[1]!r}."
+        )
+    return index
+
+
+def numeric_outcome(column: Column, name: str, labels: Sequence[Any], family: Family) -> Vector:
+    """An outcome for any family but the binomial."""
+    y = as_numbers(column, name, labels)
+    if family.support[0] == 0 and y.min() <= 0:
+        wrong: Mask = y < 0 if family.allows_zero else y <= 0
+        if wrong.any():
+            rule, other = (
+                ("not be negative", "gaussian") if family.allows_zero else ("be positive", "tweedie")
+            )
+            raise InputError(
+                f"The outcome {name!r} must {rule} for the {family.name} family, but is not so "
+                f"{in_rows(wrong, labels, y)}. Correct those values, or use a family such as {other}."
+            )
+        if not y.any():
+            raise InputError(f"The outcome {name!r} is 0 in every row used, so there is nothing to model.")
+    return y

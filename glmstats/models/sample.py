@@ -1,0 +1,237 @@
+"""The rows that a model is fitted to: chosen, checked and accounted for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from glmstats.arrays import Indices, Mask, Vector, read_only
+from glmstats.design.columns import Categories, Column, Columns, Kind, read_array
+from glmstats.design.evaluation import Evaluator
+from glmstats.design.expressions import Call, Expression
+from glmstats.design.formula import Formula
+from glmstats.design.levels import as_categories, as_numbers
+from glmstats.errors import InputError, in_rows, listing
+from glmstats.families.base import Family
+from glmstats.models.outcome import Outcome, binomial_outcome, numeric_outcome
+
+#: The options that hold a value for each row: a column's name, or an array.
+ROW_OPTIONS = ("var_weights", "freq_weights", "offset", "exposure", "groups")
+
+
+@dataclass(frozen=True)
+class RowAccount:
+    """What became of the rows given."""
+
+    given: int
+    used: int
+    #: Rows dropped for a missing value, and how many of them each column lacks.
+    missing: int = 0
+    missing_by_column: Mapping[str, int] = field(default_factory=dict)
+    #: Rows with a zero weight or no trials.
+    weightless: int = 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows used. For grouped binomial data ``y`` is a share, and ``variance_weights`` the trials."""
+
+    columns: Columns
+    y: Vector
+    account: RowAccount
+    variance_weights: Vector | None = None
+    frequencies: Vector | None = None
+    offset: Vector | None = None
+    groups: Indices | None = None
+
+    @property
+    def weights(self) -> Vector | None:
+        """Both kinds of weight together, which is all that the estimates depend on."""
+        if self.variance_weights is None or self.frequencies is None:
+            return self.frequencies if self.variance_weights is None else self.variance_weights
+        return self.variance_weights * self.frequencies
+
+    def rows(self, rows: Indices) -> Sample:
+        def taken(values: Any) -> Any:
+            return None if values is None else values[rows]
+
+        held = (self.variance_weights, self.frequencies, self.offset, self.groups)
+        return Sample(
+            self.columns.rows(rows), self.y[rows], RowAccount(len(rows), len(rows)), *map(taken, held)
+        )
+
+
+def with_options(columns: Columns, options: Mapping[str, Any]) -> tuple[Columns, dict[str, str]]:
+    """Add the options that came as arrays to the columns, and give each option's column name."""
+    names: dict[str, str] = {}
+    values: dict[str, Column] = {}
+    kinds: dict[str, Kind] = {}
+    for option, given in options.items():
+        if isinstance(given, str):
+            names[option] = given
+        elif given is not None:
+            name = names[option] = option if option not in columns else f"{option} (array)"
+            values[name], kinds[name] = read_array(given, option, columns.labels)
+    if values:
+        columns = replace(columns, values={**columns.values, **values}, kinds={**columns.kinds, **kinds})
+    return columns, names
+
+
+def complete_rows(columns: Columns) -> tuple[Columns, Mask | None, dict[str, int]]:
+    """The rows with no missing value, the mask that chose them, and the missing count by column."""
+    missing = columns.missing()
+    if not missing:
+        return columns, None, {}
+    complete = ~np.logical_or.reduce(list(missing.values()))
+    return (
+        columns.rows(np.flatnonzero(complete)),
+        complete,
+        {name: int(m.sum()) for name, m in missing.items()},
+    )
+
+
+def total_offset(
+    evaluator: Evaluator, terms: tuple[Expression, ...], names: Mapping[str, str]
+) -> Vector | None:
+    """The sum of the formula's offsets, the offset option and the logarithm of the exposure."""
+    columns = evaluator.columns
+    pieces = [evaluator.numbers(term.node, term.label) for term in terms]
+    if "offset" in names:
+        pieces.append(as_numbers(columns[names["offset"]], names["offset"], columns.labels))
+    if "exposure" in names:
+        with np.errstate(divide="ignore"):
+            pieces.append(np.log(_not_negative(columns, names["exposure"], "The exposure")))
+    return sum(pieces[1:], pieces[0]) if pieces else None
+
+
+def _not_negative(columns: Columns, name: str, role: str) -> Vector:
+    return _checked(as_numbers(columns[name], name, columns.labels), f"{role} {name!r}", columns)
+
+
+def _checked(values: Vector, subject: str, columns: Columns) -> Vector:
+    if values.min(initial=0) < 0:
+        raise InputError(
+            f"{subject} is negative {in_rows(values < 0, columns.labels, values)}. "
+            "Correct those values, or set them to missing to leave the rows out."
+        )
+    return values
+
+
+def prepare(
+    formula: Formula, columns: Columns, names: Mapping[str, str], family: Family, event: Any
+) -> tuple[Sample, Outcome, Evaluator]:
+    """Choose the rows, and read their outcome, weights and offset."""
+    given = len(columns)
+    columns, _, missing = complete_rows(columns)
+    complete = len(columns)
+    weights = {
+        option: _not_negative(columns, names[option], "The weight")
+        for option in ("var_weights", "freq_weights")
+        if option in names
+    }
+    if formula.outcome.calls("cbind") and complete:
+        weights["successes"], weights["trials"] = _grouped(formula.outcome, columns, family, event)
+    empty = [values == 0 for key, values in weights.items() if key != "successes" and not values.all()]
+    if "exposure" in names and complete:
+        empty += _unexposed(formula.outcome, columns, names["exposure"], empty)
+    if empty:
+        kept = np.flatnonzero(~np.logical_or.reduce(empty))
+        columns, weights = columns.rows(kept), {key: values[kept] for key, values in weights.items()}
+    account = RowAccount(given, len(columns), given - complete, missing, complete - len(columns))
+    if account.used == 0:
+        raise _no_rows(account)
+    frequencies, variance_weights = weights.get("freq_weights"), weights.get("var_weights")
+    evaluator = Evaluator(columns, {}, True, frequencies)
+    if "trials" in weights:
+        y, outcome = _shares(formula.outcome, weights["successes"], weights["trials"])
+        variance_weights = weights["trials"] * weights.get("var_weights", 1.0)
+    else:
+        y, outcome = _single(formula.outcome, evaluator, family, event, variance_weights is not None)
+    offset = total_offset(evaluator, formula.offsets, names)
+    groups = _groups(columns, names["groups"]) if "groups" in names else None
+    return (
+        Sample(columns, read_only(y), account, variance_weights, frequencies, offset, groups),
+        outcome,
+        evaluator,
+    )
+
+
+def _single(
+    outcome: Expression, evaluator: Evaluator, family: Family, event: Any, has_trials: bool
+) -> tuple[Vector, Outcome]:
+    name, labels = outcome.label, evaluator.columns.labels
+    values = evaluator.values(outcome.node, name)
+    if not isinstance(values, Categories) and values.ndim != 1:
+        raise InputError(f"The outcome {name} gives several columns. A model has one outcome.")
+    if family.is_binomial:
+        return binomial_outcome(
+            values, evaluator.kind(outcome.node), name, labels, event, has_trials or family.quasi
+        )
+    if event is not None:
+        raise InputError(
+            f"event names a class of a binary outcome. Leave it out for the {family.name} family."
+        )
+    return numeric_outcome(values, name, labels, family), Outcome(name)
+
+
+def _grouped(outcome: Expression, columns: Columns, family: Family, event: Any) -> tuple[Vector, Vector]:
+    if not family.is_binomial or event is not None:
+        raise InputError(
+            f"{outcome.label} counts successes and failures, so it needs the binomial or quasibinomial "
+            "family, and no event: the first count is the event."
+        )
+    assert isinstance(outcome.node, Call)
+    evaluator = Evaluator(columns, {}, True)
+    successes, failures = (
+        _checked(evaluator.numbers(node, outcome.label), f"The number of {what} in {outcome.label}", columns)
+        for node, what in zip(outcome.node.arguments, ("successes", "failures"), strict=True)
+    )
+    return successes, successes + failures
+
+
+def _shares(outcome: Expression, successes: Vector, trials: Vector) -> tuple[Vector, Outcome]:
+    y = successes / trials
+    if not y.any() or (y == 1).all():
+        raise InputError(
+            f"{outcome.label} has only successes or only failures, so there is nothing to model."
+        )
+    return y, Outcome(outcome.label)
+
+
+def _unexposed(outcome: Expression, columns: Columns, name: str, already: list[Mask]) -> list[Mask]:
+    """A row with no exposure and no event says nothing. One with an event is impossible."""
+    exposure = _not_negative(columns, name, "The exposure")
+    if exposure.all():
+        return []
+    unexposed = np.logical_and.reduce([exposure == 0, *(~mask for mask in already)])
+    y = Evaluator(columns, {}, True).numbers(outcome.node, outcome.label)
+    if (impossible := unexposed & (y != 0)).any():
+        raise InputError(
+            f"The exposure {name!r} is 0 where {outcome.label!r} is not, {in_rows(impossible, columns.labels)}. "
+            "Correct the exposure, or leave those rows out."
+        )
+    return [unexposed]
+
+
+def _groups(columns: Columns, name: str) -> Indices:
+    groups = as_categories(columns[name], "float", name).observed()
+    if len(groups.levels) < 2:
+        raise InputError(
+            f"Cluster errors need at least two groups, but {name!r} has one. Use cov_type='HC1'."
+        )
+    return groups.codes
+
+
+def _no_rows(account: RowAccount) -> InputError:
+    if account.given == 0:
+        return InputError("The data has no rows. Check the filter or the file that it came from.")
+    worst = sorted(account.missing_by_column.items(), key=lambda item: -item[1])
+    causes = [f"{name!r} is missing in {rows:,}" for name, rows in worst]
+    causes += [f"{account.weightless:,} have a zero weight or no trials"] * (account.weightless > 0)
+    return InputError(
+        f"None of the {account.given:,} rows can be used: {listing(causes)}. "
+        "Take the emptiest column out of the model, or fill it in."
+    )

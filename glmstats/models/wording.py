@@ -1,0 +1,176 @@
+"""Puts what a fit found into words: separation, aliasing, edges, overdispersion, dropped rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmstats import text
+from glmstats.arrays import total
+from glmstats.design.formula import term_label
+from glmstats.design.levels import as_categories, look_alikes, spells_numbers
+from glmstats.engine.solve import Solution
+from glmstats.errors import listing
+from glmstats.families.registry import allows_firth
+from glmstats.models.dispersion import Overdispersion
+from glmstats.models.model import Model
+from glmstats.models.sample import Sample
+
+#: With fewer clusters than this, sandwich errors are known to be too small.
+_FEW_CLUSTERS = 30
+
+
+@dataclass(frozen=True)
+class Findings:
+    model: Model
+    sample: Sample
+    solution: Solution
+    overdispersion: Overdispersion | None
+
+
+def facts(found: Findings) -> Iterator[list[str]]:
+    """Labelled lines for the head of a summary."""
+    model, sample, account = found.model, found.sample, found.sample.account
+    offsets = [term.label for term in model.offset_terms]
+    offsets += [f"{option} {name or 'from an array'}" for option, name in model.offset_options.items()]
+    if offsets:
+        yield ["Offset", ", ".join(offsets)]
+    rows = f"{account.used:,} used" + f" of {account.given:,}" * (account.used < account.given)
+    if sample.frequencies is not None:
+        rows += f", standing for {text.counted(model.nobs, 'observation')}"
+    if model.family.is_binomial:
+        rows += f", with {text.counted(round(total(sample.y, sample.weights), 6), 'event')}"
+        if sample.variance_weights is not None:
+            rows += f" in {text.counted(round(total(np.ones_like(sample.y), sample.weights), 6), 'trial')}"
+    yield ["Rows", rows]
+    steps = text.counted(len(found.solution.history) - 1, "iteration")
+    yield [
+        "Status",
+        f"{model.status}, {'by one direct solve' if model.family.is_least_squares else f'after {steps}'}",
+    ]
+    errors = model.cov_type if model.is_robust else "model-based"
+    if sample.groups is not None:
+        errors = f"clustered in {int(sample.groups.max()) + 1:,} groups"
+    yield ["Errors", f"{errors}, with {'z' if np.isinf(model.df_inference) else 't'} tests"]
+    if model.family.estimates_scale:
+        yield ["Scale", text.number(model.scale, 4)]
+    for name, value in model.family.parameters.items():
+        yield [name.capitalize(), text.number(value, 4)]
+    if (test := found.overdispersion) is not None:
+        yield [
+            "Dispersion",
+            f"{text.number(test.dispersion)} (test of overdispersion: {text.p_phrase(test.p_value)})",
+        ]
+
+
+def notes(found: Findings) -> Iterator[str]:
+    """What must be said wherever the estimates are shown."""
+    model, solution = found.model, found.solution
+    if solution.separated is not None:
+        yield _separation(found)
+    if solution.held is not None:
+        ends = " or ".join(map(text.plain, np.unique(found.sample.y[solution.held])))
+        yield (
+            f"Boundary: the best fit gives {text.counted(int(solution.held.sum()), 'row')} a mean of exactly "
+            f"{ends}, the edge of what the {model.family.link.name} link allows. The estimates are exact, but "
+            "Wald errors take that edge as known and are too small. Use profile limits, or the default link."
+        )
+    if model.theta == np.inf:
+        yield "Theta is infinite: the counts vary no more than Poisson counts, so this is the Poisson fit."
+    if model.limits is not None and len(model.limits.aliased):
+        yield (
+            f"Aliased: earlier columns determine {listing(model.encoder.structure.names[model.limits.aliased])}, "
+            "or no row has that combination, so there is no estimate. The others are those of the model without."
+        )
+    if found.overdispersion is not None and found.overdispersion.is_found:
+        yield _overdispersion(model, found.overdispersion)
+    if model.df_resid <= 0 and (model.family.estimates_scale or model.is_robust):
+        yield "The model has as many coefficients as rows, so nothing is left to estimate its errors from."
+    groups = found.sample.groups
+    if groups is not None and (clusters := int(groups.max()) + 1) < _FEW_CLUSTERS:
+        yield f"With only {clusters} clusters, cluster errors tend to be too small."
+
+
+def _separation(found: Findings) -> str:
+    model, separated = found.model, found.solution.separated
+    assert separated is not None and model.limits is not None
+    structure, params = model.encoder.structure, model.params
+    diverges = ~np.isfinite(params.to_numpy())
+    diverges[model.limits.aliased] = False
+    terms = [term for term, columns in structure.columns.items() if diverges[columns].any()]
+    signs = [f"{name} ({'sign open' if np.isnan(b) else f'{b:+}'})" for name, b in params[diverges].items()]
+    levels = list(_separated_levels(found, {name for term in terms for f in term for name in f.variables}))
+    where = f", including all with {listing(levels)}" if levels else ""
+    remedy = 'refit with Firth\'s method (method="firth")'
+    if not allows_firth(model.family):
+        remedy = "merge or drop those levels, or use Firth's method with a logistic or Poisson model"
+    return (
+        f"Separation: {listing([term_label(term) for term in terms if term] or ['the intercept'])} can predict the "
+        f"outcome perfectly in {int(separated.sum()):,} of {len(separated):,} rows{where}. There is no finite "
+        f"estimate for {listing(signs)}. "
+        + "The other estimates are their exact limits. " * bool(np.isfinite(params).any())
+        + f"For finite estimates, {remedy}."
+    )
+
+
+def _separated_levels(found: Findings, variables: set[str]) -> Iterator[str]:
+    separated, columns = found.solution.separated, found.sample.columns
+    assert separated is not None
+    for factor in found.model.encoder.structure.factors:
+        name = factor.expression.bare
+        if factor.levels is not None and name in variables and not separated.all():
+            column = as_categories(columns[name], columns.kinds.get(name, "float"), name)
+            rest = np.bincount(column.codes[~separated], minlength=len(column.levels))
+            for code in np.unique(column.codes[separated]):
+                if rest[code] == 0:
+                    yield f"{name} = {column.levels[code]}"
+
+
+def _overdispersion(model: Model, test: Overdispersion) -> str:
+    finding = (
+        f"Overdispersion: the outcome varies {text.number(test.dispersion)} times as much as the "
+        f"{model.family.name} family assumes ({text.p_phrase(test.p_value)})"
+    )
+    if model.is_robust:
+        return f"{finding}. The {model.cov_type} errors allow for it."
+    others = "quasibinomial" if model.family.is_binomial else "quasipoisson or negative_binomial"
+    return (
+        f"{finding}, so its errors and p-values are too small. The corrected errors are "
+        f"{text.number(test.dispersion**0.5)} times as large; use those, or refit with the {others} family."
+    )
+
+
+def input_notes(found: Findings) -> Iterator[str]:
+    """What became of the rows, and what looks odd in the columns."""
+    account, model, sample = found.sample.account, found.model, found.sample
+    if account.missing:
+        by_column = listing(f"{name}: {rows:,}" for name, rows in account.missing_by_column.items())
+        yield f"Dropped {text.counted(account.missing, 'row')} with a missing value ({by_column})."
+    if account.weightless:
+        yield f"Left out {text.counted(account.weightless, 'row')} with no weight, trials or exposure."
+    for factor in model.encoder.structure.factors:
+        label, levels = factor.expression.label, factor.levels
+        if levels is None:
+            continue
+        if alike := look_alikes(levels):
+            groups = listing(" and ".join(map(repr, group)) for group in alike)
+            yield (
+                f"Levels of {label} that differ only in letter case or spaces are kept apart: {groups}. "
+                "If they mean the same, make them the same."
+            )
+        if len(levels) == 1:
+            yield f"{label} has the one level {levels[0]!r} in the rows used, so it has no effect to estimate."
+        elif factor.expression.coding is None and spells_numbers(levels):
+            yield f"{label} holds numbers as text, and is treated as a factor with {len(levels):,} levels."
+    if (
+        model.family.is_count
+        and not model.family.quasi
+        and sample.variance_weights is None
+        and (sample.y % 1).any()
+    ):
+        yield (
+            f"{model.outcome.label} is not always a whole number. The estimates hold, but the errors assume "
+            "counts: give the exposure, or use the quasipoisson family."
+        )

@@ -1,0 +1,182 @@
+"""The one coefficient table, and the frames and tests that results are returned in."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmstats import text
+from glmstats.arrays import Vector, floats
+from glmstats.errors import InputError
+
+#: A printed table shows this many rows; the frame holds them all.
+_MOST_PRINTED = 200
+
+
+@dataclass(frozen=True)
+class Test:
+    """A hypothesis test. ``p_value`` is NaN where the test does not apply, and ``note`` says why."""
+
+    __test__ = False  # not a test case, whatever pytest makes of the name
+
+    statistic: float
+    df: float
+    p_value: float
+    note: str = ""
+
+    @classmethod
+    def chi_square(cls, statistic: float, df: float, note: str = "") -> Test:
+        return cls(statistic, df, float(special.chdtrc(df, max(statistic, 0))) if df > 0 else np.nan, note)
+
+    @classmethod
+    def normal(cls, z: float) -> Test:
+        return cls(z, 1, float(two_sided(floats(z), np.inf)))
+
+    @classmethod
+    def unavailable(cls, note: str) -> Test:
+        return cls(np.nan, np.nan, np.nan, note)
+
+
+class Cells(NamedTuple):
+    """A table as text. The first column holds the row labels."""
+
+    header: list[str]
+    rows: list[list[str]]
+    numeric: list[bool]
+
+    def as_text(self) -> str:
+        return text.aligned([self.header, *self.rows] if any(self.header) else self.rows, self.numeric)
+
+    def as_html(self) -> str:
+        def row(cells: list[str], tag: str) -> str:
+            sides = ["right" if right else "left" for right in self.numeric]
+            inner = (
+                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+                for cell, side in zip(cells, sides, strict=True)
+            )
+            return f"<tr>{''.join(inner)}</tr>"
+
+        head = f"<thead>{row(self.header, 'th')}</thead>" if any(self.header) else ""
+        return f"<table>{head}<tbody>{''.join(row(cells, 'td') for cells in self.rows)}</tbody></table>"
+
+
+class Display(str):
+    """Text that prints as it stands, and shows as HTML in a notebook."""
+
+    parts: tuple[str | Cells, ...]
+
+    def __new__(cls, *parts: str | Cells) -> Display:
+        blocks = [
+            part.as_text() if isinstance(part, Cells) else text.paragraph(part) for part in parts if part
+        ]
+        display = super().__new__(cls, "\n\n".join(blocks))
+        display.parts = tuple(part for part in parts if part)
+        return display
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.parts
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        parts = (
+            part.as_html() if isinstance(part, Cells) else f"<p>{html.escape(part)}</p>"
+            for part in self.parts
+        )
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+class Shown:
+    """A result that prints, and shows in a notebook, as its summary."""
+
+    def summary(self) -> Display:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+class Table(Shown, pd.DataFrame):  # type: ignore[misc]
+    """A DataFrame that prints with its title and notes, which are also in ``attrs``.
+
+    Anything derived from it is a plain DataFrame.
+    """
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, title: str, notes: Iterable[str] = (), **facts: Any) -> Table:
+        table = cls(frame)
+        table.attrs = {"title": title, "notes": tuple(note for note in notes if note), **facts}
+        return table
+
+    @property
+    def title(self) -> str:
+        return str(self.attrs.get("title", ""))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(self.attrs.get("notes", ()))
+
+    def cells(self, most: int | None = None) -> Cells:
+        """The table as text, without the columns that are empty or that repeat the row labels."""
+        frame = self.iloc[:most]
+        labels = [text.plain(label) for label in frame.index]
+        header, columns, numeric = [str(frame.index.name or "")], [labels], [False]
+        ratios = self.attrs.get("ratios", ())
+        for name, values in frame.items():
+            column = [text.cell(str(name), value, name in ratios) for value in values.tolist()]
+            if any(column) and name not in self.attrs.get("unprinted", ()):
+                header.append(str(name))
+                columns.append(column)
+                numeric.append(values.dtype.kind in "fiu")
+        return Cells(header, [list(row) for row in zip(*columns, strict=True)], numeric)
+
+    def summary(self) -> Display:
+        more = f"The first {_MOST_PRINTED} of {len(self):,} rows are shown." * (len(self) > _MOST_PRINTED)
+        return Display(self.title, self.cells(_MOST_PRINTED), more, *self.notes)
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+
+
+def critical_value(level: float, df: float) -> float:
+    """The half-width of an interval in standard errors: t, or z when ``df`` is infinite."""
+    check_level(level)
+    return float(special.ndtri((1 + level) / 2) if np.isinf(df) else special.stdtrit(df, (1 + level) / 2))
+
+
+def two_sided(statistic: Vector, df: float) -> Vector:
+    size = -np.abs(statistic)
+    return floats(2 * (special.ndtr(size) if np.isinf(df) else special.stdtr(df, size)))
+
+
+def wald_table(
+    estimate: Vector, std_error: Vector, df: float, level: float, index: Any = None
+) -> pd.DataFrame:
+    """Estimates with their Wald limits and tests: t on ``df`` degrees of freedom, or z if that is infinite."""
+    with np.errstate(all="ignore"):
+        statistic, margin = estimate / std_error, critical_value(level, df) * std_error
+        columns = {
+            "estimate": estimate,
+            "std_error": std_error,
+            "low": estimate - margin,
+            "high": estimate + margin,
+        }
+    return pd.DataFrame(columns | {"statistic": statistic, "p_value": two_sided(statistic, df)}, index=index)
+
+
+def tests_table(tests: Mapping[str, Test]) -> pd.DataFrame:
+    """Tests, one to a row."""
+    rows = [(test.statistic, test.df, test.p_value, test.note) for test in tests.values()]
+    return pd.DataFrame(rows, index=list(tests), columns=["statistic", "df", "p_value", "note"])
