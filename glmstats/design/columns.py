@@ -84,14 +84,14 @@ class Columns:
         slots = {name: slot for name, slot in self.slots.items() if name not in changes}
         return Columns(self.labels, {**self.values, **changes}, self.kinds, self.block, slots)
 
-    def missing(self) -> dict[str, Mask]:
-        """The missing rows of each column that has any. An infinite number is refused."""
+    def missing(self, block_sums: Vector) -> dict[str, Mask]:
+        """The missing rows of each column that has any. An infinite number is refused.
+
+        A column of the block whose sum is finite needs no closer look.
+        """
         suspects = list(self.values)
-        if self.block is not None:
-            with np.errstate(all="ignore"):
-                sums = self.block.transposed_times(np.ones(len(self)))
-            if not np.isfinite(sums).all():
-                suspects += [name for name, slot in self.slots.items() if not np.isfinite(sums[slot])]
+        if not np.isfinite(block_sums).all():
+            suspects += [name for name, slot in self.slots.items() if not np.isfinite(block_sums[slot])]
         found = {}
         for name in suspects:
             column = self[name]

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, chain
+from math import prod
+from typing import TypeVar
 
 import numpy as np
 
 from glmstats.arrays import Indices, Mask, Matrix, Rows, SparseMatrix, Vector, floats
-from glmstats.design.parts import Coded, Dense, Part, cross, row_products
+from glmstats.design.parts import Bundle, Coded, Dense, Part, Single, cross, row_products
+
+#: The most combinations, and levels, in a bundle: its table must stay small beside a block of rows.
+_BUNDLE_CELLS, _BUNDLE_SLOTS = 3000, 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,15 +56,29 @@ class Design:
     def _columns(self) -> Indices:
         return np.arange(self.slots) if self.chosen is None else self.chosen
 
-    def _spans(self) -> Iterator[tuple[Part, slice]]:
-        for part, end in zip(self.parts, accumulate(part.slots for part in self.parts), strict=True):
-            yield part, slice(end - part.slots, end)
+    def _singles(self) -> list[Single]:
+        return [
+            each for part in self.parts for each in (part.members if isinstance(part, Bundle) else [part])
+        ]
 
-    def _pairs(self) -> Iterator[tuple[Part, slice, Part, slice]]:
-        spans = list(self._spans())
-        for first, (left, down) in enumerate(spans):
-            for right, across in spans[first:]:
-                yield left, down, right, across
+    def bundled(self) -> Design:
+        """The same matrix with its small factors bundled, which is faster over many rows."""
+        others: list[tuple[Part, slice]] = []
+        groups: list[list[tuple[Coded, slice]]] = [[]]
+        for part, span in sorted(_spans(self.parts), key=lambda pair: pair[0].slots):
+            if not isinstance(part, Coded) or part.values is not None:
+                others.append((part, span))
+                continue
+            sizes = [part.slots, *(member.slots for member, _ in groups[-1])]
+            if groups[-1] and (prod(sizes) > _BUNDLE_CELLS or sum(sizes) > _BUNDLE_SLOTS):
+                groups.append([])
+            groups[-1].append((part, span))
+        if max(map(len, groups)) < 2:
+            return self
+        members = [tuple(member for member, _ in group) for group in groups]
+        parts = [part for part, _ in others] + [Bundle.of(each) if each[1:] else each[0] for each in members]
+        order = np.concatenate([np.arange(self.slots)[span] for _, span in chain(others, *groups)])
+        return replace(self, parts=tuple(parts), chosen=np.argsort(order)[self._columns()])
 
     def rows(self, rows: Rows) -> Design:
         """Some rows. A slice makes no copy."""
@@ -72,7 +91,7 @@ class Design:
         used = np.zeros(self.slots, dtype=bool)
         used[chosen] = True
         parts, kept = [], np.zeros(self.slots, dtype=bool)
-        for part, span in self._spans():
+        for part, span in _spans(self.parts):
             if used[span].any():
                 parts.append(part)
                 kept[span] = True
@@ -93,7 +112,7 @@ class Design:
             return self.parts[0].times(beta)
         if self.chosen is not None:
             beta = floats(np.bincount(self.chosen, beta, self.slots))
-        products = (part.times(beta[span]) for part, span in self._spans())
+        products = (part.times(beta[span]) for part, span in _spans(self.parts))
         result = next(products, None)
         if result is None:
             return np.zeros(self.size)
@@ -115,7 +134,7 @@ class Design:
         each = np.ones(self.size) if weights is None else weights
         return [
             left.square(weights) if down == across else cross(left, right, each)
-            for left, down, right, across in self._pairs()
+            for left, down, right, across in _pairs(self.parts)
         ]
 
     @property
@@ -130,7 +149,7 @@ class Design:
         if self._is_plain and pieces[0].ndim == 2:
             return pieces[0]
         gram = np.zeros((self.slots, self.slots))
-        for (_, down, _, across), piece in zip(self._pairs(), pieces, strict=True):
+        for (_, down, _, across), piece in zip(_pairs(self.parts), pieces, strict=True):
             if piece.ndim == 1:
                 np.fill_diagonal(gram[down, across], piece)
             else:
@@ -148,7 +167,7 @@ class Design:
     def quadratic_forms(self, on_slots: Matrix) -> Vector:
         """x @ matrix @ x for each row x, for a symmetric matrix."""
         result = np.zeros(self.size)
-        for left, down, right, across in self._pairs():
+        for left, down, right, across in _pairs(self._singles()):
             result += (1 if down == across else 2) * row_products(left, right, on_slots[down, across])
         return result
 
@@ -170,6 +189,23 @@ class Design:
         """Each factor, with the slots whose indicators are in the span of the columns."""
         used = np.full(self.slots, self.spans_references)
         used[self._columns()] = True
-        for part, span in self._spans():
+        for part, span in _spans(self._singles()):
             if isinstance(part, Coded) and part.values is None:
                 yield part, used[span]
+
+
+_Part = TypeVar("_Part", bound=Part)
+
+
+def _spans(parts: Sequence[_Part]) -> Iterator[tuple[_Part, slice]]:
+    """Each part with its slots."""
+    for part, end in zip(parts, accumulate(part.slots for part in parts), strict=True):
+        yield part, slice(end - part.slots, end)
+
+
+def _pairs(parts: Sequence[_Part]) -> Iterator[tuple[_Part, slice, _Part, slice]]:
+    """Each part with itself and with every later one."""
+    spans = list(_spans(parts))
+    for first, (left, down) in enumerate(spans):
+        for right, across in spans[first:]:
+            yield left, down, right, across

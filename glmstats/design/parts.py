@@ -1,4 +1,4 @@
-"""The three ways in which a design holds columns: dense numbers, factor codes, sparse numbers.
+"""The ways in which a design holds columns: dense numbers, factor codes, sparse numbers.
 
 A part has a number of *slots*, which are its columns. A factor has a slot for every level,
 including the reference, which the design leaves unused.
@@ -40,7 +40,8 @@ class Dense:
         return self.values[:, 0] * beta[0] if len(beta) == 1 else self.values @ beta
 
     def transposed_times(self, values: Vector) -> Vector:
-        return values @ self.values
+        # np.dot lets other threads run, where @ does not; but it would copy a strided block.
+        return floats(np.dot(values, self.values)) if self.values.flags.forc else values @ self.values
 
     def square(self, weights: Vector | None) -> Matrix:
         """The part's weighted products with itself."""
@@ -49,7 +50,7 @@ class Dense:
         if self.values.size < _SYMMETRIC_FROM or weights.min() < 0:
             return (self.values.T * weights) @ self.values
         scaled = self.values * np.sqrt(weights)[:, None]
-        return floats(scaled.T @ scaled)
+        return floats(np.dot(scaled.T, scaled))
 
     def dense(self) -> Matrix:
         return self.values
@@ -139,7 +140,62 @@ class Sparse:
         return self.values
 
 
-Part: TypeAlias = Dense | Coded | Sparse
+@dataclass(frozen=True, slots=True)
+class Bundle:
+    """Small factors under one code for their combination, so that one lookup or count serves them all."""
+
+    members: tuple[Coded, ...]
+    codes: Indices
+    #: A row for each combination, with a 1 at the slot of each member's level.
+    cells: SparseMatrix
+
+    @classmethod
+    def of(cls, members: tuple[Coded, ...]) -> Bundle:
+        from scipy import sparse
+
+        sizes, codes = [member.slots for member in members], members[0].codes.copy()
+        for member in members[1:]:
+            codes *= member.slots
+            codes += member.codes
+        levels = np.indices(sizes).reshape(len(sizes), -1)
+        cells = sparse.hstack([Coded(own, size).sparse() for own, size in zip(levels, sizes, strict=True)])
+        return cls(members, codes, cells.tocsr())
+
+    @property
+    def slots(self) -> int:
+        return int(self.cells.shape[1])
+
+    @property
+    def row_size(self) -> int:
+        return len(self.members)
+
+    def rows(self, rows: Rows) -> Bundle:
+        return Bundle(tuple(member.rows(rows) for member in self.members), self.codes[rows], self.cells)
+
+    def times(self, beta: Vector) -> Vector:
+        return floats(self.cells @ beta).take(self.codes)
+
+    def _totals(self, values: Vector | None) -> Vector:
+        return floats(np.bincount(self.codes, values, self.cells.shape[0]))
+
+    def transposed_times(self, values: Vector) -> Vector:
+        return floats(np.bincount(self.cells.indices, self._totals(values).repeat(self.row_size), self.slots))
+
+    def square(self, weights: Vector | None) -> Matrix:
+        slots = self.cells.indices.reshape(-1, self.row_size)
+        pairs = slots[:, :, None] * self.slots + slots[:, None, :]
+        sums = np.bincount(pairs.ravel(), self._totals(weights).repeat(self.row_size**2), self.slots**2)
+        return floats(sums).reshape(self.slots, self.slots)
+
+    def dense(self) -> Matrix:
+        return floats(self.sparse().toarray())
+
+    def sparse(self) -> SparseMatrix:
+        return self.cells[self.codes]
+
+
+Single: TypeAlias = Dense | Coded | Sparse
+Part: TypeAlias = Single | Bundle
 
 
 def cross(left: Part, right: Part, weights: Vector) -> Matrix:
@@ -153,12 +209,14 @@ def cross(left: Part, right: Part, weights: Vector) -> Matrix:
         return np.array([right.transposed_times(column * weights) for column in left.values.T])
     if isinstance(left, Dense) and isinstance(right, Dense) and left.slots <= right.slots:
         return (left.values.T * weights) @ right.values
-    if isinstance(right, Dense):
+    if isinstance(left, Bundle) and not isinstance(right, Dense):
+        return np.vstack([cross(member, right, weights) for member in left.members])
+    if isinstance(right, Dense | Bundle):
         return cross(right, left, weights).T
     return floats((left.sparse().multiply(weights[:, None]).T @ right.sparse()).toarray())
 
 
-def row_products(left: Part, right: Part, middle: Matrix) -> Vector:
+def row_products(left: Single, right: Single, middle: Matrix) -> Vector:
     """left @ middle @ right, for each row."""
     if isinstance(left, Coded) and isinstance(right, Coded):
         return left.scaled(right.scaled(middle[left.codes, right.codes]))

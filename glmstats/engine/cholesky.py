@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from glmstats.arrays import Mask, Matrix, Vector, floats
+from glmstats.engine.threads import parallel_blas
+
+#: From this size a factorisation lasts long enough to gain from BLAS's threads.
+_THREADED_FROM = 1500
+
+
+def _run(routine: Any, matrix: Matrix) -> Any:
+    if len(matrix) < _THREADED_FROM:
+        return routine(matrix, lower=True)
+    with parallel_blas():
+        return routine(matrix, lower=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +34,7 @@ class Cholesky:
         """The factor, or None if the matrix is not positive definite."""
         if len(matrix) == 0:
             return cls(matrix, np.zeros(0))
-        lower, failed = lapack.dpotrf(matrix.T, lower=True)
+        lower, failed = _run(lapack.dpotrf, matrix.T)
         return None if failed or not lower[-1, -1] < np.inf else cls(lower, matrix.diagonal())
 
     @classmethod
@@ -56,7 +68,7 @@ class Cholesky:
     def inverse(self) -> Matrix:
         if len(self.lower) == 0:
             return self.lower
-        half = floats(lapack.dpotri(self.lower, lower=True)[0])
+        half = floats(_run(lapack.dpotri, self.lower)[0])
         whole = half + half.T
         whole.flat[:: len(whole) + 1] = half.diagonal()
         return whole

@@ -17,8 +17,8 @@ from glmstats.engine.cholesky import Cholesky
 _SUFFICIENT_GAIN = 0.1
 #: A change below this share of the value may be rounding, so slopes judge the step instead.
 _VALUE_NOISE = 1e-9
-#: Within this many tolerances of the optimum the objective is quadratic, and slopes judge exactly.
-_QUADRATIC_WITHIN = 1e4
+#: Over a move this small the objective is quadratic, and slopes judge it exactly.
+_QUADRATIC_WITHIN = 3e-3
 _MOST_HALVINGS = 60
 #: The steps that a quasi-Newton direction remembers.
 _MEMORY = 12
@@ -153,7 +153,7 @@ def _line_search(
         trial = objective(beta + step, with_curvature and halvings == 0)
         slope, change = float(step @ point.gradient), trial.value - point.value
         if isfinite(change):
-            if move <= _QUADRATIC_WITHIN * stopping.move or abs(change) <= _VALUE_NOISE * abs(point.value):
+            if move <= _QUADRATIC_WITHIN or abs(change) <= _VALUE_NOISE * abs(point.value):
                 change = (slope + float(step @ trial.gradient)) / 2
             if change <= _SUFFICIENT_GAIN * slope:
                 return step, (objective(beta + step, True) if halvings else trial)

@@ -2,61 +2,22 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 
 from glmstats.arrays import Matrix, Vector, floats
 from glmstats.design.matrix import Design
+from glmstats.engine.threads import serial_blas
 
 #: Numbers of the design in one block: few enough to stay in cache between its products.
-BLOCK_NUMBERS = 1_000_000
+BLOCK_NUMBERS = 400_000
 #: Rows in one block: enough that NumPy's calls outlast the hand-over of the interpreter lock.
 BLOCK_ROWS = 50_000
-#: More threads than this only queue for memory and for the interpreter lock.
-MOST_THREADS = 8
 
 _Result = TypeVar("_Result")
 _ALL = slice(None)
-
-
-class _Workers:
-    """The thread pool. While any pass runs, BLAS is held to one thread so that the two do not compete."""
-
-    def __init__(self) -> None:
-        from threadpoolctl import ThreadpoolController
-
-        self._blas = ThreadpoolController().select(user_api="blas")
-        # BLAS's own thread count carries the user's wishes: OMP_NUM_THREADS, joblib, CPU affinity.
-        allowed = max((library["num_threads"] for library in self._blas.info()), default=os.cpu_count() or 1)
-        self._pool = ThreadPoolExecutor(min(allowed, MOST_THREADS), "glmstats")
-        self._lock, self._passes = threading.Lock(), 0
-        self._limit: Any = None
-
-    @contextmanager
-    def running(self) -> Iterator[ThreadPoolExecutor]:
-        with self._lock:
-            if self._passes == 0:
-                self._limit = self._blas.limit(limits=1)
-            self._passes += 1
-        try:
-            yield self._pool
-        finally:
-            with self._lock:
-                self._passes -= 1
-                if self._passes == 0:
-                    self._limit.restore_original_limits()
-
-
-_workers = cache(_Workers)
-if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but none of its threads
-    os.register_at_fork(after_in_child=_workers.cache_clear)
 
 
 def _blocks(design: Design, least_rows: int) -> list[slice]:
@@ -83,7 +44,7 @@ def each_block(
         with np.errstate(all="ignore"):
             return work(design.rows(rows), rows)
 
-    with _workers().running() as pool:
+    with serial_blas() as pool:
         yield from pool.map(quietly, blocks)
 
 

@@ -7,16 +7,16 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from glmstats.arrays import Mask, Matrix, Vector, mean
+from glmstats.arrays import Mask, Matrix, Vector
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
-from glmstats.engine.basis import Basis, Conditioned, condition, is_strong, reweight
+from glmstats.engine.basis import WEAK, Basis, Conditioned, condition, is_strong, reweight
 from glmstats.engine.boundary import Face, descend_on_face, finite_edges, follow_barrier
 from glmstats.engine.cholesky import Cholesky
 from glmstats.engine.newton import Descent, Stopping, minimise
 from glmstats.engine.problem import Problem, firth_likelihood, likelihood
 from glmstats.engine.separation import Limits, pulls, pure_levels, separated_rows
-from glmstats.engine.starts import Subsample, first_guess, regress, typical_predictor
+from glmstats.engine.starts import Subsample, first_guess, regress, typical_predictor, typical_squares
 from glmstats.errors import ConvergenceError
 from glmstats.families.base import Information
 
@@ -28,6 +28,12 @@ SOLVERS = ("auto", "irls", "newton")
 BUDGETS = (12, 12, 25, 50, 100, 200, 400)
 #: Below this many numbers a design is fastest as one plain matrix.
 PLAIN_BELOW = 30_000
+#: From this many rows, bundling small factors repays its cost.
+_BUNDLE_FROM = 20_000
+#: From this many rows, steps are judged by the columns' typical values.
+_TYPICAL_FROM = 10_000
+#: With no weaker pivot than this, the normal equations already give some twelve digits.
+_REFINE_BELOW = 1e-2
 #: A final curvature with a weaker pivot than this would cost the covariance half its digits.
 _WEAK_AT_OPTIMUM = 1e-8
 #: From this many operations for a curvature, reusing an old one saves time.
@@ -71,8 +77,17 @@ def solve(
         if problem.design.size * problem.design.width < PLAIN_BELOW:
             problem = problem.on(Design.of(problem.design.dense()))
         separated = None
-        if not firth and any(problem.design.indicators()) and (pull := pulls(problem)) is not None:
+        if (
+            not firth
+            and problem.family.edges
+            and any(problem.design.indicators())
+            and (pull := pulls(problem)) is not None
+        ):
             separated = pure_levels(problem.design, pull)
+        if problem.design.size > _BUNDLE_FROM:
+            problem = problem.on(problem.design.bundled())
+        if problem.family.is_least_squares:
+            return _least_squares(problem)
         history: list[float] = []
         while True:
             rest = problem if separated is None else problem.rows(np.flatnonzero(~separated))
@@ -115,13 +130,20 @@ def _on_all_rows(
 
 
 def stopping_rule(problem: Problem, norms: Vector) -> Stopping:
-    """Steps are measured on the linear predictor, in its own units where it has any."""
-    longest = 30 * len(problem.y) ** 0.5  # 30 in every row is the whole useful range of a logit
+    """Steps are measured on the linear predictor, in its own units where it has any.
+
+    A column's length bounds its values. Over many rows that is needlessly strict, so ten times
+    its typical value stands in.
+    """
+    reach, size = norms, len(problem.y)
+    if size > _TYPICAL_FROM:
+        reach = np.fmin(norms, 10 * np.sqrt(typical_squares(problem.design)))
     if problem.family.link.unitless:
-        return Stopping(norms, longest=longest)
-    unit = abs(float(typical_predictor(problem)[0]))
-    spread = problem.deviance(typical_predictor(problem))
-    return Stopping(10 * norms / unit, gain=1e-13 * spread if spread > 0 else np.inf)
+        # 30 in every row is the whole useful range of a logit.
+        return Stopping(reach, longest=30 * (10 if size > _TYPICAL_FROM else size**0.5))
+    eta = typical_predictor(problem)
+    spread = problem.deviance(eta)
+    return Stopping(10 * reach / abs(float(eta[0])), gain=1e-13 * spread if spread > 0 else np.inf)
 
 
 class _Search:
@@ -151,8 +173,6 @@ class _Search:
     def run(self, start: Vector | None) -> Solution | Mask:
         if len(self.conditioned.basis.kept) == 0:
             return self._without_coefficients()
-        if self.problem.family.is_least_squares:
-            return self._least_squares()
         beta, guess = self._start(start)
         for budget in BUDGETS:
             descent, inverse = self._descend(beta, guess, budget)
@@ -227,7 +247,7 @@ class _Search:
         """The dearer a curvature is beside a gradient, the slower the progress worth accepting."""
         if self.solver != "auto" or design.size * design.row_size**2 + design.width**3 / 30 < _REUSE_FROM:
             return 0.0
-        return 0.5 if design.row_size > 100 or design.width > 2000 else 0.2
+        return 0.6 if design.row_size > 100 or design.width > 2000 else 0.4
 
     def _solution(self, descent: Descent, inverse: Matrix, eta: Vector) -> Solution:
         held = None
@@ -245,25 +265,28 @@ class _Search:
             raise ConvergenceError("The model has no coefficients, and its offset gives an impossible mean.")
         return Solution(self.conditioned.basis, np.zeros(0), np.zeros((0, 0)), eta, deviance, (deviance,))
 
-    def _least_squares(self) -> Solution:
-        """One factorisation. A second solve on the residuals restores the digits that the first lost."""
-        y, weights = self.problem.y, self.problem.weights
-        beta, factor = regress(self.working, y, weights)
-        if weights is not None and (factor is None or factor.weakest < _WEAK_AT_OPTIMUM):
-            self._rebase(beta, weights / mean(weights, None))
-            beta, factor = regress(self.working, y, weights)
-        elif factor is None or factor.weakest < _WEAK_AT_OPTIMUM:  # an outlier that the subsample missed
-            self.conditioned = condition(self.problem.design)
-            beta, factor = regress(self.working, y, weights)
-        if factor is None:
-            raise ConvergenceError(
-                "The weights differ too much to solve the least squares. Check the largest."
-            )
-        working = self.working
-        value, gradient, _ = likelihood(working, Information.NONE)(beta, False)
-        step = -factor.solve(gradient)
-        deviance = max(2 * value + float(step @ gradient), 0.0)
-        eta = working.predictor(beta + step)
-        return Solution(
-            self.conditioned.basis, beta + step, factor.inverse(), eta, deviance, (np.nan, deviance)
-        )
+
+def _least_squares(problem: Problem) -> Solution:
+    """One direct solve. Where columns are close, a second one on the residuals restores lost digits."""
+    beta, factor = regress(problem, problem.y, problem.weights)
+    conditioned, working = None, problem
+    if factor is None or factor.weakest < WEAK:
+        conditioned = condition(problem.design)
+        if problem.weights is not None:
+            conditioned = reweight(problem.design, conditioned, problem.weights)
+        working = problem.on(conditioned.design)
+        beta, factor = regress(working, problem.y, problem.weights)
+    if factor is None:
+        raise ConvergenceError("The weights differ too much to solve the least squares. Check the largest.")
+    if factor.weakest < _REFINE_BELOW or len(problem.y) < _TYPICAL_FROM:
+        beta = beta - factor.solve(likelihood(working, Information.NONE)(beta, False).gradient)
+    eta = np.empty_like(problem.y)
+
+    def squares(block: Design, rows: slice) -> list[float]:
+        eta[rows] = working.block_predictor(block, rows, beta)
+        return [float(problem.weighted((problem.y[rows] - eta[rows]) ** 2, rows).sum())]
+
+    (deviance,) = passes.add_up(working.design, squares)
+    basis = Basis.plain(len(beta)) if conditioned is None else conditioned.basis
+    solution = Solution(basis, beta, factor.inverse(), eta, deviance, (np.nan, deviance))
+    return solution if conditioned is None else _on_all_rows(problem, solution, conditioned, None)

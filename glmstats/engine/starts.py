@@ -22,6 +22,8 @@ _SUBSAMPLE_SHARE = 1 / 24
 #: The subsample's fit is held near the null model by this many average rows for each coefficient,
 #: so that a level that it sees rarely or never stays finite.
 _PRIOR_ROWS = 4
+#: The subsample's fit stops at steps of this size. Its sampling noise is larger than what is left.
+_ROUGH = 0.7
 
 
 class InfeasibleError(ConvergenceError):
@@ -132,17 +134,17 @@ class Subsample:
         eta = typical_predictor(problem)
         if problem.offset is not None:
             eta += problem.offset - mean(problem.offset, problem.weights)
-        centre, factor = regress(problem, eta, problem.weights)
-        strength = _PRIOR_ROWS * problem.working(eta)[1].mean() * _typical_squares(design)
+        centre, _ = regress(problem, eta, problem.weights)
+        strength = (
+            _PRIOR_ROWS * problem.working(eta)[1].mean() * np.nan_to_num(typical_squares(design), nan=1.0)
+        )
         objective = with_ridge(likelihood(problem, Information.OBSERVED), centre, strength)
-        # Sampling noise moves a column by about this much, so more precision is wasted.
-        rough = replace(stopping, move=float(np.sqrt(self.multiples.mean())) * 10)
+        rough = replace(stopping, move=_ROUGH)
         descent = minimise(objective, centre, rough, 12, reuse_below=0.5 * (design.row_size > 100))
         return descent.beta, descent.factor
 
 
-def _typical_squares(design: Design) -> Vector:
-    """The mean square of each column's non-zero values, judged from a few hundred rows."""
+def typical_squares(design: Design) -> Vector:
+    """The mean square of each column's non-zero values in a few hundred rows, or NaN if they have none."""
     rows = design.rows(np.linspace(0, design.size - 1, min(design.size, 300)).astype(np.intp)).dense()
-    seen = np.count_nonzero(rows, axis=0)
-    return np.where(seen > 0, (rows**2).sum(axis=0) / np.maximum(seen, 1), 1.0)
+    return floats((rows**2).sum(axis=0) / np.count_nonzero(rows, axis=0))

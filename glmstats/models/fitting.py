@@ -19,6 +19,7 @@ from glmstats.design.parts import Dense
 from glmstats.engine.problem import Problem
 from glmstats.engine.solve import SOLVERS, solve
 from glmstats.engine.theta import solve_with_theta
+from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice, missing_column
 from glmstats.families.base import Family
 from glmstats.families.discrete import NegativeBinomial
@@ -269,6 +270,7 @@ def _plan(
     return Plan(family, method, cov_type, solver, isinstance(family, NegativeBinomial) and theta is None)
 
 
+@serial_blas()
 def _fit_columns(
     formula: Formula, columns: Columns, by_row: Mapping[str, Any], plan: Plan, event: Any
 ) -> Fit:
@@ -282,6 +284,7 @@ def _fit_columns(
     return _fit(formula.text, formula.terms, sample, evaluator, plan, outcome, formula.offsets, offsets)
 
 
+@serial_blas()
 def refit(fit: Fit, *, terms: tuple[Term, ...] | None = None, rows: Any = None) -> Fit:
     """The same model with some of its terms, or on some of its rows. Transforms keep what they learned."""
     sample = fit.sample if rows is None else fit.sample.rows(rows)

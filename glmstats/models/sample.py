@@ -14,6 +14,8 @@ from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Call, Expression
 from glmstats.design.formula import Formula
 from glmstats.design.levels import as_categories, as_numbers
+from glmstats.design.matrix import Design
+from glmstats.engine import passes
 from glmstats.errors import InputError, in_rows, listing
 from glmstats.families.base import Family
 from glmstats.models.outcome import Outcome, binomial_outcome, numeric_outcome
@@ -82,7 +84,11 @@ def with_options(columns: Columns, options: Mapping[str, Any]) -> tuple[Columns,
 
 def complete_rows(columns: Columns) -> tuple[Columns, Mask | None, dict[str, int]]:
     """The rows with no missing value, the mask that chose them, and the missing count by column."""
-    missing = columns.missing()
+    block = Design(len(columns), () if columns.block is None else (columns.block,))
+    with np.errstate(all="ignore"):
+        missing = columns.missing(
+            passes.add_up(block, lambda part, _: [part.transposed_times(np.ones(part.size))])[0]
+        )
     if not missing:
         return columns, None, {}
     complete = ~np.logical_or.reduce(list(missing.values()))
