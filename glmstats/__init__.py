@@ -1,2 +1,74 @@
-from glmstats.errors import *
-from glmstats.models.fitting import glm, logit, ols, glm_arrays
+"""Generalized linear models: fast, cross-checked and explained.
+
+Each public name loads its module when it is first used, so ``import glmstats`` is instant, and
+statsmodels and matplotlib load only for a cross-check or a plot.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from glmstats import datasets, plot
+    from glmstats.diagnostics.collinearity import vif
+    from glmstats.diagnostics.crosschecking import crosscheck
+    from glmstats.diagnostics.goodness import goodness_of_fit
+    from glmstats.diagnostics.row_measures import dfbetas, influence, residuals
+    from glmstats.errors import ConvergenceError, InputError
+    from glmstats.inference.comparison import compare
+    from glmstats.inference.contrasts import contrast
+    from glmstats.inference.margins import adjusted_risks, marginal_effects
+    from glmstats.inference.profiles import profile_intervals
+    from glmstats.inference.term_tests import anova
+    from glmstats.interpretation.effect_tables import effects, odds_ratios
+    from glmstats.interpretation.ranking import importance
+    from glmstats.interpretation.sentences import interpret
+    from glmstats.models.fit import Fit
+    from glmstats.models.fitting import glm, glm_arrays, logit, ols
+    from glmstats.models.model import Model
+    from glmstats.models.saving import load
+    from glmstats.reporting.writing import report
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConvergenceError", "Fit", "InputError", "Model", "adjusted_risks", "anova", "compare", "contrast",
+    "crosscheck", "datasets", "dfbetas", "effects", "glm", "glm_arrays", "goodness_of_fit", "importance",
+    "influence", "interpret", "load", "logit", "marginal_effects", "odds_ratios", "ols", "plot",
+    "profile_intervals", "report", "residuals", "vif",
+]  # fmt: skip
+
+_HOMES = {
+    "diagnostics.collinearity": ("vif",),
+    "diagnostics.crosschecking": ("crosscheck",),
+    "diagnostics.goodness": ("goodness_of_fit",),
+    "diagnostics.row_measures": ("dfbetas", "influence", "residuals"),
+    "errors": ("ConvergenceError", "InputError"),
+    "inference.comparison": ("compare",),
+    "inference.contrasts": ("contrast",),
+    "inference.margins": ("adjusted_risks", "marginal_effects"),
+    "inference.profiles": ("profile_intervals",),
+    "inference.term_tests": ("anova",),
+    "interpretation.effect_tables": ("effects", "odds_ratios"),
+    "interpretation.ranking": ("importance",),
+    "interpretation.sentences": ("interpret",),
+    "models.fit": ("Fit",),
+    "models.fitting": ("glm", "glm_arrays", "logit", "ols"),
+    "models.model": ("Model",),
+    "models.saving": ("load",),
+    "reporting.writing": ("report",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("datasets", "plot"):
+        return import_module(f"{__name__}.{name}")
+    for module, names in _HOMES.items():
+        if name in names:
+            value = globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+            return value
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -180,3 +180,18 @@ def tests_table(tests: Mapping[str, Test]) -> pd.DataFrame:
     """Tests, one to a row."""
     rows = [(test.statistic, test.df, test.p_value, test.note) for test in tests.values()]
     return pd.DataFrame(rows, index=list(tests), columns=["statistic", "df", "p_value", "note"])
+
+
+def through(
+    frame: pd.DataFrame, function: Callable[[Vector], Vector], slope: Callable[[Vector], Vector]
+) -> pd.DataFrame:
+    """Carry a table through a monotone function: limits exactly, errors by the delta method, tests as they are."""
+    changed = {}
+    with np.errstate(all="ignore"):
+        estimate = frame["estimate"].to_numpy()
+        for prefix in ("", "corrected_")[: 1 + ("corrected_low" in frame)]:
+            ends = [function(frame[prefix + side].to_numpy()) for side in ("low", "high")]
+            falls = ends[0] > ends[1]
+            changed[prefix + "low"], changed[prefix + "high"] = np.where(falls, ends[::-1], ends)
+            changed[prefix + "std_error"] = frame[prefix + "std_error"].to_numpy() * np.abs(slope(estimate))
+        return frame.assign(estimate=function(estimate), **changed)

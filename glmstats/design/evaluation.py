@@ -162,3 +162,9 @@ class Evaluator:
         except (TypeError, ValueError) as error:
             reason = re.sub(r"^\S+\(\) ", "it ", str(error))
             raise InputError(f"Cannot build {node.text}: {reason}.") from None
+
+
+def has_steps(node: Node) -> bool:
+    """Whether an expression can jump, so that its slope does not tell all of how it changes."""
+    calls = (each.function for each in walk(node) if isinstance(each, Call) and each.function in FUNCTIONS)
+    return any(FUNCTIONS[function].partials is None or function == "mod" for function in calls)

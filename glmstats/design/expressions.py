@@ -55,7 +55,7 @@ class Expression:
     """One factor of a formula. Two that read the same are the same."""
 
     label: str  # as it appears in the names of coefficients
-    source: str = field(compare=False)  # text that parses to this expression again
+    source: str  # text that parses to this expression again
     node: Node = field(compare=False)
     coding: Coding | None = field(default=None, compare=False)
 
@@ -92,7 +92,13 @@ def walk(node: Node) -> list[Node]:
 
 def written(name: str) -> str:
     """A column's name as a formula must spell it."""
-    return name if re.fullmatch(r"[^\W\d][\w.]*", name) and name not in _WORDS else f"`{name}`"
+    if (
+        re.fullmatch(r"[^\W\d][\w.]*", name)
+        and name not in _WORDS
+        and name.rpartition(".")[0] not in _MODULES
+    ):
+        return name
+    return f"Q({name!r})" if "`" in name or not name.isprintable() else f"`{name}`"
 
 
 _TOKEN = re.compile(

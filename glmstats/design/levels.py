@@ -84,7 +84,7 @@ def recode(column: Categories, levels: tuple[Level, ...], name: str, labels: Seq
     """Codes into the levels that a model knows. Any other level is refused by name."""
     if column.levels == levels:
         return column.codes
-    codes = positions(column.levels, levels)[column.codes]
+    codes = positions(column.levels, levels).take(column.codes)
     if (unseen := codes < 0).any():
         unknown = column[unseen].observed().levels
         raise InputError(

@@ -73,6 +73,10 @@ class Basis:
             result += np.array(list(self.replaced.values())).T @ own
         return result
 
+    def functionals(self, rows: Matrix) -> Matrix:
+        """Linear functions of the design's coefficients, as functions of the working ones."""
+        return self.apply(Design.of(rows)).dense()
+
     def reduce(self, beta: Vector) -> Vector:
         """Working coefficients from the design's. Columns that were not kept count as zero."""
         working = beta.copy()

@@ -74,8 +74,7 @@ def solve(
     ``start`` holds coefficients for the design's columns. It is used if it is a possible point.
     """
     with np.errstate(all="ignore"):
-        if problem.design.size * problem.design.width < PLAIN_BELOW:
-            problem = problem.on(Design.of(problem.design.dense()))
+        problem = compacted(problem)
         separated = None
         if (
             not firth
@@ -84,8 +83,6 @@ def solve(
             and (pull := pulls(problem)) is not None
         ):
             separated = pure_levels(problem.design, pull)
-        if problem.design.size > _BUNDLE_FROM:
-            problem = problem.on(problem.design.bundled())
         if problem.family.is_least_squares:
             return _least_squares(problem)
         history: list[float] = []
@@ -96,6 +93,14 @@ def solve(
             if isinstance(found, Solution):
                 return _on_all_rows(problem, found, search.conditioned, separated)
             separated, start = _spread(found, separated, True), None
+
+
+def compacted(problem: Problem) -> Problem:
+    """The problem with its design in the form that is fastest at its size."""
+    design = problem.design
+    if design.size * design.width < PLAIN_BELOW:
+        return problem.on(Design.of(design.dense()))
+    return problem.on(design.bundled()) if design.size > _BUNDLE_FROM else problem
 
 
 def _spread(values: np.ndarray, separated: Mask | None, fill: object) -> np.ndarray:

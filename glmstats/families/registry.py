@@ -71,6 +71,10 @@ class Measure:
     quantity: str
     is_ratio: bool
 
+    @property
+    def plural(self) -> str:
+        return self.name.replace("ratio", "ratios").replace("difference", "differences")
+
 
 def effect_measure(family: Family) -> Measure:
     """The effect that a coefficient measures under this family and link."""

@@ -18,9 +18,9 @@ from glmstats.errors import ConvergenceError, InputError
 from glmstats.models import wording
 from glmstats.models.covariance import AtOptimum
 from glmstats.models.dispersion import Overdispersion, overdispersion
-from glmstats.models.model import Model
+from glmstats.models.model import Model, NewRows
 from glmstats.models.sample import RowAccount, Sample
-from glmstats.tables import Cells, Display, Table, wald_table
+from glmstats.tables import Cells, Display
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -67,6 +67,11 @@ class Fit(Model):
     def rows(self) -> RowAccount:
         """How many rows were given, used and dropped, and why."""
         return self.held_sample.account
+
+    @property
+    def repeats(self) -> Vector | None:
+        """How many individuals each row stands for: its frequency, times its trials if it is binomial."""
+        return self.held_sample.weights if self.family.is_binomial else self.held_sample.frequencies
 
     @property
     def at_optimum(self) -> AtOptimum:
@@ -183,20 +188,6 @@ class Fit(Model):
         found = self.overdispersion
         return found.dispersion if found is not None and found.is_found and not self.is_robust else 1.0
 
-    def with_corrected(self, frame: pd.DataFrame, level: float) -> pd.DataFrame:
-        """Under overdispersion, set the quasi-likelihood errors, limits and p-values beside a Wald table."""
-        if self.inflation == 1:
-            return frame
-        estimate, error = frame["estimate"].to_numpy(), frame["std_error"].to_numpy()
-        corrected = wald_table(estimate, error * self.inflation**0.5, self.df_resid, level)
-        names = [name for name in ("std_error", "low", "high", "p_value") if name in frame]
-        return frame.assign(**{f"corrected_{name}": corrected[name].to_numpy() for name in names})
-
-    def coefficients(self, level: float = 0.95) -> Table:
-        """The coefficients with their errors, Wald limits and tests."""
-        frame = self.with_corrected(self.wald(level), level)
-        return self.annotated(frame, f"Coefficients for {self.outcome.describe()}", level)
-
     @cached_property
     def _notes(self) -> tuple[str, ...]:
         return tuple(wording.notes(self.findings))
@@ -235,18 +226,20 @@ class Fit(Model):
             rows.append(["AIC", text.number(self.aic, 5)])
         return Cells(["", ""], rows, [False, False])
 
-    def summary(self) -> Display:
+    def summary(self, level: float = 0.95) -> Display:
         """The model, its rows and its coefficients, as text that is a table in a notebook."""
-        table = self.coefficients()
+        table = self.coefficients(level)
         return Display(self.description, self.facts(), table.cells(), *table.notes, *self.input_notes)
 
-    def _rows_to_predict(self, data: Any, options: dict[str, Any]) -> tuple[Any, Any, Design, Any, Any]:
+    def _rows_to_predict(self, data: Any, options: dict[str, Any]) -> NewRows:
         if data is not None:
             return super()._rows_to_predict(data, options)
         if any(given is not self.offset_options.get(option) for option, given in options.items()):
             raise InputError("To predict with another offset, exposure or weight, pass the data as well.")
         sample = self.sample
-        return sample.columns.labels, None, self.held_problem.design, sample.offset, sample.variance_weights
+        return NewRows(
+            sample.columns.labels, None, self.held_problem.design, sample.offset, sample.variance_weights
+        )
 
 
 def pearson_chi2(problem: Problem, solution: Solution) -> float:

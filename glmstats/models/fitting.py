@@ -13,7 +13,7 @@ from glmstats.arrays import count, read_only
 from glmstats.design.columns import Columns, Frame, read_array
 from glmstats.design.encoder import Encoder
 from glmstats.design.evaluation import Evaluator
-from glmstats.design.expressions import Expression
+from glmstats.design.expressions import Expression, written
 from glmstats.design.formula import MOST_COEFFICIENTS, Formula, Term, parse_formula
 from glmstats.design.parts import Dense
 from glmstats.engine.problem import Problem
@@ -232,8 +232,9 @@ def _array_formula(outcomes: tuple[str, ...], predictors: tuple[str, ...], inter
     outcome = Expression.column(outcomes[0])
     if len(outcomes) == 2:
         outcome = Expression.parse(f"cbind({', '.join(outcomes)})")
-    shown = predictors if len(predictors) <= 12 else (*predictors[:2], "...", predictors[-1])
-    text = f"{outcome.label} ~ {' + '.join(shown if intercept else ('0', *shown)) or '1'}"
+    shown = list(map(written, predictors)) if len(predictors) <= 12 else ["."]
+    left = outcome.label if len(outcomes) == 2 else written(outcome.label)
+    text = f"{left} ~ {' + '.join(shown if intercept else ('0', *shown)) or '1'}"
     terms: list[Term] = [(Expression.column(name),) for name in predictors]
     return Formula(text, outcome, ((), *terms) if intercept else tuple(terms))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -11,22 +11,23 @@ import numpy as np
 import pandas as pd
 
 from glmstats import text
-from glmstats.arrays import Matrix, SparseMatrix, Vector, read_only
+from glmstats.arrays import Mask, Matrix, SparseMatrix, Vector, read_only
 from glmstats.design.columns import Columns, Frame, read_matrix
 from glmstats.design.encoder import Encoder
 from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Expression
-from glmstats.design.formula import term_variables
+from glmstats.design.formula import Term, term_variables
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.basis import Basis
 from glmstats.engine.separation import Limits, products
-from glmstats.errors import InputError, check_choice, listing
+from glmstats.engine.threads import serial_blas
+from glmstats.errors import InputError, check_choice
 from glmstats.families.base import Family
 from glmstats.models.outcome import Outcome
 from glmstats.models.sample import complete_rows, total_offset, with_options
 from glmstats.storage import Location
-from glmstats.tables import Display, Shown, Table, critical_value, wald_table
+from glmstats.tables import Display, Shown, Table, through, wald_table
 
 #: A row obeys the dependency behind an aliased column if it does so to this share of its terms' size.
 #: That lets through data that was rounded to single precision.
@@ -38,6 +39,24 @@ class Linear(NamedTuple):
 
     estimate: Vector
     std_error: Vector
+
+
+class NewRows(NamedTuple):
+    """Rows to predict. The design, offset and weights are those of the complete ones."""
+
+    labels: Sequence[Any]
+    complete: Mask | None
+    design: Design
+    offset: Vector | None
+    weights: Vector | None
+
+    def scattered(self, values: Vector) -> Vector:
+        """Values for the complete rows, with NaN for the others."""
+        if self.complete is None:
+            return values
+        result = np.full(len(self.complete), np.nan)
+        result[self.complete] = values
+        return result
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -71,6 +90,9 @@ class Model(Shown):
     beta: Vector
     covariance: Matrix
     limits: Limits | None
+    #: What a saved model keeps of the findings on its rows. A Fit works them out instead.
+    saved_notes: tuple[str, ...] = ()
+    saved_inflation: float = 1.0
 
     @property
     def event(self) -> str | None:
@@ -129,25 +151,24 @@ class Model(Shown):
         """The standard errors."""
         return self._series(self._coefficients.std_error)
 
-    def wald(self, level: float = 0.95) -> pd.DataFrame:
-        """The bare coefficient table."""
+    def _wald(self, level: float = 0.95) -> pd.DataFrame:
         return wald_table(*self._coefficients, self.df_inference, level, self.encoder.structure.names.view())
 
     @property
     def tvalues(self) -> pd.Series:
         """The Wald statistics: t where the scale is estimated, and z otherwise or with robust errors."""
-        return self._series(self.wald()["statistic"])
+        return self._series(self._wald()["statistic"])
 
     @property
     def pvalues(self) -> pd.Series:
         """The two-sided Wald p-values."""
-        return self._series(self.wald()["p_value"])
+        return self._series(self._wald()["p_value"])
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Wald limits that miss with probability ``alpha``, in the columns ``low`` and ``high``."""
         if not 0 < alpha < 0.5:
             raise InputError(f"alpha is the chance of a miss, such as 0.05 for 95% limits, not {alpha}.")
-        return self.wald(1 - alpha)[["low", "high"]]
+        return self._wald(1 - alpha)[["low", "high"]]
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the coefficients."""
@@ -156,32 +177,39 @@ class Model(Shown):
             np.where(np.outer(known, known), self._covariance, np.nan), names.view(), names.view()
         )
 
+    @property
+    def inflation(self) -> float:
+        """The dispersion by which the variances are too small, or 1 if no correction is called for."""
+        return self.saved_inflation
+
+    def inference(self, found: Linear, level: float, index: Any) -> pd.DataFrame:
+        """Wald inference. Under overdispersion the quasi-likelihood's stands beside it."""
+        frame = wald_table(*found, self.df_inference, level, index)
+        if self.inflation == 1:
+            return frame
+        corrected = wald_table(found.estimate, found.std_error * self.inflation**0.5, self.df_resid, level)
+        names = ("std_error", "low", "high", "p_value")
+        return frame.assign(**{f"corrected_{name}": corrected[name].to_numpy() for name in names})
+
     def coefficients(self, level: float = 0.95) -> Table:
         """The coefficients with their errors, Wald limits and tests."""
-        return self.annotated(self.wald(level), f"Coefficients for {self.outcome.describe()}", level)
+        frame = self.inference(self._coefficients, level, self.encoder.structure.names.view())
+        return self.annotated(frame, f"Coefficients for {self.outcome.describe()}", level)
 
     def annotated(self, frame: pd.DataFrame, title: str, level: float, *notes: str, **facts: Any) -> Table:
         """A table of this model's estimates, with everything that its reader must be told."""
-        return Table.of(frame, title, (*notes, *self.notes), level=level, event=self.event, **facts)
+        return Table.of(
+            frame, title, (*notes, *self.notes), level=level, event=self.event, status=self.status, **facts
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader must know about these estimates, in sentences."""
-        params = self.params
-        if self.status != "separated":
-            return ()
-        assert self.limits is not None
-        diverging = params.index[~np.isfinite(params)].difference(
-            params.index[self.limits.aliased], sort=False
-        )
-        return (
-            f"Separation: there is no finite estimate for {listing(diverging)}. For finite estimates "
-            'refit with Firth\'s method (method="firth").',
-        )
+        return self.saved_notes
 
-    def summary(self) -> Display:
+    def summary(self, level: float = 0.95) -> Display:
         """The model and its coefficients, as text that is a table in a notebook."""
-        table = self.coefficients()
+        table = self.coefficients(level)
         heading = f"{self.description}: {self.formula}"
         modelled = f"It models {self.modelled}, and was fitted to {text.counted(self.nobs, 'observation')}."
         return Display(heading, modelled, table.cells(), *table.notes)
@@ -232,6 +260,23 @@ class Model(Shown):
             return Linear(estimate, np.zeros(0))
         return Linear(estimate, self._errors(estimate, passes.quadratic_forms(working, self.covariance)))
 
+    @cached_property
+    def redundant(self) -> tuple[Term, ...]:
+        """The main effects that are aliased whole, and so are simply not in the model."""
+        aliased = set() if self.limits is None else set(self.limits.aliased.tolist())
+        columns = self.encoder.structure.columns
+        return tuple(
+            term for term in columns if len(term) == 1 and aliased.issuperset(columns[term].tolist())
+        )
+
+    @cached_property
+    def flat_for_effects(self) -> SparseMatrix | None:
+        """The aliasing that bears on effects: a redundant term does not hold the others fixed."""
+        if self.limits is None:
+            return None
+        gone = [column for term in self.redundant for column in self.encoder.structure.columns[term]]
+        return self.limits.flat[:, np.flatnonzero(~np.isin(self.limits.aliased, gone))]
+
     @property
     def inputs(self) -> tuple[str, ...]:
         """The columns that a prediction needs."""
@@ -273,22 +318,22 @@ class Model(Shown):
         A row is NaN if a predictor is missing, or if aliasing or separation leaves it undetermined.
         """
         check_choice("which", which, ("mean", "linear"))
-        self._check_interval(interval, var_weights)
+        self._check_interval(interval)
         options = self._offset_sources({"offset": offset, "exposure": exposure}) | {
             "var_weights": var_weights
         }
-        labels, complete, design, shift, weights = self._rows_to_predict(data, options)
-        eta, error = self.linear(design, interval is not None)
-        with np.errstate(all="ignore"):
-            eta = eta if shift is None else eta + shift
-            found = self._on_scale(eta, error, which, interval, level, weights)
-        if complete is not None:
-            found = {name: _scattered(values, complete) for name, values in found.items()}
-        if interval is None:
-            return pd.Series(found["estimate"], pd.Index(labels), name="prediction")
-        return pd.DataFrame(found, pd.Index(labels))
+        with serial_blas(), np.errstate(all="ignore"):
+            rows = self._rows_to_predict(data, options)
+            eta, error = self.linear(rows.design, interval is not None)
+            eta = rows.scattered(eta if rows.offset is None else eta + rows.offset)
+            if interval is None:
+                values = eta if which == "linear" else self.family.link.mean(eta)
+                return pd.Series(values, pd.Index(rows.labels), name="prediction")
+            if interval == "prediction":
+                error = np.sqrt(error**2 + self.scale / (1 if rows.weights is None else rows.weights))
+        return self.with_limits(Linear(eta, rows.scattered(error)), which, level, pd.Index(rows.labels))
 
-    def _check_interval(self, interval: str | None, var_weights: Any) -> None:
+    def _check_interval(self, interval: str | None) -> None:
         if interval is not None:
             check_choice("interval", interval, ("confidence", "prediction"))
         if interval == "prediction" and not self.family.is_least_squares:
@@ -305,7 +350,7 @@ class Model(Shown):
             for option, value in given.items()
         }
 
-    def _rows_to_predict(self, data: Any, options: dict[str, Any]) -> tuple[Any, Any, Design, Any, Any]:
+    def _rows_to_predict(self, data: Any, options: dict[str, Any]) -> NewRows:
         if data is None:
             raise InputError("A loaded model has no rows of its own. Pass the data to predict.")
         for option in self.offset_options:
@@ -321,13 +366,8 @@ class Model(Shown):
         weights = None
         if "var_weights" in names:
             weights = evaluator.numbers(Expression.column(names["var_weights"]).node, names["var_weights"])
-        return (
-            given.labels,
-            complete,
-            self.encoder.encode(columns),
-            total_offset(evaluator, self.offset_terms, names),
-            weights,
-        )
+        offset = total_offset(evaluator, self.offset_terms, names)
+        return NewRows(given.labels, complete, self.encoder.encode(columns), offset, weights)
 
     def _read(self, data: Any, more: list[str]) -> Columns:
         structure = self.encoder.structure
@@ -348,42 +388,24 @@ class Model(Shown):
             )
         return columns
 
-    def _on_scale(
-        self,
-        eta: Vector,
-        error: Vector,
-        which: str,
-        interval: str | None,
-        level: float,
-        weights: Vector | None,
-    ) -> dict[str, Vector]:
-        link = self.family.link
-        estimate = eta if which == "linear" else link.mean(eta)
-        if interval is None:
-            return {"estimate": estimate}
-        if interval == "prediction":
-            error = np.sqrt(error**2 + self.scale / (1 if weights is None else weights))
-        margin = critical_value(level, self.df_inference) * error
-        low, high = eta - margin, eta + margin
-        if which == "mean":
-            # Limits stop at the ends of the link's range, so that they never wrap round a pole.
-            start, end = self.family.valid_range
-            inside = (eta >= start) & (eta <= end)
-            ends = [link.mean(np.where(inside, np.clip(side, start, end), side)) for side in (low, high)]
-            low, high, error = np.minimum(*ends), np.maximum(*ends), error * np.abs(link.slope(eta))
-        return {"estimate": estimate, "std_error": error, "low": low, "high": high}
+    def with_limits(self, found: Linear, which: str, level: float, index: Any = None) -> pd.DataFrame:
+        """Linear predictors with their errors and limits, as they are or carried over to the mean."""
+        frame = self.inference(found, level, index)
+        frame = frame.drop(columns=[name for name in frame if name.endswith(("statistic", "p_value"))])
+        if which == "linear":
+            return frame
+        # Limits stop at the ends of the link's range, so that they never wrap round a pole.
+        start, end = self.family.valid_range
+        inside = (found.estimate >= start) & (found.estimate <= end)
+        for name in frame.columns[frame.columns.str.endswith(("low", "high"))]:
+            frame[name] = np.where(inside, np.clip(frame[name], start, end), frame[name])
+        return through(frame, self.family.link.mean, self.family.link.slope)
 
     def save(self, path: Location) -> None:
         """Write the model as JSON, with no training rows. ``glmstats.load`` reads it back."""
         from glmstats.models.saving import save
 
         save(self, path)
-
-
-def _scattered(values: Vector, complete: np.ndarray) -> Vector:
-    result = np.full(len(complete), np.nan)
-    result[complete] = values
-    return result
 
 
 def array_names(width: int) -> list[str]:

@@ -1,0 +1,1 @@
+"""Goodness of fit, residuals, influence, collinearity and the cross-check."""

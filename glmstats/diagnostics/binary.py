@@ -1,0 +1,68 @@
+"""Discrimination and calibration of probabilities, from plain arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmstats.arrays import Vector, floats, quantiles
+from glmstats.tables import Test
+
+#: Rows with the same predictors can differ by rounding. Scores closer than this are tied.
+_TIED = 1e-11
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """The distinct probabilities in rising order, with the events and trials at each."""
+
+    probability: Vector
+    events: Vector
+    trials: Vector
+
+    @classmethod
+    def of(cls, score: Vector, probability: Vector, y: Vector, trials: Vector | None) -> Ranked:
+        """``score`` rises with the probability, and tells rows apart where that has rounded to 0 or 1."""
+        order = np.argsort(score)
+        trials = np.ones_like(y) if trials is None else trials
+        with np.errstate(invalid="ignore"):
+            starts = np.flatnonzero(np.append(True, np.diff(score[order]) > _TIED))
+        events, sizes = (np.add.reduceat(values[order], starts) for values in (y * trials, trials))
+        return cls(probability[order[starts]], events, sizes)
+
+    @property
+    def others(self) -> Vector:
+        return self.trials - self.events
+
+    @property
+    def auc(self) -> float:
+        """The chance that an event outranks a non-event, with ties counting half."""
+        below = np.cumsum(self.others) - self.others / 2
+        return float(self.events @ below / (self.events.sum() * self.others.sum()))
+
+    @property
+    def brier(self) -> float:
+        return float(
+            (self.events @ (1 - self.probability) ** 2 + self.others @ self.probability**2)
+            / self.trials.sum()
+        )
+
+    @property
+    def tjur(self) -> float:
+        """The mean probability among events, less that among non-events."""
+        return float((self.events / self.events.sum() - self.others / self.others.sum()) @ self.probability)
+
+    def hosmer_lemeshow(self, groups: int) -> Test:
+        """Observed against expected events in groups of rising risk. Ties stay together."""
+        cuts = np.unique(quantiles(self.probability, self.trials, np.arange(1, groups) / groups))
+        group = np.searchsorted(cuts, self.probability)
+        sums = floats(
+            [np.bincount(group, each) for each in (self.trials, self.events, self.trials * self.probability)]
+        )
+        size, observed, expected = sums[:, (sums[2] > 0) & (sums[2] < sums[0])]
+        if len(size) < 3:
+            return Test.unavailable("fewer than three distinct risks")
+        return Test.chi_square(
+            float(((observed - expected) ** 2 / (expected * (1 - expected / size))).sum()), len(size) - 2
+        )

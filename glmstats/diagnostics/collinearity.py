@@ -1,0 +1,51 @@
+"""Generalised variance inflation factors."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from glmstats.design.formula import term_label
+from glmstats.errors import InputError
+from glmstats.models.fit import Fit, require_fit
+from glmstats.tables import Table
+
+
+def vif(fit: Fit) -> Table:
+    """How much each term's uncertainty is inflated by its overlap with the others (Fox and Monette 1992).
+
+    ``gvif`` is the usual factor for a term with one coefficient. ``adjusted`` is its 2 df-th root, the
+    factor on a standard error, which compares across terms. It uses the model-based covariance, and
+    only the coefficients that are finite.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> fit = gs.ols("y ~ a + b", {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "y": [1, 2, 4, 8]})
+    >>> gs.vif(fit)["gvif"].round(6).tolist()
+    [1.0, 1.0]
+    """
+    structure = require_fit(fit).encoder.structure
+    if not structure.has_intercept:
+        raise InputError(
+            "Variance inflation compares with uncorrelated columns, so it needs an intercept. Add one."
+        )
+    inverse = fit.basis.expand(fit.basis.expand(fit.solution.inverse).T)
+    usable = np.isfinite(fit.params.to_numpy()) & (inverse.diagonal() > 0)
+    usable[structure.columns[()]] = False
+    sizes = np.sqrt(inverse.diagonal()[usable])
+    correlation, position = inverse[np.ix_(usable, usable)] / np.outer(sizes, sizes), np.cumsum(usable) - 1
+    precision = (
+        np.linalg.pinv(correlation, 0, True) if fit.status == "boundary" else np.linalg.inv(correlation)
+    )
+    rows = {}
+    for term in filter(None, structure.terms):
+        own = position[structure.columns[term][usable[structure.columns[term]]]]
+        # det(own) det(rest) / det(all), where the last two together are a block of the inverse.
+        size = sum(np.linalg.slogdet(matrix[np.ix_(own, own)])[1] for matrix in (correlation, precision))
+        with np.errstate(over="ignore"):
+            rows[term_label(term)] = (
+                (np.exp(size), len(own), np.exp(size / (2 * len(own)))) if len(own) else (np.nan, 0, np.nan)
+            )
+    frame = pd.DataFrame(list(rows.values()), index=list(rows), columns=["gvif", "df", "adjusted"])
+    return Table.of(frame, "Generalised variance inflation")

@@ -1,0 +1,237 @@
+"""Sets a fit beside an independent one by statsmodels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from glmstats import text
+from glmstats.arrays import Indices, Vector, floats
+from glmstats.design.levels import as_categories
+from glmstats.diagnostics.peer import NoAnswerError, PeerFit, peer_fit
+from glmstats.engine import passes
+from glmstats.engine.threads import serial_blas
+from glmstats.errors import ConvergenceError, InputError, listing
+from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fitting import refit
+from glmstats.tables import Display, Shown, Table
+
+#: Two values agree when they differ by less than this share of their size, or of a standard error.
+#: It is ten thousand times statsmodels' stopping tolerance, and far below anything that is reported.
+TOLERANCE = 1e-5
+#: statsmodels' time grows with rows x columns**2. Beyond these bounds, a sample is checked.
+MOST_ROWS, MOST_WORK = 50_000, 150_000_000
+#: A sample of a model with more coefficients than this keeps only the commonest levels of each factor.
+_WIDE, _COMMONEST = 150, 25
+
+
+@dataclass(frozen=True, repr=False)
+class CrossCheck(Shown):
+    """The two fits side by side.
+
+    Attributes
+    ----------
+    agrees
+        True, False, or None where statsmodels has no answer.
+    higher_likelihood
+        Where they differ: "glmstats", "statsmodels", or None if neither.
+    quantities
+        For each kind of quantity, both values where they differ most.
+    rows
+        How many rows were checked.
+    """
+
+    agrees: bool | None
+    verdict: str
+    rows: int = 0
+    higher_likelihood: str | None = None
+    quantities: Table = field(default_factory=Table)
+    coefficients: Table = field(default_factory=Table)
+    fitted: pd.DataFrame = field(default_factory=pd.DataFrame)
+    notes: tuple[str, ...] = ()
+
+    def summary(self) -> Display:
+        tables = [table.cells(50) for table in (self.quantities, self.coefficients) if len(table)]
+        return Display(self.verdict, *tables, *self.notes)
+
+
+@serial_blas()
+def crosscheck(fit: Fit, *, max_rows: int | None = None) -> CrossCheck:
+    """Refit with ``statsmodels.GLM``, on a design that statsmodels builds, and compare.
+
+    Where the two define a quantity differently, statsmodels' is converted to R's definition. On large
+    data both refit a random sample, and the whole fit is checked to solve its own score equations.
+
+    Parameters
+    ----------
+    max_rows
+        The most rows to check. The default keeps the check to a second or two.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> gs.crosscheck(gs.logit("vote ~ age + party", gs.datasets.election())).agrees
+    True
+    """
+    if require_fit(fit).method == "firth":
+        return CrossCheck(None, "Not checked: statsmodels has no such model as Firth's.")
+    if max_rows is not None and max_rows < 1:
+        raise InputError(f"max_rows must be positive, not {max_rows}.")
+    rows, how = _sample(fit, max_rows)
+    if rows is None:
+        return _check(fit, True, fit.notes)
+    if (step := _newton_step(fit)) > TOLERANCE:
+        verdict = f"The fit does not solve its score equations: it is {text.number(step)} standard errors from the optimum."
+        return CrossCheck(False, verdict, fit.rows.used)
+    try:
+        if len(rows) < 2 * min(fit.rank, _WIDE):
+            raise InputError("it is too wide to check quickly")
+        part = refit(fit, rows=rows)
+    except (InputError, ConvergenceError):
+        return CrossCheck(
+            None, "Not checked: a sample small enough for statsmodels cannot fit this model. Raise max_rows."
+        )
+    note = (
+        f"Both refitted a random sample of {len(rows):,} of the {fit.rows.used:,} rows{how}, so these values are the "
+        "sample's. The fit of all rows was checked against its own score equations."
+    )
+    found = _check(part, False, (note,), fit.status == "separated")
+    return replace(found, verdict=f"On a sample of {len(rows):,} rows: {found.verdict}")
+
+
+def _sample(fit: Fit, max_rows: int | None) -> tuple[Indices | None, str]:
+    size, width = fit.rows.used, fit.basis.width
+    if size <= (max_rows or min(MOST_ROWS, MOST_WORK // width**2)):
+        return None, ""
+    eligible, narrowed, columns = np.ones(size, dtype=bool), [], fit.sample.columns
+    for factor in fit.encoder.structure.factors:
+        name = factor.expression.bare
+        if width > _WIDE and factor.levels is not None and len(factor.levels) > _COMMONEST and name:
+            codes = as_categories(columns[name], "float", name).codes
+            eligible &= np.isin(codes, np.argsort(-np.bincount(codes[eligible]), kind="stable")[:_COMMONEST])
+            narrowed.append(name)
+    rows = np.flatnonzero(eligible)
+    wanted = max_rows or min(
+        MOST_ROWS, max(MOST_WORK // (_WIDE if narrowed else width) ** 2, min(4 * width, 2000))
+    )
+    # Events and non-events are drawn apart, so that rare ones are not lost.
+    generator, positive = np.random.default_rng(0), fit.sample.y[rows] > 0
+    rarer, commoner = sorted((rows[positive], rows[~positive]), key=len)
+    few = min(len(rarer), max(wanted // 4, wanted * len(rarer) // len(rows)))
+    drawn = [
+        generator.choice(group, min(take, len(group)), replace=False)
+        for group, take in ((rarer, few), (commoner, wanted - few))
+    ]
+    return np.sort(
+        np.concatenate(drawn)
+    ), f", from the {_COMMONEST} commonest levels of {listing(narrowed)}" * bool(narrowed)
+
+
+def _reported_eta(fit: Fit) -> Vector:
+    """The linear predictor that the reported coefficients give, as a prediction would."""
+    return floats(fit.predict(which="linear"))
+
+
+def _newton_step(fit: Fit) -> float:
+    """How far one scoring step would move the reported coefficients, in standard errors."""
+    rows, eta = fit.at_optimum, _reported_eta(fit)
+    with np.errstate(all="ignore"):
+        score = np.where(rows.weight > 0, fit.problem.working(eta)[0], 0.0)
+    gradient = passes.transposed_times(rows.design, score)
+    return float(np.sqrt(max(gradient @ rows.inverse @ gradient, 0) / fit.scale)) if fit.scale > 0 else 0.0
+
+
+def _check(fit: Fit, is_whole: bool, notes: tuple[str, ...], is_separated: bool | None = None) -> CrossCheck:
+    separated = fit.solution.separated
+    rows = np.arange(fit.rows.used) if separated is None else np.flatnonzero(~separated)
+    is_separated = separated is not None if is_separated is None else is_separated
+    no_answer = (
+        "statsmodels has no answer under separation: it would report finite estimates that do not exist."
+    )
+    if len(fit.basis.kept) == 0:
+        return CrossCheck(None, no_answer, notes=notes)
+    try:
+        peer = peer_fit(fit, rows, is_whole)
+    except NoAnswerError as error:
+        return CrossCheck(None, f"Not checked: statsmodels {error}.", notes=notes)
+    found = _side_by_side(fit, rows, peer, (*notes, *_conventions(fit, peer)))
+    if found.agrees and is_separated:
+        return replace(
+            found, agrees=None, verdict=f"{no_answer} On the rows that are not separated, the two fits match."
+        )
+    if found.agrees:
+        return found
+    problem = fit.problem.rows(rows)
+    with np.errstate(all="ignore"):  # recomputed for both, since statsmodels clips its probabilities
+        ours, theirs = problem.deviance(_reported_eta(fit)[rows]), problem.deviance(peer.eta)
+    if not np.isfinite(theirs) or fit.status == "boundary" and fit.solution.held is not None:
+        verdict = "statsmodels has no answer: the optimum is on the edge of the possible means, which it cannot hold."
+        return replace(found, agrees=None, verdict=verdict)
+    differing = listing(found.quantities.index[~found.quantities["agrees"]])
+    verdict = f"glmstats and statsmodels differ in: {differing}. "
+    if abs(ours - theirs) <= 1e-12 * theirs:
+        return replace(found, verdict=verdict + "Their coefficients give the same likelihood.")
+    better = "glmstats" if ours < theirs else "statsmodels"
+    verdict += f"The coefficients of {better} have the higher likelihood: their deviance is lower by {text.number(abs(ours - theirs))}."
+    return replace(found, verdict=verdict, higher_likelihood=better)
+
+
+def _side_by_side(fit: Fit, rows: Indices, peer: PeerFit, notes: tuple[str, ...]) -> CrossCheck:
+    kept = fit.basis.kept
+    params, errors = fit.params.iloc[kept], fit.bse.to_numpy()[kept]
+    known, mean = np.isfinite(params.to_numpy()), fit.mean[rows]
+    noise = 1e-9 * float(np.abs(peer.mean).mean())  # an exact fit's deviance and errors are only rounding
+    is_exact = fit.family.estimates_scale and np.abs(fit.sample.y[rows] - peer.mean).max() < noise
+    pairs = {
+        "coefficients": (
+            params.to_numpy()[known],
+            peer.params[known],
+            np.nan_to_num(peer.bse[known]) + is_exact * 1e-6,
+        ),
+        "standard errors": (errors[known], peer.bse[known], 0.0),
+        "deviance": ([fit.deviance], [peer.deviance], 0.0 if fit.family.estimates_scale else 1e-3),
+        "log-likelihood": ([fit.llf], [peer.llf], 1.0),
+        "fitted values": (mean, peer.mean, 1e6 * noise),
+    }
+    table = {}
+    for name, (ours, theirs, floor) in pairs.items():
+        ours, theirs = floats(ours), floats(theirs)
+        if np.isnan(ours).all() or (is_exact and name not in ("coefficients", "fitted values")):
+            continue
+        gaps = np.nan_to_num(np.abs(ours - theirs) / np.maximum(np.abs(theirs) + floor, 1e-300), nan=np.inf)
+        worst = int(gaps.argmax())
+        table[name] = (ours[worst], theirs[worst], gaps[worst], bool(gaps[worst] <= TOLERANCE))
+    quantities = pd.DataFrame(
+        table.values(), list(table), ["glmstats", "statsmodels", "difference", "agrees"]
+    )
+    sides = {
+        "estimate": params.to_numpy(),
+        "statsmodels_estimate": peer.params,
+        "std_error": errors,
+        "statsmodels_std_error": peer.bse,
+    }
+    return CrossCheck(
+        bool(quantities["agrees"].all()),
+        f"statsmodels agrees: {', '.join(table)} all match to within {TOLERANCE:.3%}.",
+        len(rows),
+        quantities=Table.of(quantities, "Largest relative differences"),
+        coefficients=Table.of(pd.DataFrame(sides, params.index)[known], "Coefficients side by side"),
+        fitted=pd.DataFrame(
+            {"glmstats": mean, "statsmodels": peer.mean}, pd.Index(fit.sample.columns.labels)[rows]
+        ),
+        notes=notes,
+    )
+
+
+def _conventions(fit: Fit, peer: PeerFit) -> list[str]:
+    applies = {
+        f"statsmodels was told that the event is {fit.outcome.describe()}; left alone, it models the first level of a "
+        "text outcome.": fit.event not in (None, "1"),
+        f"Its {fit.cov_type} errors were built from its scores with expected information, as R does.": fit.is_robust,
+        "Its log-likelihood is taken at the deviance over the number of rows, as R's is.": fit.family.extra_parameters,
+        "statsmodels' GLM cannot estimate theta, so it was given this fit's.": fit.estimates_theta,
+        f"It was given the values of {listing(peer.supplied)}, which its formulas cannot express.": peer.supplied,
+    }
+    return [note for note, condition in applies.items() if condition]

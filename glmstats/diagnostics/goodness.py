@@ -1,0 +1,211 @@
+"""Goodness of fit: measures and tests in one result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glmstats import text
+from glmstats.arrays import count, mean, total
+from glmstats.diagnostics.binary import Ranked
+from glmstats.diagnostics.specification import ScoreTests, constant_variance, normality
+from glmstats.engine.threads import serial_blas
+from glmstats.errors import InputError
+from glmstats.models.fit import Fit, require_fit
+from glmstats.tables import Cells, Display, Shown, Table, Test, tests_table
+
+#: A fit is exact, and its residuals only rounding, below this share of the outcome's sum of squares.
+_EXACT = 1e-26
+
+
+def _measure(label: str) -> Any:
+    return field(default=np.nan, metadata={"label": label})
+
+
+def _test(label: str) -> Any:
+    return field(default=None, metadata={"label": label})
+
+
+@dataclass(frozen=True, repr=False)
+class GoodnessOfFit(Shown):
+    """A measure that does not apply to the model is NaN, and a test that does not is None."""
+
+    outcome: str
+    notes: tuple[str, ...]
+
+    deviance: float = _measure("Deviance")
+    null_deviance: float = _measure("Null deviance")
+    pearson_chi2: float = _measure("Pearson chi-square")
+    llf: float = _measure("Log-likelihood")
+    aic: float = _measure("AIC")
+    bic: float = _measure("BIC")
+    deviance_explained: float = _measure("Share of deviance explained")
+    r_squared: float = _measure("R²")
+    adjusted_r_squared: float = _measure("Adjusted R²")
+    mcfadden: float = _measure("McFadden's R²")
+    cox_snell: float = _measure("Cox-Snell R²")
+    nagelkerke: float = _measure("Nagelkerke's R²")
+    tjur: float = _measure("Tjur's R²")
+    auc: float = _measure("AUC")
+    brier: float = _measure("Brier score")
+    log_loss: float = _measure("Log loss")
+
+    likelihood_ratio: Test | None = _test("Likelihood ratio against the null")
+    f_test: Test | None = _test("F test against the null")
+    deviance_test: Test | None = _test("Deviance")
+    pearson_test: Test | None = _test("Pearson")
+    overdispersion: Test | None = _test("Overdispersion")
+    hosmer_lemeshow: Test | None = _test("Hosmer-Lemeshow")
+    le_cessie: Test | None = _test("le Cessie")
+    stukel: Test | None = _test("Stukel")
+    link_test: Test | None = _test("Link test")
+    normality: Test | None = _test("Normal errors")
+    constant_variance: Test | None = _test("Constant variance")
+
+    def _labelled(self) -> dict[str, Any]:
+        return {
+            each.metadata["label"] + " " * (each.default is None): getattr(self, each.name)
+            for each in fields(self)
+            if each.metadata
+        }
+
+    @property
+    def measures(self) -> pd.Series:
+        """The measures that apply, by their printed names."""
+        return pd.Series(
+            {label: value for label, value in self._labelled().items() if isinstance(value, float)}
+        ).dropna()
+
+    @property
+    def tests(self) -> Table:
+        """The tests that apply, by their printed names."""
+        found = {label.strip(): value for label, value in self._labelled().items() if isinstance(value, Test)}
+        return Table.of(tests_table(found), "Tests of fit")
+
+    def measure_cells(self) -> Cells:
+        rows = [
+            [label, text.number(value, 4 if abs(value) < 10 else 5)] for label, value in self.measures.items()
+        ]
+        return Cells(["", ""], rows, [False, True])
+
+    def summary(self) -> Display:
+        return Display(
+            f"Goodness of fit for {self.outcome}", self.measure_cells(), self.tests.cells(), *self.notes
+        )
+
+
+@serial_blas()
+def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
+    """Measure and test how well a model fits the rows that it was fitted to.
+
+    Grouped binomial data count as their single trials in the AUC, Brier score, log loss, R² measures
+    and calibration tests. All tests take the rows as independent.
+
+    Parameters
+    ----------
+    groups
+        The number of risk groups in the Hosmer-Lemeshow test.
+
+    References
+    ----------
+    Hosmer, Hosmer, le Cessie and Lemeshow (1997), Statistics in Medicine 16, 965-980.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> quality = gs.goodness_of_fit(gs.logit("vote ~ age + party", gs.datasets.election()))
+    >>> round(quality.auc, 2), quality.deviance_test.p_value
+    (0.94, nan)
+    """
+    family = require_fit(fit).family
+    if not isinstance(groups, int) or groups < 3:
+        raise InputError(f"groups must be a whole number of at least 3, such as 10, not {groups!r}.")
+    values: dict[str, Any] = {
+        name: float(getattr(fit, name))
+        for name in ("deviance", "null_deviance", "pearson_chi2", "llf", "aic", "bic")
+    }
+    score_tests = ScoreTests(fit)
+    with np.errstate(all="ignore"):
+        gain = np.float64(fit.null_deviance - fit.deviance)
+        values["deviance_explained"] = float(gain / fit.null_deviance)
+        values["likelihood_ratio"] = Test.chi_square(float(gain / fit.scale), fit.df_model)
+        values["link_test"] = score_tests.link()
+        if family.is_least_squares:
+            values |= _linear(fit, float(values.pop("deviance_explained")))
+        elif family.is_binomial:
+            values |= _binomial(fit, groups, score_tests)
+        elif family.has_likelihood:
+            values |= _pseudo_r_squared(fit.llf, fit.llnull, fit.nobs, family.is_count)
+    if not family.estimates_scale:
+        values |= _residual_tests(fit)
+    notes = [f"These tests do not use the fit's {fit.cov_type} errors."] * fit.is_robust
+    notes += ["The le Cessie, Stukel and link tests allow for the overdispersion."] * (
+        fit.inflation != 1 and family.is_binomial
+    )
+    return GoodnessOfFit(fit.outcome.describe(), (*notes, *fit.notes), **values)
+
+
+def _pseudo_r_squared(llf: float, null: float, size: float, is_discrete: bool) -> dict[str, float]:
+    cox_snell = float(-np.expm1(2 * (null - llf) / size))
+    if not is_discrete:  # the other two divide by a log-density, which changes with the units
+        return {"cox_snell": cox_snell}
+    nagelkerke = float(cox_snell / -np.expm1(2 * null / size))
+    return {"cox_snell": cox_snell, "mcfadden": float(1 - np.float64(llf) / null), "nagelkerke": nagelkerke}
+
+
+def _binomial(fit: Fit, groups: int, score_tests: ScoreTests) -> dict[str, Any]:
+    y, trials, link = fit.sample.y, fit.repeats, fit.family.link
+    least, size = fit.family.least_loss(y), count(y, trials)
+    floor = 0.0 if least is None else total(least, trials)
+    loss, null_loss = fit.deviance / 2 + floor, fit.null_deviance / 2 + floor
+    ranked = Ranked.of(
+        fit.solution.eta * np.sign(link.slope(link.predictor(np.array([0.5])))), fit.mean, y, trials
+    )
+    values = {"auc": ranked.auc, "brier": ranked.brier, "tjur": ranked.tjur, "log_loss": loss / size}
+    tests = {"le_cessie": score_tests.le_cessie(), "stukel": score_tests.stukel()}
+    if fit.family.quasi:
+        return values | tests
+    tests["hosmer_lemeshow"] = ranked.hosmer_lemeshow(groups)
+    return values | tests | _pseudo_r_squared(-loss, -null_loss, size, True)
+
+
+def _linear(fit: Fit, r_squared: float) -> dict[str, Any]:
+    values: dict[str, Any] = {"r_squared": r_squared}
+    if fit.df_resid <= 0:
+        return values
+    values["adjusted_r_squared"] = 1 - (1 - r_squared) * (fit.df_resid + fit.df_model) / fit.df_resid
+    if fit.df_model > 0:
+        statistic = float(np.float64(fit.null_deviance - fit.deviance) / fit.df_model / fit.scale)
+        p_value = float(special.fdtrc(fit.df_model, fit.df_resid, max(statistic, 0)))
+        values["f_test"] = Test(statistic, fit.df_model, p_value, f"{text.count(fit.df_resid)} residual df")
+    if fit.deviance <= _EXACT * total(fit.sample.y**2, fit.sample.weights):
+        return values | dict.fromkeys(
+            ("normality", "constant_variance", "link_test"), Test.unavailable("the fit is exact")
+        )
+    return values | {"normality": normality(fit), "constant_variance": constant_variance(fit)}
+
+
+def _residual_tests(fit: Fit) -> dict[str, Test | None]:
+    """The deviance and Pearson's statistic are chi-square only when each row expects several events."""
+    sample, is_binomial = fit.sample, fit.family.is_binomial
+    expected = np.minimum(fit.mean, 1 - fit.mean) if is_binomial else fit.mean
+    expected = expected if sample.variance_weights is None else expected * sample.variance_weights
+    reason, caution = "", ""
+    if is_binomial and fit.family.least_loss(sample.y) is None:
+        reason = "no p-value: it means nothing for ungrouped binary data"
+    elif mean(expected, sample.frequencies) < 1:
+        reason = "no p-value: the expected counts are too small"
+    elif mean(1.0 * (expected < 5), sample.frequencies) > 0.2:
+        caution = "rough: many expected counts are below 5"
+    tests: dict[str, Test | None] = {"overdispersion": fit.overdispersion}
+    for name, statistic in (("deviance_test", fit.deviance), ("pearson_test", fit.pearson_chi2)):
+        tests[name] = (
+            Test(statistic, fit.df_resid, np.nan, reason)
+            if reason
+            else Test.chi_square(statistic, fit.df_resid, caution)
+        )
+    return tests

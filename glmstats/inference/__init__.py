@@ -1,0 +1,1 @@
+"""Profile limits, term tests, comparisons, contrasts and marginal effects."""

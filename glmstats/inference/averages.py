@@ -1,0 +1,138 @@
+"""Averages of the fitted mean over the rows, with the gradients that the delta method needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmstats.arrays import Vector, count, floats
+from glmstats.design.columns import Categories, Column
+from glmstats.design.matrix import Design
+from glmstats.engine import passes
+from glmstats.inference.settings import Setting, Variables
+from glmstats.models.fit import Fit
+from glmstats.models.model import Linear
+
+
+class Average(NamedTuple):
+    """A smooth function of the coefficients, and its gradient in the working basis."""
+
+    value: float
+    gradient: Vector
+
+    def minus(self, other: Average) -> Average:
+        return Average(self.value - other.value, self.gradient - other.gradient)
+
+    def log(self) -> Average:
+        with np.errstate(all="ignore"):
+            return Average(float(np.log(self.value)), self.gradient / self.value)
+
+
+class Averages:
+    """Each row counts for the individuals that it stands for, and keeps its offset."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.variables, self.problem = fit, Variables(fit), fit.problem
+        self.count = count(self.problem.y, fit.repeats)
+
+    def _shares(self, values: Vector, rows: slice = slice(None)) -> Vector:
+        repeats = self.variables.repeats
+        return values if repeats is None else values * repeats[rows]
+
+    @property
+    def unknown(self) -> Average:
+        return Average(np.nan, np.full(len(self.fit.beta), np.nan))
+
+    def with_errors(self, averages: Sequence[Average]) -> Linear:
+        """The values, and their errors by the delta method."""
+        values = floats([each.value for each in averages])
+        gradients = floats([each.gradient for each in averages]).reshape(len(averages), len(self.fit.beta))
+        with np.errstate(all="ignore"):
+            errors = np.sqrt(np.maximum(((gradients @ self.fit.covariance) * gradients).sum(axis=1), 0))
+        return Linear(values, np.where(np.isfinite(values), errors, np.nan))
+
+    def _design_at(self, setting: Setting) -> Design:
+        """The design with some variables set to the same value in every row."""
+        one, size = self.variables.at([setting], setting), len(self.problem.y)
+        changes: dict[str, Column] = {}
+        for name in setting:
+            column = one[name]
+            if isinstance(column, Categories):
+                changes[name] = Categories(np.zeros(size, dtype=np.intp), column.levels)
+            elif self.variables.levels(name):
+                changes[name] = Categories(np.zeros(size, dtype=np.intp), (float(column[0]),))
+            else:
+                changes[name] = np.full(size, column[0])
+        return self.fit.encoder.encode(self.variables.columns.replacing(changes))
+
+    def level(self, setting: Setting, shift: float) -> float:
+        """The value of ``mean`` alone. With no setting it needs no pass over the design."""
+        if setting:
+            return self.mean(setting, shift).value
+        with np.errstate(all="ignore"):
+            return (
+                float(self._shares(self.fit.family.link.mean(self.fit.solution.eta + shift)).sum())
+                / self.count
+            )
+
+    def mean(self, setting: Setting, shift: float = 0.0) -> Average:
+        """The average prediction if every row had this setting, and ``shift`` more in its linear predictor."""
+        fit, design = self.fit, self._design_at(setting)
+        drift, working = fit.drift(design, fit.flat_for_effects), self.problem.on(fit.basis.apply(design))
+
+        def work(block: Design, rows: slice) -> list[Any]:
+            eta = working.block_predictor(block, rows, fit.beta)
+            if shift or drift is not None:
+                eta += shift + (0 if drift is None else drift[rows])
+            mean, slope = fit.family.link.mean_and_slope(eta)
+            return [self._shares(mean, rows).sum(), block.transposed_times(self._shares(slope, rows))]
+
+        with np.errstate(all="ignore"):
+            value, gradient = passes.add_up(working.design, work)
+        if (
+            drift is not None and not np.isfinite(drift).any()
+        ):  # exactly 0 or 1, where Wald errors do not exist
+            gradient = self.unknown.gradient
+        return Average(float(value) / self.count, gradient / self.count)
+
+    @cached_property
+    def _rates(self) -> tuple[Vector, Vector]:
+        """Each row's share of the first and second derivatives of the average mean."""
+        link, eta = self.fit.family.link, self.fit.solution.eta
+        with np.errstate(all="ignore"):
+            first = self._shares(link.mean_and_slope(eta)[1]) / self.count
+            return first, np.where(first == 0, 0.0, first * link.bend(eta))
+
+    @cached_property
+    def _working(self) -> Design:
+        return self.fit.basis.apply(self.problem.design)
+
+    @cached_property
+    def _curving(self) -> Vector:
+        return passes.transposed_times(self._working, self._rates[1])
+
+    def slope(self, name: str) -> Average | None:
+        """The average derivative of the mean by one variable, or None if it acts only in steps."""
+        fit, (first, second) = self.fit, self._rates
+        structure, beta = fit.encoder.structure, fit.finite_params
+        terms = structure.holding[name]
+        direct = np.zeros(len(beta))  # the gradient, were the mean's slope held fixed
+        if len(terms) == 1 and len(terms[0]) == 1 and terms[0][0].bare == name:
+            direct[structure.columns[terms[0]]] = first.sum()
+            curving = beta[structure.columns[terms[0]][0]] * self._curving
+        else:
+            pieces = list(fit.encoder.derivatives(self.variables.columns, name))
+            if not pieces:
+                return None
+            change = np.zeros(len(first))
+            for positions, design in pieces:
+                change += passes.times(design, beta[positions])
+                direct[positions] += passes.transposed_times(design, first)
+            curving = passes.transposed_times(self._working, second * change)
+        drift = fit.drift(Design.of(direct[None, :]), fit.flat_for_effects)
+        if (drift is not None and drift[0] != 0) or not first.any():
+            return self.unknown
+        return Average(float(direct @ beta), fit.basis.functionals(direct[None, :])[0] + curving)

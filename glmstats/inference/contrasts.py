@@ -1,0 +1,129 @@
+"""Contrasts between two settings of the predictors, and linear combinations of coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from glmstats import text
+from glmstats.arrays import Matrix, floats
+from glmstats.design.matrix import Design
+from glmstats.errors import InputError, check_choice, listing, nearest
+from glmstats.families.registry import effect_measure
+from glmstats.inference.settings import Setting, Variables, describe
+from glmstats.models.fit import Fit, require_fit
+from glmstats.models.model import Linear, Model
+from glmstats.tables import Table
+
+UNDETERMINED = "A blank estimate is one that the data do not determine, because of aliasing or separation."
+
+
+def contrast(
+    fit: Model,
+    first: Any,
+    second: Setting | None = None,
+    *,
+    scale: Literal["link", "mean"] = "link",
+    level: float = 0.95,
+) -> Table:
+    """Estimate the difference between two settings, or a linear combination of coefficients.
+
+    Parameters
+    ----------
+    first, second
+        Two settings, such as ``{"age": 60}`` and ``{"age": 40}``. A predictor named in only one takes
+        that value in both; one named in neither takes its median or commonest level. Or ``first``
+        alone: weights by coefficient name, or an array with a weight for every coefficient.
+    scale
+        ``"link"`` gives the difference in the linear predictor, and beside it the ``ratio`` that the
+        link implies. ``"mean"`` gives the difference in the mean, by the delta method.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> fit = gs.logit("vote ~ age + party", gs.datasets.election())
+    >>> by_setting = gs.contrast(fit, {"age": 60}, {"age": 40})
+    >>> by_weight = gs.contrast(fit, {"age": 20})
+    >>> bool(abs(by_setting["ratio"].iloc[0] - by_weight["ratio"].iloc[0]) < 1e-12)
+    True
+    """
+    check_choice("scale", scale, ("link", "mean"))
+    notes: list[str] = []
+    if second is not None:
+        found, labels, notes = _between(require_fit(fit), first, second, scale)
+    elif scale == "mean":
+        raise InputError("A difference in means needs two settings, as in contrast(fit, {'x': 1}, {'x': 0}).")
+    else:
+        rows, labels = _combinations(fit, first)
+        found = fit.linear(Design.of(rows), flat=fit.flat_for_effects)
+        gone = [column for term in fit.redundant for column in fit.encoder.structure.columns[term]]
+        found = Linear(*(np.where(rows[:, gone].any(axis=1), np.nan, values) for values in found))
+    frame, measure = fit.inference(found, level, labels), effect_measure(fit.family)
+    if scale == "link" and measure.is_ratio:
+        with np.errstate(over="ignore"):
+            frame[["ratio", "ratio_low", "ratio_high"]] = np.exp(
+                frame[["estimate", "low", "high"]].to_numpy()
+            )
+        notes.append(f"The ratio is the exponential of the estimate: the {measure.name}.")
+    notes += [UNDETERMINED] * bool(np.isnan(found.estimate).any())
+    where = "mean" if scale == "mean" else fit.family.link.name
+    title = f"Contrast for {fit.outcome.describe()} on the {where} scale, with {text.percent(level)} limits"
+    return fit.annotated(frame, title, level, *notes, ratios=("ratio", "ratio_low", "ratio_high"))
+
+
+def _combinations(fit: Model, weights: Any) -> tuple[Matrix, list[str]]:
+    names = fit.encoder.structure.names
+    if isinstance(weights, Mapping | pd.Series):
+        for name, _ in weights.items():
+            if name not in names:
+                raise InputError(
+                    f"There is no coefficient {name!r}.{nearest(str(name), names)} The coefficients are "
+                    f"{listing(names, 12)}. To compare values of the predictors, give two settings."
+                )
+        weights = [weights.get(name, 0) for name in names]
+    try:
+        rows = np.atleast_2d(floats(weights))
+    except (TypeError, ValueError):
+        rows = np.zeros((0, 0))
+    if rows.ndim != 2 or rows.shape[1] != len(names) or not np.isfinite(rows).all():
+        raise InputError(
+            f"A linear combination needs a number for each of the {len(names)} coefficients, or a dict."
+        )
+    sums = (" + ".join(f"{text.plain(row[i])} * {names[i]}" for i in np.flatnonzero(row)) for row in rows)
+    return rows, [label.replace("+ -", "- ") for label in sums]
+
+
+def _between(fit: Fit, first: Setting, second: Setting, scale: str) -> tuple[Linear, list[str], list[str]]:
+    variables = Variables(fit)
+    first, second = variables.setting(first), variables.setting(second)
+    first, second = second | first, first | second
+    changed = [name for name in first if first[name] != second[name]]
+    matter = (
+        variables.names
+        if scale == "mean"
+        else [other for name in changed for other in variables.partners(name)]
+    )
+    held = {name: variables.typical(name) for name in matter if name not in first}
+    notes = [f"It is taken at {describe(held)}."] * bool(held)
+    design = variables.design([first, second])
+    if scale == "link":
+        rows = design.dense()
+        found = fit.linear(Design.of(rows[:1] - rows[1:]), flat=fit.flat_for_effects)
+    else:
+        found = _mean_difference(fit, design)
+        notes += ["The offset is taken as 0, and the exposure as 1."] * (fit.problem.offset is not None)
+    if any(map(variables.is_redundant, changed)):
+        found = Linear(np.array([np.nan]), np.array([np.nan]))
+    return found, [f"{describe(first)} vs {describe(second)}"], notes
+
+
+def _mean_difference(fit: Fit, design: Design) -> Linear:
+    eta = fit.linear(design, False, fit.flat_for_effects).estimate
+    with np.errstate(all="ignore"):
+        mean, slope = fit.family.link.mean_and_slope(eta)
+        gradient = fit.basis.apply(design).transposed_times(slope * [1, -1])
+        error = np.sqrt(gradient @ fit.covariance @ gradient) if np.isfinite(eta).all() else np.nan
+        return Linear(mean[:1] - mean[1:], np.array([error]))

@@ -1,0 +1,149 @@
+"""Profile-likelihood limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from glmstats import text
+from glmstats.arrays import SparseMatrix, Vector
+from glmstats.engine.threads import serial_blas
+from glmstats.errors import ConvergenceError, InputError, nearest
+from glmstats.inference.refits import Profile, best_deviance
+from glmstats.models.fit import Fit, require_fit
+from glmstats.tables import Table, critical_value
+
+#: A limit is located to this share of its distance from the last point inside.
+_PRECISION = 1e-9
+#: Each step outwards at most triples, so this many reach any limit that float64 can hold apart.
+_MOST_STEPS = 40
+#: A profile whose root deviance rises by less than this over a whole step has levelled off.
+_LEVEL = 1e-7
+#: Stands in for the infinite deviance of a value that no coefficients can meet.
+_FAR_OUTSIDE = 100.0
+
+
+@serial_blas()
+def profile_intervals(fit: Fit, level: float = 0.95, names: Iterable[str] | None = None) -> Table:
+    """Profile-likelihood limits for the coefficients.
+
+    A limit is where the deviance, refitted with that coefficient held, has risen by the chi-square
+    quantile times the scale. Under separation the limits are one-sided. For a Firth fit the deviance
+    is penalised (Heinze and Schemper 2002). The rows must be independent and the variance right.
+
+    Parameters
+    ----------
+    names
+        The coefficients to profile; by default all.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> fit = gs.logit("y ~ x", {"x": [0, 0, 0, 0, 1, 1, 1], "y": [0, 0, 0, 1, 1, 1, 1]})
+    >>> gs.profile_intervals(fit).loc["x", ["low", "high"]].round(2).tolist()
+    [0.55, inf]
+    """
+    from scipy import sparse
+
+    params = require_fit(fit).params
+    chosen = list(params.index if names is None else [names] if isinstance(names, str) else names)
+    for name in chosen:
+        if name not in params.index:
+            raise InputError(
+                f"There is no coefficient {name!r}.{nearest(name, params.index)} See fit.params."
+            )
+    positions = params.index.get_indexer(chosen)
+    estimate, error = params.to_numpy()[positions], fit.bse.to_numpy()[positions]
+    defined = ~np.isin(positions, [] if fit.limits is None else fit.limits.aliased)
+    rows = sparse.eye_array(len(params), format="csr")[positions].multiply(defined[:, None]).tocsr()
+    frame = pd.DataFrame(
+        {"estimate": estimate, **profile_limits(fit, rows, estimate, error, level)}, index=chosen
+    )
+    title = f"{text.percent(level)} {limits_name(fit)} limits for {fit.outcome.describe()}"
+    return fit.annotated(frame, title, level)
+
+
+def limits_name(fit: Fit) -> str:
+    return "penalised profile-likelihood" if fit.method == "firth" else "profile-likelihood"
+
+
+def profile_limits(
+    fit: Fit, rows: SparseMatrix, estimate: Vector, error: Vector, level: float
+) -> dict[str, Vector]:
+    """The columns ``low`` and ``high`` for linear functions of the coefficients. A row of zeros gets NaN."""
+    if fit.is_robust:
+        raise InputError(
+            f"Profile limits come from the likelihood, so they would ignore this fit's {fit.cov_type} errors. "
+            "Use its Wald limits, or refit without cov_type."
+        )
+    z = critical_value(level, np.inf)
+    widths = {"": z} | ({"corrected_": z * fit.inflation**0.5} if fit.inflation != 1 else {})
+    limits = {prefix + side: np.full(len(estimate), np.nan) for prefix in widths for side in ("low", "high")}
+    for index in range(len(estimate)):
+        row = rows[[index]].toarray()[0]
+        if not row.any() or not fit.scale >= 0:
+            continue
+        search = None if fit.family.is_least_squares else _Search(fit, row, estimate[index], error[index])
+        for prefix, width in widths.items():
+            for side, sign in (("low", -1), ("high", 1)):
+                exact = estimate[index] + sign * width * error[index]  # a quadratic deviance needs no search
+                limits[prefix + side][index] = exact if search is None else search.limit(sign, width)
+    return limits
+
+
+class _Search:
+    """Finds where the root of the scaled deviance rise, which is nearly linear, reaches a value."""
+
+    def __init__(self, fit: Fit, row: Vector, estimate: float, error: float) -> None:
+        profile, best = Profile(fit, row), best_deviance(fit)
+        self.estimate, self.step = estimate, error
+        if not error > 0:
+            size = 1.0 if fit.family.link.unitless else 0.1 * float(np.abs(fit.null_eta).mean())
+            self.step = size / float(profile.column.std() or np.abs(profile.column).max())
+
+        @cache
+        def root_rise(value: float) -> float:
+            if value == estimate:
+                return 0.0
+            return min(float(np.sqrt(max(profile.deviance(value) - best, 0) / fit.scale)), _FAR_OUTSIDE)
+
+        self.root_rise: Callable[[float], float] = root_rise
+
+    def limit(self, sign: int, width: float) -> float:
+        if np.isnan(self.estimate) or self.estimate == sign * np.inf:
+            return sign * np.inf
+        try:
+            if np.isfinite(self.estimate):
+                return self._outwards(self.estimate, sign * width * self.step, width)
+            inside, step = 0.0, -sign * self.step
+            for _ in range(_MOST_STEPS):
+                if self.root_rise(inside) < width:
+                    return self._outwards(inside, -step / 2, width)
+                inside, step = inside + step, 2 * step
+        except ConvergenceError:
+            pass
+        return np.nan
+
+    def _outwards(self, inside: float, step: float, width: float) -> float:
+        from scipy.optimize import brentq
+
+        for _ in range(_MOST_STEPS):
+            before, after = self.root_rise(inside), self.root_rise(inside + step)
+            if after >= width:
+                miss = lambda value: self.root_rise(value) - width  # noqa: E731
+                tolerance = _PRECISION * max(abs(step), self.step)
+                return float(brentq(miss, inside, inside + step, xtol=tolerance))
+            if (
+                np.isfinite(self.estimate)
+                and before > 0
+                and after - before < _LEVEL
+                and abs(step) > self.step
+            ):
+                break
+            # Aim a little past the limit, by the slope so far.
+            stretch = 1.3 * (width - after) / (after - before) if after > before else 3
+            inside, step = inside + step, step * min(max(stretch, 1e-3), 3)
+        return float(np.copysign(np.inf, step))

@@ -1,0 +1,108 @@
+"""The best deviance that a fit's rows allow when coefficients are fixed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from glmstats.arrays import Indices, Matrix, Vector, floats
+from glmstats.engine import passes
+from glmstats.engine.basis import Basis
+from glmstats.engine.newton import minimise, restricted
+from glmstats.engine.problem import firth_likelihood
+from glmstats.engine.solve import Solution, compacted, solve, stopping_rule
+from glmstats.engine.starts import InfeasibleError
+from glmstats.errors import ConvergenceError
+from glmstats.models.fit import Fit
+
+_FIRTH_BUDGET = 1000
+
+
+def best_deviance(fit: Fit) -> float:
+    """The fit's own deviance, with the penalty if it has one."""
+    return fit.solution.history[-1] if fit.method == "firth" else fit.deviance
+
+
+def without_columns(fit: Fit, dropped: Indices) -> tuple[float, int]:
+    """The deviance and rank of the model that lacks some columns. Firth's penalty stays the full model's."""
+    width = fit.basis.width
+    if len(dropped) == 0:
+        return best_deviance(fit), fit.rank
+    if fit.method == "firth":
+        dropped = np.intersect1d(dropped, fit.basis.kept)
+        plane = FirthPlane(fit, np.eye(width)[dropped])
+        return plane.deviance(np.zeros(len(dropped))), fit.rank - len(dropped)
+    problem = fit.problem
+    solution = solve(problem.on(problem.design.select(np.setdiff1d(np.arange(width), dropped))))
+    return solution.deviance, solution.rank
+
+
+class FirthPlane:
+    """Firth's objective with ``rows @ params`` held at chosen values."""
+
+    def __init__(self, fit: Fit, rows: Matrix) -> None:
+        problem = compacted(fit.problem.on(fit.basis.apply(fit.problem.design)))
+        with np.errstate(all="ignore"):
+            self._objective = firth_likelihood(problem)
+            self._stopping = stopping_rule(problem, np.sqrt(passes.gram(problem.design).diagonal()))
+        self._rows, reach = fit.basis.functionals(rows), self._stopping.reach
+        self._free = np.linalg.qr((self._rows / reach).T, mode="complete")[0][:, len(rows) :] / reach[:, None]
+        along = fit.solution.inverse @ self._rows.T
+        self._trace = along @ np.linalg.inv(self._rows @ along)
+        self._known = [fit.beta]
+
+    def deviance(self, values: Vector) -> float:
+        """The penalised deviance. The search starts from the nearest point already solved."""
+        nearest = min(self._known, key=lambda beta: float(np.abs(self._rows @ beta - values).sum()))
+        origin = nearest + self._trace @ (values - self._rows @ nearest)
+        size = self._free.shape[1]
+        with np.errstate(all="ignore"):
+            objective = restricted(self._objective, origin, self._free)
+            stopping = replace(self._stopping, reach=np.ones(size))
+            descent = minimise(objective, np.zeros(size), stopping, _FIRTH_BUDGET, learn=True)
+        if not descent.converged:
+            raise ConvergenceError("Firth's fit did not converge with a coefficient held fixed.")
+        self._known.append(origin + self._free @ descent.beta)
+        return 2 * descent.value
+
+
+class Profile:
+    """The deviance as a function of one linear combination of the coefficients.
+
+    The combination's column moves into the offset, so each point is an ordinary fit, separation and all.
+    """
+
+    def __init__(self, fit: Fit, row: Vector) -> None:
+        self._firth = FirthPlane(fit, row[None, :]) if fit.method == "firth" else None
+        problem, width = fit.problem, len(row)
+        usable = np.setdiff1d(np.arange(width), [] if fit.limits is None else fit.limits.aliased)
+        *others, pivot = usable[row[usable] != 0].tolist()
+        mixes = {
+            column: floats(np.bincount([column, pivot], [1, -row[column] / row[pivot]], width))
+            for column in others
+        }
+        self._kept = usable[usable != pivot]
+        self._problem = problem.on(Basis(width, self._kept, mixes).apply(problem.design))
+        self.column = problem.design.column(pivot) / row[pivot]
+        self._known: list[tuple[float, Vector]] = []
+        if fit.status == "converged":
+            along = fit.basis.expand(fit.solution.inverse @ fit.basis.functionals(row[None, :])[0])
+            self._trace = along[self._kept] / (row @ along)
+            self._known.append((float(row @ fit.finite_params), fit.finite_params[self._kept]))
+
+    def deviance(self, value: float) -> float:
+        if self._firth is not None:
+            return self._firth.deviance(np.array([value]))
+        start, offset = None, self._problem.offset
+        if self._known:
+            at, beta = min(self._known, key=lambda known: abs(known[0] - value))
+            start = beta + (value - at) * self._trace
+        shifted = replace(self._problem, offset=value * self.column + (0 if offset is None else offset))
+        try:
+            solution: Solution = solve(shifted, start=start)
+        except InfeasibleError:
+            return np.inf
+        if self._known:
+            self._known.append((value, solution.basis.expand(solution.beta)))
+        return solution.deviance

@@ -1,0 +1,81 @@
+"""Type II tests of a model's terms."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from glmstats.arrays import Indices
+from glmstats.design.formula import Term, term_label
+from glmstats.engine.threads import serial_blas
+from glmstats.errors import ConvergenceError
+from glmstats.inference.refits import without_columns
+from glmstats.models.fit import Fit, require_fit
+from glmstats.tables import Table, Test, tests_table
+
+#: A correlation matrix with a smaller eigenvalue than this is singular, as with fewer clusters than columns.
+_SINGULAR = 1e-13
+
+
+@serial_blas()
+def anova(fit: Fit) -> Table:
+    """Test each term after all the others, except those that contain it (type II).
+
+    The statistic is the rise in deviance over the full model's scale, against chi-square. A fit with
+    robust errors gets the matching Wald tests, since a likelihood ratio would ignore those errors.
+
+    References
+    ----------
+    Fox and Weisberg (2019), An R Companion to Applied Regression, 3rd edition.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> fit = gs.logit("vote ~ age + party", gs.datasets.election())
+    >>> gs.anova(fit)["df"].tolist()
+    [1, 2]
+    """
+    columns = require_fit(fit).encoder.structure.columns
+
+    @cache
+    def without(terms: frozenset[Term]) -> tuple[float, int]:
+        dropped = np.concatenate(
+            [np.zeros(0, dtype=np.intp), *(columns[term] for term in columns if term in terms)]
+        )
+        if fit.is_robust:
+            return _wald(fit, dropped)
+        try:
+            deviance, rank = without_columns(fit, dropped)
+        except ConvergenceError:
+            return np.nan, fit.rank - len(dropped)
+        return (deviance / fit.scale if fit.scale > 0 else np.nan), rank
+
+    tests = {}
+    for term in filter(None, columns):
+        holding = fit.encoder.structure.holding[term[0].variables[0]]
+        above = frozenset(other for other in holding if set(term) < set(other))
+        (worse, smaller), (better, larger) = without(above | {term}), without(above)
+        statistic = float(np.maximum(worse - better, 0)) if larger > smaller else np.nan
+        tests[term_label(term)] = Test.chi_square(statistic, larger - smaller)
+    frame = tests_table(tests).drop(columns="note")
+    if fit.inflation != 1:
+        frame["corrected_p_value"] = [
+            Test.chi_square(t.statistic / fit.inflation, t.df).p_value for t in tests.values()
+        ]
+    kind = f"Wald tests, with {fit.cov_type} errors," if fit.is_robust else "likelihood-ratio tests"
+    penalised = "penalised " * (fit.method == "firth" and not fit.is_robust)
+    return fit.annotated(frame, f"Type II {penalised}{kind} for {fit.outcome.describe()}", 0.95)
+
+
+def _wald(fit: Fit, dropped: Indices) -> tuple[float, int]:
+    """The Wald statistic for these coefficients being zero, and the rank left."""
+    dropped = dropped[~np.isin(dropped, [] if fit.limits is None else fit.limits.aliased)]
+    rank, errors = fit.rank - len(dropped), fit.bse.to_numpy()[dropped]
+    if not (errors > 0).all():
+        return np.nan, rank
+    correlation = fit.cov_params().to_numpy()[np.ix_(dropped, dropped)] / np.outer(errors, errors)
+    values, axes = np.linalg.eigh(correlation)
+    if (values < _SINGULAR).any():
+        return np.nan, rank
+    return float(((fit.params.to_numpy()[dropped] / errors @ axes) ** 2 / values).sum()), rank

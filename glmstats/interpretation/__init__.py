@@ -1,0 +1,1 @@
+"""Effects as tables and sentences, and a ranking of terms."""

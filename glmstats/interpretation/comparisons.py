@@ -1,0 +1,292 @@
+"""Decides which comparisons describe each predictor truthfully.
+
+A lone linear term has one effect for each unit, and a lone logarithm one for each doubling. A curve
+has none, so its values are compared with a middle one. In an interaction, each comparison is made
+at stated values of the other variables.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from math import prod
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from glmstats import text
+from glmstats.arrays import Indices, SparseMatrix, deviation, quantiles
+from glmstats.design.columns import Categories
+from glmstats.design.evaluation import Evaluator, has_steps
+from glmstats.design.expressions import Expression
+from glmstats.design.formula import Term, term_variables
+from glmstats.design.levels import as_categories, as_numbers, recode
+from glmstats.errors import InputError
+from glmstats.inference.settings import Setting, Variables, describe
+
+#: The most rows for one variable. Beyond it the other variables stand at their typical values.
+_MOST_ROWS = 20_000
+#: A slope is constant if it varies by less than this share of its size.
+_CONSTANT = 1e-9
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One row of an effect table: ``high`` against ``low``, or a ``step`` along the slope at ``low``."""
+
+    variable: str
+    name: str  # the row's label, without the values of other variables
+    words: str  # such as "per 10" or "3 vs 1"
+    low: Setting
+    high: Setting | None = None
+    step: float = 0.0
+    per_doubling: bool = False
+    at: Setting = field(default_factory=dict)
+    sides: tuple[str, str] = ("", "")  # high and low, in words
+    n: float = np.nan
+    events: float = np.nan
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} at {describe(self.at)}" if self.at else self.name
+
+    @property
+    def is_reference(self) -> bool:
+        return self.high == self.low
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A variable, or a term such as ``I(weight / height**2)`` whose variables act only through it."""
+
+    name: str
+    terms: tuple[Term, ...]
+    expression: Expression | None = None
+
+
+def subjects(variables: Variables) -> list[Subject]:
+    structure, found = variables.structure, {}
+    evaluator = Evaluator(variables.columns, variables.fit.encoder.state)
+    for name, terms in structure.holding.items():
+        expression = terms[0][0]
+        is_alone = len(terms[0]) == 1 and all(
+            structure.holding[each] == [terms[0]] for each in expression.variables
+        )
+        if is_alone and expression.bare is None:
+            factor = structure.by_expression[expression]
+            has_levels = factor.levels is not None or evaluator.kind(expression.node) == "bool"
+            if has_levels or (len(expression.variables) > 1 and not factor.fields):
+                found[expression.label] = Subject(expression.label, (terms[0],), expression)
+                continue
+        found[name] = Subject(name, tuple(terms))
+    return list(found.values())
+
+
+class Planner:
+    """Lists a subject's comparisons, given the caller's units (``per``) and stated values (``at``)."""
+
+    def __init__(
+        self, variables: Variables, per: Any, at: Mapping[str, Any] | None, rounded_units: bool
+    ) -> None:
+        self.variables, self.fit, self.rounded_units = variables, variables.fit, rounded_units
+        self.evaluator = Evaluator(variables.columns, self.fit.encoder.state)
+        self.subjects = subjects(variables)
+        self.per, self.per_all = (dict(per), None) if isinstance(per, Mapping) else ({}, per)
+        self.at = {
+            name: list(v) if np.ndim(v) or isinstance(v, range) else [v] for name, v in (at or {}).items()
+        }
+        composite = [subject.name for subject in self.subjects]
+        variables.check([*self.at, *(name for name in self.per if name not in composite)])
+        self.at = {
+            name: [variables.typed(name, value) for value in values] for name, values in self.at.items()
+        }
+        if empty := [name for name, values in self.at.items() if not values]:
+            raise InputError(f"at gives no values for {empty[0]!r}. Give at least one, or leave it out.")
+
+    def comparisons(self, subject: Subject) -> list[Comparison]:
+        own = list(
+            self._of_term(subject.name, subject.expression)
+            if subject.expression
+            else self._of_variable(subject)
+        )
+        if subject.name in self.per and all(
+            each.is_reference or not each.words.startswith("per") for each in own
+        ):
+            raise InputError(f"{subject.name!r} is a factor, so it has no units. Take it out of per.")
+        partners = [] if subject.expression else self.variables.partners(subject.name)
+        choices = [self.at.get(name) or self.variables.representative(name) for name in partners]
+        for index in sorted(range(len(choices)), key=lambda index: -len(choices[index])):
+            if len(own) * prod(map(len, choices)) > _MOST_ROWS or prod(map(len, choices)) > max(
+                27, len(choices[index])
+            ):
+                choices[index] = self.at.get(partners[index]) or [self.variables.typical(partners[index])]
+        settings = [dict(zip(partners, values, strict=True)) for values in product(*choices)]
+        if not partners:
+            return own
+        references = [each for each in own if each.is_reference]
+        return references + [replace(each, at=at) for at in settings for each in own if not each.is_reference]
+
+    def _counts(self, codes: Indices | None, levels: int) -> list[dict[str, Any]]:
+        """The individuals and the events at each level, or in all."""
+        sample, family = self.fit.held_sample, self.fit.family
+        codes = np.zeros(len(sample.y), dtype=np.intp) if codes is None else codes
+        sizes = np.bincount(codes, self.variables.repeats, levels)
+        events = np.full(levels, np.nan)
+        if family.is_binomial or family.is_count:
+            events = np.bincount(
+                codes, sample.y if sample.weights is None else sample.y * sample.weights, levels
+            ).round(6)
+        return [{"n": float(n), "events": float(each)} for n, each in zip(sizes, events, strict=True)]
+
+    def _of_levels(
+        self, name: str, labels: Sequence[Any], settings: Sequence[Setting], counts: Sequence[dict[str, Any]]
+    ) -> Iterator[Comparison]:
+        shown = [
+            text.plain(label) if isinstance(label, float) and not self.variables.levels(name) else str(label)
+            for label in labels
+        ]
+        for label, setting, count in zip(shown, settings, counts, strict=True):
+            words = "reference" if setting == settings[0] else f"{label} vs {shown[0]}"
+            yield Comparison(
+                name, f"{name}[{label}]", words, settings[0], setting, sides=(label, shown[0]), **count
+            )
+
+    def _of_term(self, name: str, expression: Expression) -> Iterator[Comparison]:
+        factor, columns = self.variables.structure.by_expression[expression], self.variables.columns
+        values, kind = self.evaluator.values(expression.node, name), self.evaluator.kind(expression.node)
+        if factor.levels is None and kind != "bool":
+            size, words = self._unit(name, values, 1.0)
+            yield Comparison(name, name, words, {}, None, size, **self._counts(None, 1)[0])
+            return
+        found = as_categories(values, kind, name)
+        levels = factor.levels or found.levels
+        levels = (levels[factor.reference], *(each for each in levels if each != levels[factor.reference]))
+        codes = recode(found, levels, name, columns.labels)
+        examples = columns.rows(np.unique(codes, return_index=True)[1])
+        held = {
+            each: column.labels() if isinstance(column := examples[each], Categories) else column
+            for each in expression.variables
+        }
+        settings = [{each: held[each][row] for each in held} for row in range(len(levels))]
+        yield from self._of_levels(name, levels, settings, self._counts(codes, len(levels)))
+
+    def _of_variable(self, subject: Subject) -> Iterator[Comparison]:
+        name, variables = subject.name, self.variables
+        if levels := variables.levels(name):
+            counts = self._counts(variables.codes(name, levels), len(levels))
+            yield from self._of_levels(name, levels, [{name: level} for level in levels], counts)
+            return
+        values, has_unit = variables.numbers(name), name in self.per
+        if not has_unit and (pair := variables.two_values(name)):
+            labels = (False, True) if variables.columns.kinds.get(name) == "bool" else pair
+            counts = self._counts((values == pair[1]).astype(np.intp), 2)
+            reference, other = self._of_levels(name, labels, [{name: value} for value in pair], counts)
+            # The row carries the variable's own name where it is the coefficient's effect.
+            yield from (reference, replace(other, name=name) if pair[1] - pair[0] == 1 else other)
+            return
+        shape, slope = self._shape(subject)
+        everyone = self._counts(None, 1)[0]
+        if shape == "linear":
+            size, words = self._unit(name, values, 1 / slope)
+            yield Comparison(name, name, words, {name: float(values[0])}, None, size, **everyone)
+        elif has_unit or (self.per_all is not None and name not in self.at):
+            size, words = self._unit(name, values, 1.0)
+            for start in self.at.get(name) or variables.percentiles(name, (0.25, 0.5, 0.75)):
+                sides = (text.plain(start + float(f"{size:.4g}")), text.plain(start))
+                span, ends = " vs ".join(sides), ({name: start}, {name: start + size})
+                yield Comparison(name, f"{name}[{span}]", f"{words}: {span}", *ends, sides=sides)
+        elif shape == "logarithmic" and len(self.at.get(name, ())) < 2:
+            start = float(values[0])
+            yield Comparison(
+                name, name, "per doubling", {name: start}, None, start * np.log(2), True, **everyone
+            )
+        else:
+            stated = self._stated(name)
+            yield from self._of_levels(name, stated, [{name: value} for value in stated], [{}] * len(stated))
+
+    def _stated(self, name: str) -> list[float]:
+        """Values along a curve, with the reference first."""
+        if len(given := self.at.get(name, [])) > 1:
+            return given
+        found = [*given, *self.variables.percentiles(name, (0.5, 0.1, 0.25, 0.75, 0.9))]
+        if len(set(found)) < 2:  # heaped at one value
+            found += [float(end(self.variables.numbers(name))) for end in (np.min, np.max)]
+        return list(dict.fromkeys(found))
+
+    def _shape(self, subject: Subject) -> tuple[str, float]:
+        """Whether the variable enters linearly, as a logarithm or otherwise; and the slope of a lone linear term."""
+        name, shapes, size = subject.name, set(), 1.0
+        for expression in dict.fromkeys(
+            each for term in subject.terms for each in term if name in each.variables
+        ):
+            if expression.bare == name:
+                shapes.add("linear")
+                continue
+            slopes, values = self.evaluator.slopes(expression, name), self.variables.numbers(name)
+            if slopes is None or len(expression.variables) > 1 or has_steps(expression.node):
+                return "curved", 1.0
+            constant = [
+                (np.ptp(s, axis=-1) <= _CONSTANT * np.abs(s).max(axis=-1)).all()
+                for s in (slopes, slopes * values)
+            ]
+            shapes.add(
+                "linear" if constant[0] else "logarithmic" if constant[1] and values.min() > 0 else "curved"
+            )
+            size = float(np.abs(slopes).max()) or 1.0 if slopes.ndim == 1 else 1.0
+        for term in subject.terms:  # x:log(x) is a curve, whatever its factors are
+            if sum(name in expression.variables for expression in term) > 1:
+                return "curved", 1.0
+        return (shapes.pop(), size) if len(shapes) == 1 else ("curved", 1.0)
+
+    def _unit(self, name: str, values: Any, natural: float) -> tuple[float, str]:
+        """The size of one step, and its wording. ``natural`` is the step that moves the term by 1."""
+        unit, repeats = self.per.get(name, self.per_all), self.variables.repeats
+        values = as_numbers(values, name, self.variables.columns.labels)
+        if unit is None:
+            if (
+                self.rounded_units
+                and natural == 1
+                and (spread := deviation(values, repeats)) > 0
+                and not 0.3 < spread < 100
+            ):
+                natural = float(10 ** np.floor(np.log10(spread)))
+            return natural, f"per {text.plain(float(f'{natural:.4g}'))}"
+        if isinstance(unit, Real) and 0 < abs(float(unit)) < np.inf:
+            return float(unit), f"per {text.plain(unit)}"
+        if str(unit).lower() not in ("sd", "iqr"):
+            raise InputError(f"A unit in per must be a number other than 0, 'sd' or 'iqr', not {unit!r}.")
+        size = (
+            deviation(values, repeats)
+            if unit.lower() == "sd"
+            else float(np.ptp(quantiles(values, repeats, (0.25, 0.75))))
+        )
+        if not size > 0:
+            raise InputError(
+                f"The {unit.upper()} of {name!r} is 0. Give it a unit of its own, as in per={{{name!r}: 1}}."
+            )
+        return size, f"per {unit.upper()} ({text.number(size)})"
+
+
+def functionals(variables: Variables, subject: Subject, comparisons: Sequence[Comparison]) -> SparseMatrix:
+    """Each comparison as a row of weights on the coefficients."""
+    from scipy import sparse
+
+    encoder, size = variables.fit.encoder, len(comparisons)
+    terms = [term for term in subject.terms if term in encoder.structure.columns]
+    steps = np.array([[each.step] for each in comparisons])
+    if comparisons[0].high is None and (
+        subject.expression or (len(terms) == 1 and [f.bare for f in terms[0]] == [subject.name])
+    ):
+        place = (np.arange(size), encoder.structure.columns[terms[0]].repeat(size))
+        return sparse.csr_array((steps[:, 0], place), shape=(size, len(encoder.structure.names)))
+    names = list(dict.fromkeys(name for term in terms for name in term_variables(term)))
+    low = variables.at([{**each.at, **each.low} for each in comparisons], names)
+    if comparisons[0].high is None:
+        return variables.spread(encoder.derivatives(low, subject.name), size).multiply(steps).tocsr()
+    high = variables.at([{**each.at, **(each.high or {})} for each in comparisons], names)
+    high_rows, low_rows = (
+        variables.spread([encoder.encode_terms(side, terms)], size) for side in (high, low)
+    )
+    return high_rows - low_rows

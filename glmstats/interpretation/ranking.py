@@ -1,0 +1,109 @@
+"""How much each term matters, on scales that do not depend on its units."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from glmstats import text
+from glmstats.arrays import Matrix, deviation
+from glmstats.design.formula import term_label, term_variables
+from glmstats.engine.threads import serial_blas
+from glmstats.errors import InputError, listing
+from glmstats.inference.term_tests import anova
+from glmstats.models.fit import Fit, require_fit
+from glmstats.tables import Table, critical_value
+
+_COLUMNS = ["coefficient", "raw_ratio", "standardised", "standardised_ratio", "low", "high"]
+
+
+@serial_blas()
+def importance(fit: Fit, *, reference: str | None = None, level: float = 0.95) -> Table:
+    """Rank the terms, and say how many times as much each matters as a reference term.
+
+    ``raw_ratio`` compares the sizes of coefficients, so it changes with the units. ``standardised_ratio``
+    compares their effects for one standard deviation; ``low`` and ``high`` are its limits by Fieller's
+    (1954) method, with the deviations taken as known. ``share`` is the term's part of the summed type II
+    chi-squares, and also covers factors, curves and interactions, which have no single coefficient.
+
+    Parameters
+    ----------
+    reference
+        The term that the ratios compare with; by default the first that has a single coefficient.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> voters = gs.datasets.election()
+    >>> years = gs.importance(gs.logit("vote ~ income + age", voters))
+    >>> months = gs.importance(gs.logit("vote ~ income + age", voters.assign(age=12 * voters.age)))
+    >>> (years / months).loc["age", ["raw_ratio", "standardised_ratio", "share"]].round(6).tolist()
+    [12.0, 1.0, 1.0]
+    """
+    structure, params = require_fit(fit).encoder.structure, fit.params.to_numpy()
+    single = {
+        term_label(term): int(columns[0])
+        for term, columns in structure.columns.items()
+        if term and len(columns) == 1 and np.isfinite(params[columns[0]])
+        if all(structure.holding[name] == [term] for name in term_variables(term))
+    }
+    if reference is not None and reference not in single:
+        raise InputError(
+            f"The reference must be a term with one coefficient of its own: {listing(single) or 'there is none'}."
+        )
+    reference = reference or next(iter(single), None)
+    tests = anova(fit)
+    frame = pd.DataFrame(np.nan, tests.index, _COLUMNS)
+    notes = [
+        "The raw ratio changes with the units of measurement. The standardised ratio and the share do not."
+    ]
+    if reference is not None:
+        frame = _ratios(fit, single, reference, level).reindex(tests.index)
+        notes.append(
+            f"Ratios are to {reference}, and the limits ({text.percent(level)}) are the standardised ratio's."
+        )
+        if np.isinf(frame["high"]).any():
+            notes.append(
+                f"The effect of {reference} could be zero, so no ratio to it has an upper limit. Choose another reference."
+            )
+    frame = frame.join(pd.DataFrame(tests)).assign(share=tests["statistic"] / tests["statistic"].sum())
+    frame = frame.sort_values("share", ascending=False, kind="stable")
+    return fit.annotated(frame, f"Importance of the terms for {fit.outcome.describe()}", level, *notes)
+
+
+def _ratios(fit: Fit, single: dict[str, int], reference: str, level: float) -> pd.DataFrame:
+    columns, design = list(single.values()), fit.problem.design
+    spreads = np.array([deviation(design.column(column), fit.repeats) for column in columns])
+    raw, base = fit.params.to_numpy()[columns], list(single).index(reference)
+    standardised = raw * spreads
+    covariance = (
+        fit.cov_params().to_numpy()[np.ix_(columns, columns)] * np.outer(spreads, spreads) * fit.inflation
+    )
+    critical = critical_value(level, fit.df_inference)
+    with np.errstate(all="ignore"):
+        limits = [
+            _fieller(
+                standardised[index],
+                standardised[base],
+                covariance[np.ix_([index, base], [index, base])],
+                critical,
+            )
+            for index in range(len(columns))
+        ]
+        limits[base] = (1.0, 1.0)
+        values = [
+            raw,
+            np.abs(raw / raw[base]),
+            standardised,
+            np.abs(standardised / standardised[base]),
+            *np.transpose(limits),
+        ]
+    return pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)), list(single))
+
+
+def _fieller(top: float, bottom: float, covariance: Matrix, critical: float) -> tuple[float, float]:
+    """The range of the size of r for which top - r * bottom is within the critical number of errors of zero."""
+    (constant, linear), (_, square) = np.outer([top, bottom], [top, bottom]) - critical**2 * covariance
+    root = np.sqrt(linear**2 - square * constant)
+    sizes = np.abs([linear - root, linear + root]) / abs(square)
+    return (0.0 if constant <= 0 else float(sizes.min())), (np.inf if square <= 0 else float(sizes.max()))

@@ -1,0 +1,157 @@
+"""Effects in plain sentences."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from glmstats import text
+from glmstats.engine.threads import serial_blas
+from glmstats.families.registry import effect_measure
+from glmstats.inference.averages import Averages
+from glmstats.inference.settings import describe
+from glmstats.interpretation.comparisons import Comparison
+from glmstats.interpretation.effect_tables import Plan
+from glmstats.models.fit import Fit
+
+#: A variable with more comparisons than this is described by those with the most rows.
+_MOST_SENTENCES = 8
+
+
+class Sentences(list[str]):
+    """A list of sentences that prints as paragraphs."""
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(text.printable, self))
+
+    def _repr_html_(self) -> str:
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(f"<p>{html.escape(each)}</p>" for each in self)}</div>'
+
+
+@serial_blas()
+def interpret(
+    fit: Fit,
+    *,
+    per: float | str | Mapping[str, float | str] | None = None,
+    at: Mapping[str, Any] | None = None,
+    level: float = 0.95,
+    variables: Iterable[str] | None = None,
+) -> Sentences:
+    """Describe each effect in words: its direction, size, interval, and the change in absolute risk.
+
+    The absolute change is standardised over the rows fitted, because an odds ratio is not a risk
+    ratio. The sentences claim association, not cause. The options are those of ``effects``.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> fit = gs.logit("vote ~ log(age)", gs.datasets.election())
+    >>> gs.interpret(fit)[1].split(" with ")[0]
+    'Each doubling of age is associated'
+    """
+    plan = Plan.of(fit, per, at, variables, rounded_units=True)
+    writer = _Writer(fit, level)
+    adjusted = " Each association holds the other predictors fixed." * (len(plan.variables.names) > 1)
+    sentences = [f"The model describes {fit.modelled}.{adjusted}"]
+    rows = zip(plan.comparisons, plan.estimate(level).to_dict("records"), strict=True)
+    for variable, group in groupby(rows, key=lambda row: row[0].variable):
+        own = [row for row in group if not row[0].is_reference]
+        largest = sorted(range(len(own)), key=lambda index: -np.nan_to_num(own[index][0].n))[:_MOST_SENTENCES]
+        sentences += [writer.sentence(*own[index]) for index in sorted(largest)]
+        if len(own) > len(largest):
+            sentences.append(
+                f"{variable} has {len(own) - len(largest):,} more comparisons in the table of effects."
+            )
+    closing = "These are associations in these data. They do not show that changing a predictor would change the outcome."
+    return Sentences([*sentences, closing, *fit.notes])
+
+
+class _Writer:
+    def __init__(self, fit: Fit, level: float) -> None:
+        self.fit, self.level = fit, level
+        self.measure, self.averages = effect_measure(fit.family), Averages(fit)
+        self.outcome = fit.outcome.describe()
+        self._means: dict[tuple[Any, ...], float] = {}
+
+    def sentence(self, comparison: Comparison, row: Mapping[str, float]) -> str:
+        subject, estimate = self._subject(comparison), row["estimate"]
+        subject = (
+            f"At {describe(comparison.at)}, {subject}" if comparison.at else subject[0].upper() + subject[1:]
+        )
+        if math.isnan(estimate):
+            return f"{subject} has an association that these data cannot determine."
+        direction = "higher" if estimate > 0 else "lower"
+        if math.isinf(estimate):
+            return (
+                f"{subject} is associated with {direction} {self.measure.quantity} of {self.outcome}, by an amount with "
+                "no finite estimate, because of separation."
+            )
+        prefix = "corrected_" if "corrected_low" in row else ""
+        low, high = row[prefix + "low"], row[prefix + "high"]
+        doubt = " The interval includes no association at all, so even the direction is uncertain." * (
+            low < 0 < high
+        )
+        size, detail = self._size(estimate, direction), self._detail(estimate, low, high, bool(prefix))
+        return f"{subject} is associated with {size} ({detail}).{self._absolute(comparison, estimate)}{doubt}"
+
+    def _subject(self, comparison: Comparison) -> str:
+        name, words = comparison.variable, comparison.words
+        if comparison.per_doubling:
+            return f"each doubling of {name}"
+        if comparison.high is None:
+            unit = words.removeprefix("per ")
+            return f"each increase of {'one ' * unit[0].isalpha()}{unit} in {name}"
+        high, low = comparison.sides
+        return f"having {name} = {high} rather than {low}"
+
+    def _size(self, estimate: float, direction: str) -> str:
+        quantity = self.measure.quantity
+        if not self.measure.is_ratio:
+            amount = (
+                f"{text.number(100 * abs(estimate))} percentage points"
+                if quantity == "risk"
+                else text.number(abs(estimate))
+            )
+            return f"{'an' if quantity[0] == 'i' else 'a'} {quantity} of {self.outcome} that is {amount} {direction}"
+        ratio = math.exp(min(estimate, 700))
+        if ratio >= 2 or ratio < 0.01:
+            return f"{text.number(ratio)} times the {quantity} of {self.outcome}, which is {direction}"
+        return f"{'a ' * (quantity != 'odds')}{text.number(100 * abs(ratio - 1), 2)}% {direction} {quantity} of {self.outcome}"
+
+    def _detail(self, estimate: float, low: float, high: float, is_corrected: bool) -> str:
+        with np.errstate(over="ignore"):
+            shown = [
+                text.ratio(float(np.exp(x))) if self.measure.is_ratio else text.number(x)
+                for x in (estimate, low, high)
+            ]
+        limits = f", {text.percent(self.level)} interval {shown[1]} to {shown[2]}" * (not math.isnan(low))
+        return (
+            f"{self.measure.name} {shown[0]}{limits}{' after correcting for overdispersion' * is_corrected}"
+        )
+
+    def _mean(self, setting: Mapping[str, Any], shift: float = 0.0) -> float:
+        if (key := (*setting.items(), shift)) not in self._means:
+            self._means[key] = self.averages.level(setting, shift)
+        return self._means[key]
+
+    def _absolute(self, comparison: Comparison, estimate: float) -> str:
+        if self.fit.family.is_least_squares:
+            return ""
+        if comparison.high is None:
+            before, after = self._mean(comparison.at), self._mean(comparison.at, estimate)
+        else:
+            before, after = (
+                self._mean({**comparison.at, **side}) for side in (comparison.low, comparison.high)
+            )
+        if not math.isfinite(after - before):
+            return ""
+        if not self.fit.family.is_binomial:
+            return f" On average over these rows, the mean goes from {text.number(before, 4)} to {text.number(after, 4)}."
+        risks = f"{text.number(100 * before)}% to {text.number(100 * after)}%"
+        change = f"{'up' if after > before else 'down'} {text.number(100 * abs(after - before), 2)} percentage points"
+        return f" On average over these rows, the absolute risk goes from {risks}, {change}."

@@ -1,0 +1,89 @@
+"""Figures, colours, and labels that show the user's text as it was typed."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, rcParams
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from glmstats import text
+from glmstats.arrays import Indices
+
+#: Okabe and Ito's colours, which stay distinct under colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+MAIN, ACCENT, FAINT = COLOURS[0], COLOURS[1], "#8a8f98"
+SIZE = (6.4, 4.0)
+SEPARATED = "Separation: some estimates are infinite; see Firth's method"
+#: A scatter shows at most this many points, so that a report on a million rows stays small.
+MOST_POINTS = 1500
+_WIDE_FONTS = (
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "Microsoft YaHei", "PingFang SC"),
+    *("Hiragino Sans GB", "WenQuanYi Zen Hei", "SimHei", "Malgun Gothic", "Arial Unicode MS"),
+)
+
+
+class InlineFigure(Figure):
+    """Shows in a notebook exactly once, whether or not it is the cell's result."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        from matplotlib import pyplot
+
+        pyplot.close(self)  # or the notebook would show it again at the end of the cell
+        return {}
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
+    """The caller's axes, or those of a new figure."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure(figsize=size, layout="constrained", FigureClass=InlineFigure).add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+@cache
+def _wide_fonts() -> list[str]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return [name for name in _WIDE_FONTS if name in installed][:1]
+
+
+def as_typed() -> dict[str, Any]:
+    """Text properties with no mathematics, and a font for Chinese, Japanese and Korean where there is one."""
+    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *_wide_fonts()]}
+
+
+def finish(ax: Axes, x: str, y: str, title: str = "") -> Figure:
+    """Label the axes, and return their figure."""
+    ax.set_xlabel(text.printable(x), **as_typed())
+    ax.set_ylabel(text.printable(y), **as_typed())
+    ax.set_title(text.printable(title), loc="left", fontsize="medium", **as_typed())
+    figure = ax.figure.figure
+    assert isinstance(figure, Figure)
+    return figure
+
+
+def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    """The labels are set afterwards, because matplotlib would hide one that begins with an underscore."""
+    box = ax.legend(handles, ["label"] * len(labels), fontsize="small", framealpha=0.8, edgecolor="none")
+    for entry, label in zip(box.get_texts(), labels, strict=True):
+        entry.set(text=text.printable(label), **as_typed())
+
+
+def thinned(size: int) -> Indices:
+    """All rows, or a repeatable random choice of them."""
+    if size <= MOST_POINTS:
+        return np.arange(size)
+    return np.sort(np.random.default_rng(0).choice(size, MOST_POINTS, replace=False))

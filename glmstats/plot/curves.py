@@ -1,0 +1,172 @@
+"""Plots of what the model predicts: effect curves, and the decision boundary."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from glmstats import text
+from glmstats.arrays import Vector, quantiles
+from glmstats.design.columns import Columns
+from glmstats.errors import InputError
+from glmstats.inference.settings import Setting, Variables, describe
+from glmstats.models.fit import Fit, require_fit
+from glmstats.models.model import Linear
+from glmstats.plot import canvas
+
+_CURVE_POINTS, _GRID_POINTS, _MOST_LEVELS, _MOST_CURVES = 120, 150, 30, 6
+
+
+def _typical_offset(fit: Fit) -> float:
+    return 0.0 if fit.sample.offset is None else float(quantiles(fit.sample.offset, fit.repeats, 0.5))
+
+
+def _commonest(variables: Variables, name: str, most: int) -> list[Any]:
+    values = variables.representative(name)
+    if len(values) <= most:
+        return values
+    counts = np.bincount(variables.codes(name, tuple(values)), variables.repeats)
+    return [values[index] for index in np.sort(np.argsort(-counts, kind="stable")[:most])]
+
+
+def _predicted(variables: Variables, settings: Sequence[Setting], level: float) -> pd.DataFrame:
+    fit = variables.fit
+    eta, error = fit.linear(variables.design(settings), flat=fit.flat_for_effects)
+    frame = fit.with_limits(Linear(eta + _typical_offset(fit), error), "mean", level)
+    return (
+        frame.assign(low=frame["corrected_low"], high=frame["corrected_high"])
+        if fit.inflation != 1
+        else frame
+    )
+
+
+def effect(
+    fit: Fit,
+    variable: str,
+    ax: Axes | None = None,
+    *,
+    by: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    level: float = 0.95,
+) -> Figure:
+    """The predicted mean along one predictor, with its confidence band.
+
+    The other predictors stand at their medians or commonest levels, or at the values in ``at``, and
+    an offset at its median. ``by`` draws a curve for each value of a second predictor; by default
+    that is the first one that interacts with this one.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> fit = gs.logit("vote ~ ns(age, 3) + party", gs.datasets.election())
+    >>> len(gs.plot.effect(fit, "age", by="party").axes[0].lines)
+    3
+    """
+    variables = Variables(require_fit(fit))
+    variables.check([variable, *filter(None, [by])])
+    held = variables.setting(at or {})
+    by = by or next((name for name in variables.partners(variable) if name not in held), None)
+    groups = [{by: value} for value in _commonest(variables, by, _MOST_CURVES)] if by else [{}]
+    is_discrete = bool(variables.levels(variable) or variables.two_values(variable))
+    if is_discrete:
+        values = _commonest(variables, variable, _MOST_LEVELS)
+    else:
+        values = np.linspace(*np.sort(variables.numbers(variable))[[0, -1]], _CURVE_POINTS).tolist()
+    ax, handles = canvas.axes(ax), []
+    for index, (group, colour) in enumerate(zip(groups, canvas.COLOURS, strict=False)):
+        frame = _predicted(variables, [held | group | {variable: value} for value in values], level)
+        if is_discrete:
+            places = np.arange(len(values)) + 0.5 * ((index + 0.5) / len(groups) - 0.5)
+            ax.vlines(places, frame["low"], frame["high"], color=colour)
+            handles += ax.plot(places, frame["estimate"], "o", color=colour)
+        else:
+            ax.fill_between(values, frame["low"], frame["high"], color=colour, alpha=0.16, linewidth=0)
+            handles += ax.plot(values, frame["estimate"], color=colour)
+    if is_discrete:
+        labels = [text.printable(text.plain(value)) for value in values]
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if sum(map(len, labels)) > 36 else {}
+        ax.set_xticks(range(len(values)), labels, **slant, **canvas.as_typed())
+        ax.set_xlim(-0.6, len(values) - 0.4)
+    if by:
+        canvas.legend(ax, handles, [describe(group) for group in groups])
+    quantity = f"{'Probability' if fit.family.is_binomial else 'Mean'} of {fit.outcome.describe()}"
+    return canvas.finish(ax, variable, quantity, canvas.SEPARATED * (fit.status == "separated"))
+
+
+def numeric_predictors(variables: Variables) -> list[str]:
+    return [
+        name for name in variables.names if not variables.levels(name) and np.ptp(variables.numbers(name)) > 0
+    ]
+
+
+def boundary(
+    fit: Fit, ax: Axes | None = None, *, x: str | None = None, y: str | None = None, threshold: float = 0.5
+) -> Figure:
+    """The two classes over two numeric predictors, with the line where the probability is ``threshold``.
+
+    The line is a contour of the model's own predictions, so it curves when the formula does. Any other
+    predictors stand at their typical values.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> fit = gs.logit("vote ~ poly(age, 2) + conservatism", gs.datasets.election())
+    >>> gs.plot.boundary(fit).axes[0].get_ylabel()
+    'conservatism'
+    """
+    variables = Variables(require_fit(fit))
+    numeric = numeric_predictors(variables)
+    names = [x, y] if x and y else numeric if x is y else []
+    variables.check(filter(None, names))
+    if (
+        not fit.family.is_binomial
+        or len(set(names)) != 2
+        or not set(names) <= set(numeric)
+        or not 0 < threshold < 1
+    ):
+        raise InputError(
+            "A decision boundary needs a binomial model, a threshold between 0 and 1, and two numeric predictors. "
+            "If the model has more, name both as x and y."
+        )
+    across, up = (variables.numbers(str(name)) for name in names)
+    grid = np.meshgrid(*(np.linspace(values.min(), values.max(), _GRID_POINTS) for values in (across, up)))
+    margin = _margin(variables, dict(zip(map(str, names), grid, strict=True)), threshold)
+    ax, shown = canvas.axes(ax, (6.0, 4.8)), canvas.thinned(len(across))
+    bound = float(np.nanmax(np.abs(margin), initial=0)) + 1
+    ax.contourf(
+        *grid, margin, [-bound, 0, bound], cmap=ListedColormap([canvas.MAIN, canvas.ACCENT]), alpha=0.08
+    )
+    if (margin > 0).any() and (margin < 0).any():
+        ax.contour(*grid, margin, [0], colors="black", linewidths=1.3)
+    is_event, handles = fit.sample.y[shown] >= 0.5, []
+    for rows, colour, marker in ((shown[is_event], canvas.ACCENT, "o"), (shown[~is_event], canvas.MAIN, "x")):
+        handles += ax.plot(
+            across[rows], up[rows], marker, color=colour, markersize=4, alpha=0.7, clip_on=False
+        )
+    event = fit.outcome.describe() if fit.event else "mostly successes"
+    line = Line2D([], [], color="black", linewidth=1.3)
+    canvas.legend(ax, [*handles, line], [event, "otherwise", f"probability {text.plain(threshold)}"])
+    return canvas.finish(ax, str(names[0]), str(names[1]), canvas.SEPARATED * (fit.status == "separated"))
+
+
+def _margin(variables: Variables, grid: Mapping[str, Vector], threshold: float) -> Vector:
+    """How far each point of the grid is above the threshold, on the link scale."""
+    fit, shape = variables.fit, next(iter(grid.values())).shape
+    typical: Columns = variables.at([{}], variables.names).rows(np.zeros(shape[0] * shape[1], dtype=np.intp))
+    design = fit.encoder.encode(typical.replacing({name: values.ravel() for name, values in grid.items()}))
+    link, eta = fit.family.link, fit.linear(design, False, fit.flat_for_effects).estimate
+    cut = link.predictor(np.array([threshold]))
+    margin = (eta + _typical_offset(fit) - cut) * np.sign(link.slope(cut))
+    if fit.limits is not None and not np.isfinite(margin).any():
+        # Complete separation leaves a gap in which any line fits. Draw one through its middle.
+        rising = fit.limits.rising.toarray()
+        moves = np.array([design.times(direction) for direction in rising.T])
+        margin = (moves / np.abs(moves).max(axis=1, keepdims=True).clip(1e-300)).sum(axis=0)
+    return np.clip(margin, -1e3, 1e3).reshape(shape)
