@@ -135,7 +135,7 @@ class Table(Shown, pd.DataFrame):  # type: ignore[misc]
         for name, values in frame.items():
             column = [text.cell(str(name), value, name in ratios) for value in values.tolist()]
             if any(column) and name not in self.attrs.get("unprinted", ()):
-                header.append(str(name))
+                header.append(str(name).replace("_", " ") if self.attrs.get("spaced", True) else str(name))
                 columns.append(column)
                 numeric.append(values.dtype.kind in "fiu")
         return Cells(header, [list(row) for row in zip(*columns, strict=True)], numeric)

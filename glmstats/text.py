@@ -27,9 +27,9 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def ratio(value: float) -> str:
-    """A ratio to three digits, or to as many as show two digits of its distance from 1."""
+    """A ratio to three digits, or, very near 1, to as many as show two digits of the distance."""
     distance = abs(value - 1)
-    if not 0 < distance < 0.1:
+    if not 0 < distance < 0.01:
         return "1" if value == 1 else number(value)
     return f"{value:.{min(1 - math.floor(math.log10(distance)), 9)}f}"
 

@@ -137,7 +137,7 @@ class Typer:
     @cached_property
     def decimal(self) -> str | None:
         """The file's decimal mark, or None if it could be either."""
-        if self.reading.decimal or self.sheet.is_typed or self.sheet.separator is None:
+        if self.reading.decimal or self.sheet.is_typed:
             return self.reading.decimal or "."
         if len(self._evidence) == 1:
             return next(iter(self._evidence))
@@ -150,7 +150,7 @@ class Typer:
         if present.any() and np.asarray(pc.is_in(lower, pa.array(["true", "false"])))[present].all():
             return pc.equal(lower, "true")
         endless = _matches(lower, r"^[-+]?inf(inity)?$")
-        readable = {mark: _matches(cells, _pattern(mark)) | endless for mark in self.reading.decimal or ".,"}
+        readable = {mark: _matches(cells, _pattern(mark)) | endless for mark in ".,"}
         numeric = np.logical_or.reduce(list(readable.values()))
         marks = [mark for mark, fits in readable.items() if fits[present].all()]
         if not marks:
@@ -174,7 +174,7 @@ class Typer:
         points, commas = (np.asarray(pc.fill_null(pc.match_substring(cells, mark), False)) for mark in ".,")
         if not (points | commas).any():
             return "."
-        mark = self.decimal if self._evidence or not commas.any() else None
+        mark = self.decimal if self.reading.decimal or self._evidence or not commas.any() else None
         if mark is None and as_labels:
             return None
         if mark is None:

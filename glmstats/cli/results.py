@@ -42,7 +42,7 @@ RESULTS: dict[str, Callable[[Fit, Mapping[str, Any]], Any]] = {
     "vif": lambda fit, _: gs.vif(fit),
     "influence": _rows,
     "residuals": _residuals,
-    "dfbetas": lambda fit, _: Table.of(gs.dfbetas(fit).rename_axis("row"), "DFBETAs"),
+    "dfbetas": lambda fit, _: Table.of(gs.dfbetas(fit).rename_axis("row"), "DFBETAs", spaced=False),
     "crosscheck": lambda fit, _: gs.crosscheck(fit),
 }
 

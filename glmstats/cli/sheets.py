@@ -147,18 +147,18 @@ def _workbook(data: bytes, source: str, reading: Reading, keys: set[str]) -> She
 
 
 def _texts(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
-    def shown(cell: Any) -> str:
-        if isinstance(cell, float):
-            return str(int(cell)) if cell.is_integer() and abs(cell) < 1e16 else repr(cell)
-        return (
-            cell.isoformat()
-            if isinstance(cell, datetime.date)
-            else str(cell).upper()
-            if isinstance(cell, bool)
-            else str(cell)
-        )
+    return [[_text(cell) for cell in row] for row in rows]
 
-    return [[shown(cell) for cell in row] for row in rows]
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, float):
+        if cell.is_integer() and abs(cell) < 1e16:
+            return str(int(cell))
+        shown = repr(cell)
+        return shown + "0" * (shown[-4:-3] == ".")  # 1.234 could be thousands, but 1.2340 cannot
+    if isinstance(cell, datetime.date):
+        return cell.isoformat()
+    return str(cell).upper() if isinstance(cell, bool) else str(cell)
 
 
 def _locate(top: Sequence[Sequence[str]], reading: Reading, keys: set[str]) -> tuple[tuple[float, ...], int]:

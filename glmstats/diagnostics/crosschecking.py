@@ -166,9 +166,13 @@ def _check(fit: Fit, is_whole: bool, notes: tuple[str, ...], is_separated: bool 
     problem = fit.problem.rows(rows)
     with np.errstate(all="ignore"):  # recomputed for both, since statsmodels clips its probabilities
         ours, theirs = problem.deviance(_reported_eta(fit)[rows]), problem.deviance(peer.eta)
-    if not np.isfinite(theirs) or fit.status == "boundary" and fit.solution.held is not None:
-        verdict = "statsmodels has no answer: the optimum is on the edge of the possible means, which it cannot hold."
-        return replace(found, agrees=None, verdict=verdict)
+    if fit.solution.held is not None or not np.isfinite(theirs):
+        reason = (
+            "it cannot hold an optimum on the edge of the range"
+            if fit.solution.held is not None
+            else "it ended at impossible means"
+        )
+        return replace(found, agrees=None, verdict=f"statsmodels has no answer: {reason}.")
     differing = listing(found.quantities.index[~found.quantities["agrees"]])
     verdict = f"glmstats and statsmodels differ in: {differing}. "
     if abs(ours - theirs) <= 1e-12 * theirs:
@@ -214,7 +218,7 @@ def _side_by_side(fit: Fit, rows: Indices, peer: PeerFit, notes: tuple[str, ...]
     }
     return CrossCheck(
         bool(quantities["agrees"].all()),
-        f"statsmodels agrees: {', '.join(table)} all match to within {TOLERANCE:.3%}.",
+        f"statsmodels agrees: its {', '.join(list(table)[:-1])} and fitted values match to within {TOLERANCE:.3%}.",
         len(rows),
         quantities=Table.of(quantities, "Largest relative differences"),
         coefficients=Table.of(pd.DataFrame(sides, params.index)[known], "Coefficients side by side"),

@@ -63,7 +63,8 @@ class Cone:
                 rays.append(ray)
                 shown |= targets @ ray > _ZERO
         # A step inside keeps rounding from giving a row on a face the wrong sign.
-        inside = np.transpose(rays) + _ZERO / 10 * centre[:, None]
+        shortfalls = [max(0.0, float((-(rows @ ray) / margins).max())) for ray in rays]
+        inside = np.transpose(rays) + np.outer(centre, _ZERO / 10 + 2 * np.array(shortfalls))
         return floats(self._to_columns @ inside)
 
 

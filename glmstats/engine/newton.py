@@ -63,6 +63,8 @@ class Descent(NamedTuple):
     converged: bool
     #: The value before each step.
     history: list[float]
+    #: The Newton step from the last point evaluated. If the loop converged, ``beta`` includes it.
+    step: Vector | None = None
 
 
 def minimise(
@@ -104,14 +106,14 @@ def minimise(
         step = _direction(factor, memory, point.gradient)
         move, gain = stopping.moved(step), -float(step @ point.gradient)
         if exact and move <= stopping.move and gain <= stopping.gain:
-            return Descent(beta + step, point.value - gain / 2, exact, True, history)
+            return Descent(beta + step, point.value - gain / 2, exact, True, history, step)
         if budget <= 0 or not isfinite(move):
-            return Descent(beta, point.value, exact, False, history)
+            return Descent(beta, point.value, exact, False, history, step)
         rate = move / last_move if last_move else 1.0
         refresh = rate >= reuse_below or move * (rate or reuse_below) <= stopping.move
         found = _line_search(objective, beta, point, step, stopping, move, refresh)
         if found is None and point.curvature is not None and not memory:
-            return Descent(beta, point.value, exact, False, history)
+            return Descent(beta, point.value, exact, False, history, step)
         if found is None:  # the old curvature misled: start again from this point's own
             point, last_move, memory = objective(beta, True), np.inf, []
             continue

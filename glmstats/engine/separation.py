@@ -67,7 +67,8 @@ def separated_rows(problem: Problem, pull: Vector, eta: Vector) -> Mask:
     """Of the rows that an unfinished fit matches almost perfectly, those that truly separate."""
     end = np.clip(problem.y, 0, None)
     distance = np.abs(problem.family.link.mean(eta) - end)
-    suspect = (pull != 0) & (distance <= _SUSPECT * np.abs(mean(end, None) - end))
+    typical = mean(problem.family.starting_mean(problem.y, None), None)
+    suspect = (pull != 0) & (distance <= _SUSPECT * np.abs(typical - end))
     found = np.zeros(len(pull), dtype=bool)
     if not suspect.any():
         return found
@@ -114,28 +115,33 @@ class Limits:
     aliased: Indices
     #: For each aliased column, a direction that changes no row.
     flat: SparseMatrix
-    #: Directions that raise the likelihood for ever. They span all such directions, and between
+    #: A basis of the directions that change only separated rows.
+    loose: SparseMatrix
+    #: Combinations of those that raise the likelihood for ever. They span them all, and between
     #: them they show each sign that a coefficient can take.
-    rising: SparseMatrix
+    rays: SparseMatrix
 
     @classmethod
     def of(cls, conditioned: Conditioned, separated: Design | None, pull: Vector | None) -> Limits:
         """From the analysis of the ordinary rows, and the separated rows with their pulls."""
         from scipy import sparse
 
-        loose, null = np.array(sorted(conditioned.dependencies), dtype=np.intp), conditioned.null_vectors()
+        dependent, null = (
+            np.array(sorted(conditioned.dependencies), dtype=np.intp),
+            conditioned.null_vectors(),
+        )
         if separated is None or pull is None:
-            return cls(loose, null, sparse.csc_array((null.shape[0], 0)))
+            return cls(dependent, null, null[:, :0], sparse.csc_array((0, 0)))
         moves = _signed_moves(separated, pull, null)
         within = condition(Design(len(pull), (Sparse(moves),)))
         free = within.basis.kept
         rays = _rays(moves[:, free], null[:, free])
         flat = products(null, within.null_vectors()).tocsc()
-        return cls(np.delete(loose, free), flat, products(null[:, free], rays).tocsc())
+        return cls(np.delete(dependent, free), flat, null[:, free], rays)
 
     def drift(self, rows: SparseMatrix) -> Vector:
         """What to add to each row's finite value: 0, an infinity, or NaN if the sign is open."""
-        moves = products(rows, self.rising)
+        moves = products(products(rows, self.loose), self.rays)
         up, down = (floats((side > 0).sum(axis=1)) > 0 for side in (moves, -moves))
         return np.select([up & down, up, down], [np.nan, np.inf, -np.inf], 0.0)
 

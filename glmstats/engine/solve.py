@@ -34,6 +34,8 @@ _BUNDLE_FROM = 20_000
 _TYPICAL_FROM = 10_000
 #: With no weaker pivot than this, the normal equations already give some twelve digits.
 _REFINE_BELOW = 1e-2
+#: The most that the last step may move any row's linear predictor.
+_SETTLED = 1e-6
 #: A final curvature with a weaker pivot than this would cost the covariance half its digits.
 _WEAK_AT_OPTIMUM = 1e-8
 #: From this many operations for a curvature, reusing an old one saves time.
@@ -134,21 +136,41 @@ def _on_all_rows(
     )
 
 
-def stopping_rule(problem: Problem, norms: Vector) -> Stopping:
+def stopping_rule(problem: Problem, norms: Vector, *, hopeful: bool = False) -> Stopping:
     """Steps are measured on the linear predictor, in its own units where it has any.
 
-    A column's length bounds its values. Over many rows that is needlessly strict, so ten times
-    its typical value stands in.
+    A column's length bounds its values. Over many rows that is needlessly strict, so a ``hopeful``
+    rule takes ten times its typical value instead. An outlier can fool that, so check its result.
     """
     reach, size = norms, len(problem.y)
-    if size > _TYPICAL_FROM:
+    if hopeful := hopeful and size > _TYPICAL_FROM:
         reach = np.fmin(norms, 10 * np.sqrt(typical_squares(problem.design)))
     if problem.family.link.unitless:
         # 30 in every row is the whole useful range of a logit.
-        return Stopping(reach, longest=30 * (10 if size > _TYPICAL_FROM else size**0.5))
+        return Stopping(reach, longest=30 * (10 if hopeful else size**0.5))
     eta = typical_predictor(problem)
     spread = problem.deviance(eta)
     return Stopping(10 * reach / abs(float(eta[0])), gain=1e-13 * spread if spread > 0 else np.inf)
+
+
+def _settled(problem: Problem, descent: Descent) -> tuple[Vector, bool]:
+    """The linear predictor, and whether the last Newton step was negligible in every row.
+
+    This has the final word. A row far in a tail, or under a link with units, is judged by its own size.
+    """
+    eta, step = np.empty_like(problem.y), descent.step
+    least, share = (1.0, 1 / 30) if problem.family.link.unitless else (0.0, 1.0)
+
+    def unsettled(block: Design, rows: slice) -> list[int]:
+        own = eta[rows] = problem.block_predictor(block, rows, descent.beta)
+        if step is None or descent.factor is None:
+            return [1]
+        moves = np.abs(block.times(step))
+        if moves.max() <= _SETTLED * least:
+            return [0]
+        return [int(np.count_nonzero(~(moves <= _SETTLED * np.maximum(least, share * np.abs(own)))))]
+
+    return eta, not passes.add_up(problem.design, unsettled)[0]
 
 
 class _Search:
@@ -157,10 +179,11 @@ class _Search:
     def __init__(self, problem: Problem, solver: str, firth: bool, history: list[float]) -> None:
         self.problem, self.solver, self.firth, self.history = problem, solver, firth, history
         self.information = Information.EXPECTED if solver == "irls" else Information.OBSERVED
-        self.subsample = Subsample.of(problem)
-        self.conditioned = self._conditioned()
         self.edges = finite_edges(problem)
+        self.subsample = Subsample.of(problem) if self.edges is None else None
+        self.conditioned = self._conditioned()
         self.face: Face | None = None
+        self.hopeful = self.edges is None
 
     def _conditioned(self) -> Conditioned:
         """Columns that are well apart in a subsample are so in the whole."""
@@ -178,13 +201,18 @@ class _Search:
     def run(self, start: Vector | None) -> Solution | Mask:
         if len(self.conditioned.basis.kept) == 0:
             return self._without_coefficients()
-        beta, guess = self._start(start)
+        beta, guess, is_warm = self._start(start)
         for budget in BUDGETS:
-            descent, inverse = self._descend(beta, guess, budget)
+            descent, inverse, eta = self._attempt(beta, guess, budget)
             self.history += [2 * value for value in descent.history[:-1]]
-            beta, guess, eta = descent.beta, None, self.working.predictor(descent.beta)
             if inverse is not None:
                 return self._solution(descent, inverse, eta)
+            beta, guess = descent.beta, None
+            if is_warm:  # an outlier can make a borrowed start far worse than none
+                cold, is_warm = first_guess(self.working), False
+                if not descent.value < likelihood(self.working, Information.NONE)(cold, False).value:
+                    beta = cold
+                    continue
             if not np.isfinite(descent.value):
                 break
             pull = None if self.firth else pulls(self.problem)
@@ -206,47 +234,58 @@ class _Search:
             beta if self.conditioned is before else self.conditioned.basis.reduce(before.basis.expand(beta))
         )
 
-    def _start(self, start: Vector | None) -> tuple[Vector, Cholesky | None]:
-        working, basis = self.working, self.conditioned.basis
-        if start is not None and len(basis.kept) == basis.width:
-            beta = basis.reduce(start)
-            if np.isfinite(likelihood(working, self.information)(beta, False).value):
-                return beta, None
-        is_unbounded = working.family.valid_range == (-np.inf, np.inf) and working.family.link.unitless
-        if self.subsample is not None and self.solver == "auto" and is_unbounded:
-            stopping = stopping_rule(working, self.conditioned.norms)
+    def _start(self, start: Vector | None) -> tuple[Vector, Cholesky | None, bool]:
+        """Coefficients, perhaps a curvature, and whether they come from some other fit."""
+        working, basis, family = self.working, self.conditioned.basis, self.problem.family
+        if start is not None and len(basis.kept) == basis.width and self.edges is None:
+            return basis.reduce(start), None, True
+        if (
+            self.subsample is not None
+            and self.solver == "auto"
+            and family.is_unbounded
+            and family.link.unitless
+        ):
+            stopping = stopping_rule(working, self.conditioned.norms, hopeful=True)
             beta, guess = self.subsample.fit(basis.apply(self.subsample.problem.design), stopping)
-            self.subsample = None
-            if guess is not None:
-                return beta, (None if any(working.design.indicators()) else guess)
-        return first_guess(working), None
+            return beta, (None if any(working.design.indicators()) else guess), True
+        return first_guess(working), None, False
 
-    def _descend(self, beta: Vector, guess: Cholesky | None, budget: int) -> tuple[Descent, Matrix | None]:
-        """One attempt. The inverse information comes with it only if it reached a sound optimum."""
+    def _attempt(
+        self, beta: Vector, guess: Cholesky | None, budget: int
+    ) -> tuple[Descent, Matrix | None, Vector]:
+        """One run of the loop, with the inverse information only if it reached a sound optimum."""
         working = self.working
-        stopping = stopping_rule(working, self.conditioned.norms)
+        stopping = stopping_rule(working, self.conditioned.norms, hopeful=self.hopeful)
         if self.firth:
             descent = minimise(firth_likelihood(working), beta, stopping, 4 * budget, learn=True)
         elif self.edges is not None:
             inside, self.face = follow_barrier(working, self.edges, first_guess(working), stopping, budget)
             if not inside.converged:
-                return inside, None
+                return inside, None, working.predictor(inside.beta)
             self.history += [2 * value for value in inside.history[:-1]]
             if self.face is not None:
                 descent, inverse = descend_on_face(working, self.face, self.information, stopping, budget)
-                return (descent if descent.converged else inside), inverse
+                descent = descent if descent.converged else inside
+                return descent, inverse, working.predictor(descent.beta)
             descent = minimise(likelihood(working, self.information), inside.beta, stopping, 4 * budget)
         else:
             objective, reuse = likelihood(working, self.information), self._reuse_below(working.design)
             descent = minimise(objective, beta, stopping, budget, reuse_below=reuse, guess=guess)
-            if guess is not None and not np.isfinite(descent.value):  # the subsample missed an outlier
-                descent = minimise(objective, first_guess(working), stopping, budget)
-        factor = descent.factor if descent.converged else None
-        if factor is not None and (self.firth or not working.family.is_canonical):
-            curvature = likelihood(working, Information.EXPECTED)(descent.beta, True).curvature
+        eta, is_settled = _settled(working, descent)
+        if self.hopeful and not is_settled:
+            norms = np.sqrt(passes.gram(working.design).diagonal())
+            self.conditioned, self.hopeful = replace(self.conditioned, norms=norms), False
+        return descent, (self._inverse(descent) if is_settled else None), eta
+
+    def _inverse(self, descent: Descent) -> Matrix | None:
+        """The inverse of the expected information, unless it is too ill-conditioned to trust."""
+        factor = descent.factor
+        if self.firth or not self.problem.family.is_canonical:
+            curvature = likelihood(self.working, Information.EXPECTED)(descent.beta, True).curvature
             factor = None if curvature is None else Cholesky.of(curvature)
-        is_sound = factor is not None and (factor.weakest > _WEAK_AT_OPTIMUM or self.edges is not None)
-        return descent, (factor.inverse() if factor is not None and is_sound else None)
+        if factor is None or (factor.weakest < _WEAK_AT_OPTIMUM and self.edges is None):
+            return None
+        return factor.inverse()
 
     def _reuse_below(self, design: Design) -> float:
         """The dearer a curvature is beside a gradient, the slower the progress worth accepting."""

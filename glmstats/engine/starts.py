@@ -63,13 +63,16 @@ def first_guess(problem: Problem) -> Vector:
     eta = family.link.predictor(family.starting_mean(problem.y, problem.weights))
     score, weight = problem.working(eta)
     beta = regress(problem, eta + score / weight, weight)[0]
-    if family.valid_range == (-np.inf, np.inf) and problem.offset is None and family.is_binomial:
+    if family.is_unbounded and problem.offset is None and family.is_binomial:
         return beta
     # The constant is the safer start wherever outliers or offsets throw the scoring step far.
     constant = regress(problem, typical_predictor(problem), None)[0]
-    deviances = [problem.deviance(problem.predictor(start)) for start in (beta, constant)]
-    if np.isfinite(deviances).any():
-        return (beta, constant)[int(np.nanargmin(deviances))]
+    if not family.link.unitless or not family.is_unbounded:
+        beta = 0.9 * beta + 0.1 * constant  # the step can land exactly on an edge
+    objective = likelihood(problem, Information.NONE)
+    values = np.array([objective(start, False).value for start in (beta, constant)])
+    if np.isfinite(values).any():
+        return (beta, constant)[int(np.where(np.isfinite(values), values, np.inf).argmin())]
     return _feasible(problem)
 
 

@@ -11,11 +11,13 @@ from glmstats.arrays import Vector, total
 from glmstats.engine.problem import Problem
 from glmstats.engine.solve import Solution, solve
 from glmstats.errors import ConvergenceError
+from glmstats.families.base import LINEAR_BEYOND
 from glmstats.families.discrete import NegativeBinomial
+from glmstats.families.links import LOG
 
 #: Theta has settled when its logarithm moves by less than this.
 _SETTLED = 1e-8
-#: Beyond this multiple of the largest mean, theta changes no variance by a millionth.
+#: Beyond this multiple of the largest count, theta changes no variance by a millionth.
 _POISSON_BEYOND = 1e6
 _MOST_ROUNDS = 200
 
@@ -37,17 +39,22 @@ def solve_with_theta(problem: Problem, solver: str) -> tuple[Problem, Solution]:
         solution = solve(problem, solver, start=start)
         history += solution.history[:-1]
         with np.errstate(all="ignore"):
-            following = _best_theta(problem, family.link.mean(solution.eta), counts, shares, theta)
+            following = _best_theta(problem, family, solution.eta, counts, shares, theta)
         if following == theta or abs(np.log(following) - np.log(theta)) < _SETTLED:
             return problem, replace(solution, history=(*history, solution.deviance))
         theta, start = following, solution.basis.expand(solution.beta)
     raise ConvergenceError("Theta did not settle. Give theta a fixed value, or use the quasipoisson family.")
 
 
-def _best_theta(problem: Problem, mu: Vector, counts: Vector, shares: Vector, theta: float) -> float:
+def _best_theta(
+    problem: Problem, family: NegativeBinomial, eta: Vector, counts: Vector, shares: Vector, theta: float
+) -> float:
     from scipy.optimize import brentq
 
-    gap, ceiling = problem.y - mu, float(np.log(_POISSON_BEYOND * max(mu.max(), 1.0)))
+    beyond = np.maximum(eta - LINEAR_BEYOND, 0) if family.link == LOG else np.zeros_like(eta)
+    mu = family.link.mean(np.where(beyond > 0, LINEAR_BEYOND, eta))
+    gap, ceiling = problem.y - mu, float(np.log(_POISSON_BEYOND * max(counts[-1], 1.0)))
+    overflow = total(beyond, problem.weights)
     known: dict[float, float] = {}
 
     def score(log_theta: float) -> float:
@@ -55,8 +62,8 @@ def _best_theta(problem: Problem, mu: Vector, counts: Vector, shares: Vector, th
             size = np.exp(log_theta)
             # Both parts are of order 1 / theta**2, so neither drowns the other in rounding.
             own = _digamma_less_log(counts + size) - _digamma_less_log(np.array([size]))
-            ratio = gap / (mu + size)
-            known[log_theta] = size * (float(shares @ own) + total(np.log1p(ratio) - ratio, problem.weights))
+            rows = replace(family, theta=size).log_ratio(problem.y, mu) - gap / (mu + size)
+            known[log_theta] = size * (float(shares @ own) + total(rows, problem.weights) - overflow)
         return known[log_theta]
 
     here = min(float(np.log(theta)), ceiling)

@@ -14,6 +14,11 @@ from glmstats.arrays import Mask, Vector, floats, mean
 from glmstats.families.links import LOG, Link
 
 
+#: Beyond this log-mean the gamma and negative binomial losses are exactly linear, and every other is
+#: hopeless or flat. Continuing them in a line lets an outlier have a mean that would overflow.
+LINEAR_BEYOND = 200.0
+
+
 class Information(Enum):
     """Which second derivative of the likelihood a pass over the rows should produce."""
 
@@ -91,6 +96,11 @@ class Family(ABC):
             low, high = sorted(self.link.predictor(floats(self.support)).tolist())
         return low, high
 
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether every eta gives a possible mean."""
+        return self.valid_range == (-np.inf, np.inf)
+
     def at_end(self, y: Vector, end: float) -> Mask:
         """The rows that are fitted best by a mean at this end of the support."""
         return y <= end if end == 0 else y >= end
@@ -121,6 +131,9 @@ class Family(ABC):
 
     def terms(self, y: Vector, eta: Vector, information: Information) -> RowTerms:
         """Loss, score and information for each row."""
+        if self.link == LOG and eta.max(initial=0) > LINEAR_BEYOND:
+            loss, score, information_there = self.terms(y, np.minimum(eta, LINEAR_BEYOND), information)
+            return RowTerms(loss - score * np.maximum(eta - LINEAR_BEYOND, 0), score, information_there)
         mu, slope = self.link.mean_and_slope(eta)
         loss = self.loss(y, mu)
         if self.support[0] == 0 and not self.link.unitless:
@@ -158,7 +171,7 @@ class Family(ABC):
 
     def pearson_residuals(self, y: Vector, eta: Vector) -> Vector:
         """Residuals over their standard deviation at unit scale and weight."""
-        mu = self.link.mean(eta)
+        mu = self.link.mean(np.minimum(eta, LINEAR_BEYOND) if self.link == LOG else eta)
         return np.where(y == mu, 0.0, (y - mu) / np.sqrt(self.variance(mu)))
 
     def starting_mean(self, y: Vector, weights: Vector | None) -> Vector:

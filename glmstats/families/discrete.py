@@ -179,7 +179,12 @@ class NegativeBinomial(Family):
             return poisson_loss(y, mu, gap)
         # Grouped so that neither term grows with the counts while their difference stays small.
         own = np.log1p(np.fmax(gap / mu * self.theta / (y + self.theta), _ABOVE_MINUS_ONE))
-        return floats(y * own - self.theta * np.log1p(gap / (mu + self.theta)))
+        return floats(y * own - self.theta * self.log_ratio(y, mu))
+
+    def log_ratio(self, y: Vector, mu: Vector) -> Vector:
+        """log((y + theta) / (mu + theta)), to full precision whether it is near 0 or far below."""
+        gap = y - mu
+        return floats(np.copysign(np.log1p(np.abs(gap) / (np.minimum(y, mu) + self.theta)), gap))
 
     def _log_mass(self, y: Vector, mu: Vector) -> Vector:
         ways = -np.log(y + self.theta) - special.betaln(self.theta, y + 1)
@@ -189,7 +194,7 @@ class NegativeBinomial(Family):
     def log_density(self, y: Vector, eta: Vector, weights: Vector, dispersion: float) -> Vector:
         if np.isinf(self.theta):
             return Poisson(self.name, self.link).log_density(y, eta, weights, dispersion)
-        return weights * self._log_mass(y, self.link.mean(eta))
+        return weights * (self._log_mass(y, y) - self.unit_deviance(y, eta) / 2)
 
     def cdf(self, y: Vector, mu: Vector, weights: Vector, scale: float) -> tuple[Vector, Vector, Vector]:
         if np.isinf(self.theta):

@@ -90,5 +90,4 @@ def effect_measure(family: Family) -> Measure:
 
 def allows_firth(family: Family) -> bool:
     """Whether Firth's penalty is defined here: a binomial or Poisson likelihood with no edge."""
-    unbounded = family.valid_range == (-math.inf, math.inf)
-    return isinstance(family, Binomial | Poisson) and not family.quasi and unbounded
+    return isinstance(family, Binomial | Poisson) and not family.quasi and family.is_unbounded

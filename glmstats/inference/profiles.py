@@ -84,7 +84,7 @@ def profile_limits(
     limits = {prefix + side: np.full(len(estimate), np.nan) for prefix in widths for side in ("low", "high")}
     for index in range(len(estimate)):
         row = rows[[index]].toarray()[0]
-        if not row.any() or not fit.scale >= 0:
+        if not row.any() or not fit.scale > 0:
             continue
         search = None if fit.family.is_least_squares else _Search(fit, row, estimate[index], error[index])
         for prefix, width in widths.items():
@@ -139,7 +139,7 @@ class _Search:
             if (
                 np.isfinite(self.estimate)
                 and before > 0
-                and after - before < _LEVEL
+                and abs(after - before) < _LEVEL
                 and abs(step) > self.step
             ):
                 break

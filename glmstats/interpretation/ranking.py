@@ -29,7 +29,8 @@ def importance(fit: Fit, *, reference: str | None = None, level: float = 0.95) -
     Parameters
     ----------
     reference
-        The term that the ratios compare with; by default the first that has a single coefficient.
+        The term that the ratios compare with; by default the first with a single coefficient that is
+        clearly not zero.
 
     Examples
     --------
@@ -51,7 +52,10 @@ def importance(fit: Fit, *, reference: str | None = None, level: float = 0.95) -
         raise InputError(
             f"The reference must be a term with one coefficient of its own: {listing(single) or 'there is none'}."
         )
-    reference = reference or next(iter(single), None)
+    p_values = fit.pvalues.to_numpy()
+    reference = reference or min(
+        single, key=lambda name: not p_values[single[name]] < 1 - level, default=None
+    )
     tests = anova(fit)
     frame = pd.DataFrame(np.nan, tests.index, _COLUMNS)
     notes = [

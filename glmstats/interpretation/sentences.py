@@ -118,10 +118,10 @@ class _Writer:
                 else text.number(abs(estimate))
             )
             return f"{'an' if quantity[0] == 'i' else 'a'} {quantity} of {self.outcome} that is {amount} {direction}"
-        ratio = math.exp(min(estimate, 700))
+        ratio, article = math.exp(min(estimate, 700)), "a " * (quantity != "odds")
         if ratio >= 2 or ratio < 0.01:
-            return f"{text.number(ratio)} times the {quantity} of {self.outcome}, which is {direction}"
-        return f"{'a ' * (quantity != 'odds')}{text.number(100 * abs(ratio - 1), 2)}% {direction} {quantity} of {self.outcome}"
+            return f"{article}{direction} {quantity} of {self.outcome}, by a factor of {text.number(ratio)}"
+        return f"{article}{text.number(100 * abs(ratio - 1), 2)}% {direction} {quantity} of {self.outcome}"
 
     def _detail(self, estimate: float, low: float, high: float, is_corrected: bool) -> str:
         with np.errstate(over="ignore"):

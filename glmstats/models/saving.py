@@ -63,8 +63,7 @@ def save(model: Model, path: Location) -> None:
         "limits": limits
         and {
             "aliased": limits.aliased.tolist(),
-            "flat": _entries(limits.flat),
-            "rising": _entries(limits.rising),
+            **{key: _entries(getattr(limits, key)) for key in ("flat", "loose", "rays")},
         },
         "covariance": _packed(model.covariance),
     }
@@ -151,8 +150,10 @@ def _model(document: dict[str, Any]) -> Model:
         raise ValueError("a replaced column is not among those kept")
     limits = document["limits"]
     if limits is not None:
-        flat, rising = (_sparse(limits[key], width) for key in ("flat", "rising"))
-        limits = Limits(_indices(limits["aliased"], width), flat, rising)
+        flat, loose = (_sparse(limits[key], width) for key in ("flat", "loose"))
+        limits = Limits(
+            _indices(limits["aliased"], width), flat, loose, _sparse(limits["rays"], loose.shape[1])
+        )
     parameters = {name: float(value) for name, value in document["family_parameters"].items()}
     return Model(
         formula=document["formula"],

@@ -166,7 +166,7 @@ def _margin(variables: Variables, grid: Mapping[str, Vector], threshold: float) 
     margin = (eta + _typical_offset(fit) - cut) * np.sign(link.slope(cut))
     if fit.limits is not None and not np.isfinite(margin).any():
         # Complete separation leaves a gap in which any line fits. Draw one through its middle.
-        rising = fit.limits.rising.toarray()
+        rising = (fit.limits.loose @ fit.limits.rays).toarray()
         moves = np.array([design.times(direction) for direction in rising.T])
         margin = (moves / np.abs(moves).max(axis=1, keepdims=True).clip(1e-300)).sum(axis=0)
     return np.clip(margin, -1e3, 1e3).reshape(shape)

@@ -52,7 +52,7 @@ def forest(fit: Fit | pd.DataFrame, ax: Axes | None = None, **options: Any) -> F
     ax = canvas.axes(ax, forest_size(len(table)))
     _draw(ax, values, np.array([word == "reference" for word in words]), is_ratio)
     labels = [
-        f"{label} ({word})" if word.startswith("per") else str(label)
+        f"{label} ({word})" if word and not str(label).count("[") else str(label)
         for label, word in zip(table.index, words, strict=True)
     ]
     ax.set_yticks(range(len(table)), list(map(text.printable, labels)), **canvas.as_typed())
