@@ -51,7 +51,9 @@ def check_choice(option: str, value: object, choices: Collection[str]) -> None:
         raise InputError(f"{option} cannot be {value!r}.{hint} Choose from {', '.join(choices)}.")
 
 
-def in_rows(wrong: NDArray[np.bool_], labels: Sequence[Any], values: NDArray[Any] | None = None) -> str:
+def in_rows(
+    wrong: NDArray[np.bool_], labels: Sequence[Any] | NDArray[Any], values: NDArray[Any] | None = None
+) -> str:
     """Count the wrong rows and show the first few, by the caller's own row labels."""
     found = np.flatnonzero(wrong)
     shown = [

@@ -37,6 +37,9 @@ def replacing(path: Location) -> Iterator[BinaryIO]:
             if target.is_file():
                 shutil.copymode(target, draft)
             yield stream
+            if not is_device:
+                stream.flush()
+                os.fsync(stream.fileno())
         if not is_device:
             draft.replace(target)
     except OSError as error:

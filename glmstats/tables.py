@@ -164,7 +164,7 @@ def two_sided(statistic: Vector, df: float) -> Vector:
 def wald_table(
     estimate: Vector, std_error: Vector, df: float, level: float, index: Any = None
 ) -> pd.DataFrame:
-    """Estimates with their Wald limits and tests: t on ``df`` degrees of freedom, or z if that is infinite."""
+    """Estimates with their Wald limits and tests: t on ``df`` degrees of freedom, or z if infinite."""
     with np.errstate(all="ignore"):
         statistic, margin = estimate / std_error, critical_value(level, df) * std_error
         columns = {
@@ -185,7 +185,7 @@ def tests_table(tests: Mapping[str, Test]) -> pd.DataFrame:
 def through(
     frame: pd.DataFrame, function: Callable[[Vector], Vector], slope: Callable[[Vector], Vector]
 ) -> pd.DataFrame:
-    """Carry a table through a monotone function: limits exactly, errors by the delta method, tests as they are."""
+    """Carry a table through a monotone function: limits exactly, and errors by the delta method."""
     changed = {}
     with np.errstate(all="ignore"):
         estimate = frame["estimate"].to_numpy()

@@ -28,7 +28,8 @@ def _pattern(decimal: str) -> str:
     point, group = "\\" + decimal, "[" + ("," if decimal == "." else ".") + " '’\u00a0\u202f]"
     grouped = rf"[1-9]\d{{0,2}}({group}\d{{3}})+"
     money = f"[{_CURRENCY}]"
-    return rf"^[-+−]?({money} ?)?[-−]?((\d+|{grouped})({point}\d*)?|{point}\d+)([eE][-+]?\d+)?([ \x{{a0}}]?{money})?$"
+    size = rf"((\d+|{grouped})({point}\d*)?|{point}\d+)([eE][-+]?\d+)?"
+    return rf"^[-+−]?({money} ?)?[-−]?{size}([ \x{{a0}}]?{money})?$"
 
 
 def _matches(cells: Any, pattern: str) -> np.ndarray:
@@ -71,13 +72,15 @@ class Typer:
     def frame(
         self, names: Iterable[str], as_text: Collection[str] = (), as_labels: Collection[str] = ()
     ) -> pd.DataFrame:
-        """``as_text`` columns stay text. ``as_labels`` ones are categories, so any mix of cells is allowed."""
+        """``as_text`` columns stay text. ``as_labels`` ones are categories, and may mix any cells."""
         columns = {}
         for name in names:
             cells = self.sheet.columns[self.position(name)]
             typed = (
                 cells if self.sheet.is_typed else self._typed(name, cells, name in as_text, name in as_labels)
             )
+            if pa.types.is_dictionary(typed.type) and not typed.type.ordered:  # its order is an accident
+                typed = typed.cast(typed.type.value_type)
             columns[name] = typed.to_pandas(integer_object_nulls=True).array
         return pd.DataFrame(columns, pd.Index(self.sheet.rows), copy=False)
 
@@ -120,7 +123,8 @@ class Typer:
             found = pc.filter(cells, marks)
             spellings = listing(map(repr, pc.unique(found).to_pylist()))
             self.notes.append(
-                f"In {name}, {spellings} was read as missing in {text.counted(len(found), 'row')}; --missing sets that."
+                f"In {name}, {spellings} was read as missing in {text.counted(len(found), 'row')}; "
+                f"--missing sets that."
             )
 
     @cached_property
@@ -160,6 +164,11 @@ class Typer:
         mark = marks[0] if len(marks) == 1 else self._choose(name, cells, as_labels)
         if mark is None:
             return None
+        if (grouped := _matches(cells, "," if mark == "." else r"\.")).any():
+            example = cells[int(grouped.argmax())].as_py()
+            self.notes.append(
+                f"In {name}, {example!r} was read as thousands, with {mark!r} as the decimal mark."
+            )
         plain = pc.replace_substring_regex(
             cells, "[" + ("," if mark == "." else ".") + f" '’\u00a0\u202f+{_CURRENCY}]", ""
         )
@@ -180,19 +189,16 @@ class Typer:
         if mark is None:
             raise InputError(
                 f"{name!r} in {self.sheet.source} can be read with a decimal mark or with thousands "
-                f"{in_rows(points | commas, self.sheet.rows, np.asarray(cells))}. Say which mark is decimal: --decimal . or --decimal ,"
-            )
-        if (grouped := commas if mark == "." else points).any():
-            example = cells[int(grouped.argmax())].as_py()
-            self.notes.append(
-                f"In {name}, {example!r} was read as thousands, because the file's decimal mark is {mark!r}."
+                f"{in_rows(points | commas, self.sheet.rows, np.asarray(cells))}. Say which mark is "
+                f"decimal: --decimal . or --decimal ,"
             )
         return mark
 
     def _stray(self, name: str, cells: Any, wrong: np.ndarray) -> InputError:
         return InputError(
             f"{name!r} in {self.sheet.source} is mostly numbers, but holds something else "
-            f"{in_rows(wrong, self.sheet.rows, np.asarray(cells))}. Correct those cells, or list them with --missing to "
+            f"{in_rows(wrong, self.sheet.rows, np.asarray(cells))}. Correct those cells, or list them with "
+            f"--missing to "
             f"leave the rows out. If its values really are categories, write C({name})."
         )
 

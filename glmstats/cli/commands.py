@@ -30,13 +30,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (InputError, ConvergenceError, MemoryError) as error:
             reason = (
-                str(error)
-                if not isinstance(error, MemoryError)
-                else "Out of memory. Use fewer rows or terms."
+                "Out of memory. Use fewer rows or terms." if isinstance(error, MemoryError) else str(error)
             )
-            failure = click.ClickException(_in_options(reason))
-            failure.exit_code = 2 if isinstance(error, InputError) else 1
-            raise failure from None
+            click.echo(f"Error: {_in_options(reason)}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
 
 
 def _in_options(message: str) -> str:
@@ -186,6 +183,9 @@ def fit(
 @click.option(
     "--exposure", metavar="COLUMN|NUMBER", help="Use this in place of its exposure column; 1 gives rates."
 )
+@click.option(
+    "--var-weights", metavar="COLUMN|NUMBER", help="Likewise the weights, for a prediction interval."
+)
 @options.reading_options
 def predict(model: str, data: str, output: str, column: str, **given: Any) -> None:
     """Score a file with a saved model. Every row is kept, in order."""
@@ -194,7 +194,10 @@ def predict(model: str, data: str, output: str, column: str, **given: Any) -> No
 
     options.check_not_input(output, data, model)
     loaded, reading = gs.load(model), options.take_reading(given)
-    sources = {name: options.value(typed) for name in ("offset", "exposure") if (typed := given.pop(name))}
+    typed = {name: given.pop(name) for name in ("offset", "exposure", "var_weights")}
+    if given["interval"] != "prediction":
+        del typed["var_weights"]
+    sources: dict[str, Any] = {name: text and options.value(text) for name, text in typed.items()}
     typer, frame = frame_to_score(data, loaded, reading, sources)
     found = loaded.predict(frame, **sources, **given)
     added = (
@@ -213,7 +216,10 @@ def predict(model: str, data: str, output: str, column: str, **given: Any) -> No
         with replacing(output) as stream:
             write_scored(typer.sheet, added, typer.decimal, output, stream)
     blank = int((added[column] != added[column]).sum())
-    undone = f"{blank:,} of {len(frame):,} rows have no prediction: a value is missing, or the fitted data do not determine it."
+    undone = (
+        f"{blank:,} of {len(frame):,} rows have no prediction: a value is missing, or the fitted data "
+        f"do not determine it."
+    )
     _tell(*typer.notes, *loaded.notes, *([undone] * (blank > 0)))
 
 

@@ -69,10 +69,9 @@ def frame_to_score(
     location: str, model: Model, reading: Reading, options: Mapping[str, Any]
 ) -> tuple[Typer, pd.DataFrame]:
     """Read the columns that a model needs. Those that were text when it was fitted stay text."""
-    replaced = {model.offset_options.get(option) for option in options} - set(model.encoder.structure.holding)
-    needed = [name for name in model.inputs if name not in replaced] + [
-        v for v in options.values() if isinstance(v, str)
-    ]
+    remembered = {option: name for option, name in model.row_options.items() if option in options}
+    sources = [remembered.get(option) if given is None else given for option, given in options.items()]
+    needed = [*model.inputs, *(source for source in sources if isinstance(source, str))]
     typer, factors = Typer(read_sheet(location, reading, needed), reading), model.encoder.structure.factors
     texts = {
         str(f.expression.bare)

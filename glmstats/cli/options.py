@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -33,14 +35,16 @@ reading_options = _group(
     click.option("--missing", metavar="A,B,...", help="The cells that mean missing, beside empty ones."),
     click.option("--sheet", help="The sheet of a workbook."),
 )
-_MODEL = ("family", "link", "power", "theta", "event", "var_weights", "freq_weights", "offset", "exposure")
-_MODEL += ("cov_type", "groups", "method", "solver")
+_MODEL = (
+    *("family", "link", "power", "theta", "event", "method", "solver", "cov_type"),
+    *("var_weights", "freq_weights", "offset", "exposure", "groups"),
+)
 model_options = _group(
     click.option(
         "--family",
         default="binomial",
-        help="binomial (the default), gaussian, poisson, gamma, inverse_gaussian, negative_binomial, tweedie, "
-        "quasibinomial or quasipoisson.",
+        help="binomial (the default), gaussian, poisson, gamma, inverse_gaussian, negative_binomial, "
+        "tweedie, quasibinomial or quasipoisson.",
     ),
     click.option(
         "--link", help="identity, log, logit, probit, cloglog, cauchit, inverse, sqrt or inverse_squared."
@@ -136,9 +140,6 @@ def pairs(items: Sequence[str], option: str) -> dict[str, str]:
 
 def check_not_input(output: str, *inputs: str) -> None:
     """Refuse to write over a file that is being read, under any of its names."""
-    import os
-    import sys
-
     target = Path(output).expanduser()
     if output == "-" or not target.is_file():
         return

@@ -14,6 +14,12 @@ import glmstats as gs
 from glmstats.models.fit import Fit
 from glmstats.tables import Table
 
+_ATTRIBUTES = (
+    *("formula", "event", "status", "method", "cov_type", "iterations", "nobs", "df_model", "df_resid"),
+    *("deviance", "null_deviance", "pearson_chi2", "scale", "theta", "llf", "aic", "bic"),
+    *("params", "bse", "tvalues", "pvalues"),
+)
+
 
 def _rows(fit: Fit, _: Any) -> Table:
     table = gs.influence(fit).nlargest(10, "cooks_distance").rename_axis("row")
@@ -50,23 +56,11 @@ RESULTS: dict[str, Callable[[Fit, Mapping[str, Any]], Any]] = {
 def fit_as_data(fit: Fit, level: float) -> dict[str, Any]:
     """The fit's own numbers."""
     table = fit.coefficients(level)
-    scalars = (
-        "formula",
-        "event",
-        "status",
-        "method",
-        "cov_type",
-        "iterations",
-        "nobs",
-        "df_model",
-        "df_resid",
-    )
-    scalars += ("deviance", "null_deviance", "pearson_chi2", "scale", "theta", "llf", "aic", "bic")
     return {
         "family": fit.family.name,
         "link": fit.family.link.name,
         "outcome": fit.outcome.label,
-        **{name: getattr(fit, name) for name in (*scalars, "params", "bse", "tvalues", "pvalues")},
+        **{name: getattr(fit, name) for name in _ATTRIBUTES},
         **{name: table[name] for name in table if name.startswith("corrected_") or name in ("low", "high")},
         "overdispersion": fit.overdispersion,
         "rows": fit.rows,

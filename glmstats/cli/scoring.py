@@ -81,7 +81,7 @@ def _lines(columns: list[Any], separator: str) -> bytes:
     for column in columns:
         cells = pc.fill_null(column, "")
         # Every separator is quoted, since a spreadsheet may split on another than ours.
-        special = "\\x{%x}" % ord(separator) + ('"\r\n\t;' if separator == ";" else '",\r\n\t;')
+        special = f"\\x{{{ord(separator):x}}}" + ('"\r\n\t;' if separator == ";" else '",\r\n\t;')
         needs = pc.match_substring_regex(cells, f"[{special}]")
         if pc.any(needs).as_py():
             cells = pc.if_else(

@@ -123,7 +123,7 @@ def _workbook(data: bytes, source: str, reading: Reading, keys: set[str]) -> She
                 f"Its sheets are {listing(map(repr, book.sheet_names))}."
             )
         pages = {
-            name: book.get_sheet_by_name(name)
+            name: book.get_sheet_by_name(name, load_merged_cells=False)
             for name in ([reading.sheet] if reading.sheet else book.sheet_names)
         }
         tops = {name: _texts(page.to_python(False, _TOP_ROWS)) for name, page in pages.items()}
@@ -131,7 +131,8 @@ def _workbook(data: bytes, source: str, reading: Reading, keys: set[str]) -> She
         best = [name for name in fits if fits[name][0][0] == max(score[0] for score, _ in fits.values())]
         if len(best) != 1:
             raise InputError(
-                f"{source} has {len(best)} sheets that could hold the data ({listing(map(repr, best))}). Choose one with --sheet."
+                f"{source} has {len(best)} sheets that could hold the data ({listing(map(repr, best))}). "
+                f"Choose one with --sheet."
             )
         rows = _texts(pages[best[0]].to_python(False))
     except CalamineError as error:
@@ -241,7 +242,7 @@ def _delimited(data: bytes, source: str, reading: Reading, keys: set[str]) -> Sh
 
 
 def _regular(content: str, separator: str, first: int, width: int) -> list[Any] | None:
-    """Arrow's fast reader, for the usual file: every row as wide as the header, and no space before a quote."""
+    """Arrow's fast reader, for the usual file: rows of equal width, and no space before a quote."""
     from pyarrow import csv as arrow_csv
 
     lines = io.StringIO(content[: 2**21], newline="")
@@ -268,7 +269,8 @@ def _irregular(content: str, separator: str, first: int, width: int, source: str
     rows = list(islice(_records(content + "\n\0", separator), first, None))
     if rows and rows.pop() != ["\0"]:
         raise InputError(
-            f'Row {first + len(rows) + 1} of {source} opens a quotation mark (") that never closes. Close or remove it.'
+            f'Row {first + len(rows) + 1} of {source} opens a quotation mark (") that never closes. Close '
+            f"or remove it."
         )
     last = max((index for index, row in enumerate(rows) if len(row) >= width), default=0)
     for index, row in enumerate(rows):
@@ -277,7 +279,8 @@ def _irregular(content: str, separator: str, first: int, width: int, source: str
             row.clear()
         if any(cell.strip() for cell in (row[width:] if len(row) >= width else row)):
             raise InputError(
-                f"Row {first + index + 1} of {source} has {len(row)} cells, but the header has {width}. Give it a cell for "
+                f"Row {first + index + 1} of {source} has {len(row)} cells, but the header has {width}. "
+                f"Give it a cell for "
                 f"each column, and put quotes around any that holds the separator {separator!r}."
             )
         row[:] = row[:width] + [""] * (width - len(row))
@@ -305,7 +308,8 @@ def _without_blanks(sheet: Sheet) -> Sheet:
             fold(cell) == last for _, column in kept for cell in column.take(rows[-200:-1]).to_pylist()
         ):
             raise InputError(
-                f"Row {sheet.rows[rows[-1]]} of {sheet.source} looks like a row of totals, not an observation. Delete it."
+                f"Row {sheet.rows[rows[-1]]} of {sheet.source} looks like a row of totals, not an "
+                f"observation. Delete it."
             )
     columns = tuple(column.take(rows) if len(blank) else column for _, column in kept)
     return replace(

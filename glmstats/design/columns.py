@@ -187,6 +187,8 @@ def _stacked(columns: list[Vector]) -> Matrix:
     return block.T
 
 
+#: Text with more distinct values than this can only be an identifier, so its order does not matter.
+_MOST_SORTED = 100_000
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "int", "u": "int", "f": "float"}
 _INFERRED: dict[str, Kind] = {
     "boolean": "bool",
@@ -216,6 +218,8 @@ def read_column(series: Any, name: str) -> tuple[Column, Kind]:
     found = found.tolist()
     if kind := _INFERRED.get(pd.api.types.infer_dtype(found, skipna=True)):
         return floats([*found, np.nan])[codes], kind
+    if len(found) > _MOST_SORTED and pd.api.types.infer_dtype(found) == "string":
+        return Categories(codes, tuple(found)), "text"
     texts = [str(level) for level in found]
     levels = sorted(set(texts))
     position = {level: index for index, level in enumerate(levels)}
@@ -238,7 +242,7 @@ def read_array(values: Any, option: str, labels: Sequence[Any]) -> tuple[Column,
                 )
             values = values.loc[labels]
     else:
-        values = np.asarray(values)
+        values = np.asarray(values.astype(np.float64).filled(np.nan) if hasattr(values, "filled") else values)
         if values.ndim == 0:
             values = np.full(len(labels), values)
         if values.ndim == 2 and values.shape[1] == 1:
@@ -255,14 +259,14 @@ def read_array(values: Any, option: str, labels: Sequence[Any]) -> tuple[Column,
     return (column if isinstance(column, Categories) else column.astype(np.float64)), kind
 
 
-def read_matrix(matrix: Any) -> Dense | Sparse:
+def _read_matrix(matrix: Any) -> Dense | Sparse:
     """A two-dimensional array, dense or sparse, as float64. A suitable dense one is not copied."""
     if hasattr(matrix, "tocsr"):
         from scipy import sparse
 
         return Sparse(sparse.csr_array(matrix, dtype=np.float64, copy=True))
     try:
-        values = np.ma.filled(matrix.astype(np.float64), np.nan) if np.ma.isMA(matrix) else floats(matrix)
+        values = floats(matrix.astype(np.float64).filled(np.nan) if hasattr(matrix, "filled") else matrix)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"X must hold only numbers ({error}). For factors, use glm with a formula."
@@ -271,3 +275,15 @@ def read_matrix(matrix: Any) -> Dense | Sparse:
         raise InputError(f"X must have rows and columns, but its shape is {values.shape}.")
     values = values[:, None] if values.ndim == 1 else values
     return Dense(values if values.flags.forc else np.ascontiguousarray(values))
+
+
+def array_names(width: int) -> list[str]:
+    """The names of a matrix's columns."""
+    return [f"x{number}" for number in range(1, width + 1)]
+
+
+def matrix_columns(matrix: Any) -> Columns:
+    """A matrix as columns named x1, x2 and so on."""
+    block = _read_matrix(matrix)
+    slots = {name: slot for slot, name in enumerate(array_names(block.slots))}
+    return Columns(range(block.values.shape[0]), {}, {}, block, slots)

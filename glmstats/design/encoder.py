@@ -99,9 +99,14 @@ class Encoder:
             raise InputError("The model has no coefficients. Add a term or the intercept.")
         return cls(structure, evaluator.state), _assemble(structure.blocks, values, evaluator.columns, True)
 
-    def _values(self, blocks: Sequence[Block], columns: Columns) -> dict[Expression, Any]:
-        evaluator, values = Evaluator(columns, self.state), {}
-        for factor in dict.fromkeys(piece.factor for block in blocks for piece in block.pieces):
+    def _values(
+        self, blocks: Sequence[Block], columns: Columns, but: Factor | None = None
+    ) -> dict[Expression, Any]:
+        evaluator = Evaluator(columns, self.state)
+        values: dict[Expression, Any] = {}
+        for factor in dict.fromkeys(
+            piece.factor for block in blocks for piece in block.pieces if piece.factor is not but
+        ):
             expression = factor.expression
             name = expression.bare or expression.label
             if factor.levels is None and expression.bare in columns.slots:
@@ -136,7 +141,7 @@ class Encoder:
                 blocks = [
                     b for b in self.structure.blocks if any(piece.factor is factor for piece in b.pieces)
                 ]
-                values = self._values(blocks, columns) | {factor.expression: slopes}
+                values = self._values(blocks, columns, factor) | {factor.expression: slopes}
                 yield _positions(blocks), _assemble(blocks, values, columns, False)
 
 
@@ -244,7 +249,8 @@ def _choices(
     for factor, reduced in block.pieces:
         own, kept = values[factor.expression], factor.kept(reduced)
         if factor.levels is None:
-            basis = np.atleast_2d(columns[str(factor.expression.bare)] if own is None else own)
+            own = columns[str(factor.expression.bare)] if own is None else own
+            basis = np.atleast_2d(np.asarray(own))
             choices.append([basis[index] for index in kept])
         elif reduced and factor.contrast and kept:
             choices.append([row[own] for row in factor.coding_matrix])
@@ -278,6 +284,8 @@ def _check_size(blocks: Sequence[Block], values: Mapping[Expression, Any], size:
             stored[block.term] += len(block.columns) // cells
     if size * stored.total() > MOST_NUMBERS:
         raise InputError(
-            f"The formula expands to {stored.total():,} numeric columns of {size:,} rows, more than the limit of "
-            f"{MOST_NUMBERS:,} numbers; {term_label(stored.most_common(1)[0][0])!r} has the most. Use fewer terms."
+            f"The formula expands to {stored.total():,} numeric columns of {size:,} rows, more than "
+            f"the limit of "
+            f"{MOST_NUMBERS:,} numbers; {term_label(stored.most_common(1)[0][0])!r} has the most. Use "
+            f"fewer terms."
         )

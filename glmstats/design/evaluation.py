@@ -81,7 +81,8 @@ class Evaluator:
             shown = source.labels() if isinstance(source, Categories) else source
             raise InputError(
                 f"{label} is undefined or infinite {in_rows(wrong, self.columns.labels, shown)}. Correct "
-                f"{listing(map(repr, dict.fromkeys(names)))} there, leave those rows out, or use another transform."
+                f"{listing(map(repr, dict.fromkeys(names)))} there, leave those rows out, or use "
+                f"another transform."
             )
         return np.asarray(values, dtype=np.float64)
 
@@ -133,7 +134,8 @@ class Evaluator:
         if position < 0 and self.learning:
             raise InputError(
                 f"{node.text} compares with a level that the column does not have."
-                f"{nearest(str(right), map(str, left.levels))} Its levels are {listing(map(repr, left.levels))}."
+                f"{nearest(str(right), map(str, left.levels))} Its levels are "
+                f"{listing(map(repr, left.levels))}."
             )
         return left.codes == position
 

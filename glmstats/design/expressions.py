@@ -110,11 +110,27 @@ _WORDS = {word: word for word in ("and", "or", "not", "in", "if", "else", "True"
 _WORDS |= {"TRUE": "True", "FALSE": "False"}
 _MODULES = ("np", "numpy", "math", "contr")
 _OPERATORS: dict[type, str] = {
-    **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"},
-    **{ast.FloorDiv: "floor_divide", ast.Mod: "mod", ast.USub: "negative", ast.UAdd: "positive"},
-    **{ast.BitAnd: "logical_and", ast.And: "logical_and", ast.BitOr: "logical_or", ast.Or: "logical_or"},
-    **{ast.Not: "logical_not", ast.Invert: "logical_not", ast.Eq: "equal", ast.NotEq: "not_equal"},
-    **{ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"},
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.Pow: "power",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "mod",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.BitAnd: "logical_and",
+    ast.And: "logical_and",
+    ast.BitOr: "logical_or",
+    ast.Or: "logical_or",
+    ast.Not: "logical_not",
+    ast.Invert: "logical_not",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
 }
 _CONTRASTS = ("treatment", "sas", "sum", "helmert", "diff", "poly")
 #: Deeper expressions would exhaust Python's stack; real ones nest a handful of calls.
@@ -167,7 +183,7 @@ class Masked:
                 raise RecursionError
             label, coding = self._text(tree), None
             if isinstance(tree, ast.Call) and self._function(tree.func) in ("C", "relevel") and tree.args:
-                tree, coding = tree.args[0], self._coding(tree)
+                coding, tree = self._coding(tree), tree.args[0]
             return Expression(label, label, self._node(tree, top=coding is None), coding)
         except InputError:
             raise
@@ -228,9 +244,9 @@ class Masked:
         if isinstance(tree, ast.Compare):
             pairs = zip(tree.ops, [tree.left, *tree.comparators], tree.comparators, strict=False)
             return _chain("logical_and", [self._comparison(*pair, tree) for pair in pairs], self._text(tree))
-        if isinstance(tree, ast.Constant | ast.Name | ast.Attribute):
-            if isinstance(value := self._literal(tree), str | int | float):
-                return Constant(value if isinstance(value, str) or abs(value) < 2**53 else float(value))
+        value = self._literal(tree) if isinstance(tree, ast.Constant | ast.Name | ast.Attribute) else None
+        if value is not None:
+            return Constant(value if isinstance(value, str) or abs(value) < 2**53 else float(value))
         raise self._refusal(tree)
 
     def _apply(self, function: str, arguments: list[ast.expr], tree: ast.expr) -> Call:

@@ -15,12 +15,19 @@ from glmstats.errors import InputError, in_rows, listing, nearest
 
 _NUMBER = re.compile(r"\s*[-+−(]?\s*[$€£¥]?\s*(\d[\d,.'  ]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£¥)]?\s*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"\s*([a-z]+day,? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{{4}}|\d\d)|\d{{4}}年\d\d?月\d\d?日"
-    rf"|\d\d?(st|nd|rd|th)?[-/. ]*{_MONTH}[-/, ]*\d{{2,4}}|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{2,4}}|-?\d+ days(?= .*:)"
-    r")([T, ]+\+?\d\d?:\d\d.*)?\s*",
-    re.IGNORECASE,
+_DAY = r"\d\d?(st|nd|rd|th)?"
+_DATES = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)",
+    r"\d{4}年\d\d?月\d\d?日",
+    rf"{_DAY}[-/. ]*{_MONTH}[-/, ]*\d{{2,4}}",
+    rf"{_MONTH} {_DAY},? \d{{2,4}}",
+    r"-?\d+ days(?= .*:)",  # a duration, as pandas prints it
 )
+_DATE = re.compile(rf"\s*([a-z]+,? )?({'|'.join(_DATES)})([T, ]+\+?\d\d?:\d\d.*)?\s*", re.IGNORECASE)
+#: Months and clock times. A few of them are a natural factor; more than this many are a time axis.
+_PERIOD = re.compile(rf"\s*((19|20)\d\d[-/][01]\d|{_MONTH}[-/ ]\d{{2,4}}|\d\d?:\d\d.*)\s*", re.IGNORECASE)
+_MOST_PERIODS = 24
 #: Text with more distinct fractional numbers than this is a measurement, not a set of doses or grades.
 _MOST_FRACTIONS = 12
 #: A factor is an identifier when it has more than this many levels and nearly one for each row.
@@ -75,7 +82,7 @@ def positions(values: Sequence[Level], levels: Sequence[Level]) -> Indices:
             spelled[as_number(level)].append(index)
         spelled.pop(None, None)
         for index, value in enumerate(values):
-            if found[index] < 0 and len(same := spelled.get(as_number(value), ())) == 1:
+            if found[index] < 0 and len(same := spelled.get(as_number(value), [])) == 1:
                 found[index] = same[0]
     return np.array(found, dtype=np.intp)
 
@@ -104,7 +111,8 @@ def check_text(column: Categories, name: str, written: str, labels: Sequence[Any
     """Refuse text that became a factor by accident: numbers with a stray cell, or dates."""
     texts = [str(level) for level in column.levels]
     as_factor = f"If its values really are categories, write C({written})."
-    dates = np.array([bool(_DATE.fullmatch(text)) for text in texts])
+    is_long = len(texts) > _MOST_PERIODS
+    dates = np.array([bool(_DATE.fullmatch(text) or (is_long and _PERIOD.fullmatch(text))) for text in texts])
     if dates.any() and dates[column.codes].mean() >= 0.5:
         raise InputError(
             f"{name!r} holds dates or times, such as {texts[int(dates.argmax())]!r}. Add a column with the "
@@ -116,7 +124,8 @@ def check_text(column: Categories, name: str, written: str, labels: Sequence[Any
     stray = np.array([as_number(text) is None for text in texts])
     if stray.any():
         raise InputError(
-            f"{name!r} is mostly numbers, but holds text {in_rows(stray[column.codes], labels, column.labels())}. "
+            f"{name!r} is mostly numbers, but holds text "
+            f"{in_rows(stray[column.codes], labels, column.labels())}. "
             f"Correct those cells, or set them to missing to leave the rows out. {as_factor}"
         )
     if sum(float(text) % 1 != 0 for text in texts) > _MOST_FRACTIONS:
@@ -127,7 +136,8 @@ def check_not_identifier(name: str, levels: int, observations: float) -> None:
     """Refuse a factor that gives nearly every observation a level of its own."""
     if levels > _IDENTIFIER_LEVELS and levels > _IDENTIFIER_SHARE * observations:
         raise InputError(
-            f"{name!r} has {levels:,} levels in {observations:,.0f} rows, so it looks like an identifier, and as "
+            f"{name!r} has {levels:,} levels in {observations:,.0f} rows, so it looks like an "
+            f"identifier, and as "
             "a factor it would fit each row by itself. Take it out of the formula, or group its levels."
         )
 

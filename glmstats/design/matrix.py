@@ -97,10 +97,10 @@ class Design:
                 kept[span] = True
         return Design(self.size, tuple(parts), (np.cumsum(kept) - 1)[chosen])
 
-    def beside(self, matrix: Matrix) -> Design:
-        """This design with more columns after its own."""
-        chosen = np.concatenate([self._columns(), self.slots + np.arange(matrix.shape[1])])
-        return replace(self, parts=(*self.parts, Dense(matrix)), chosen=chosen)
+    def beside(self, other: Design) -> Design:
+        """This design with another's columns after its own."""
+        chosen = np.concatenate([self._columns(), self.slots + other._columns()])
+        return replace(self, parts=self.parts + other.parts, chosen=chosen)
 
     def column(self, index: int) -> Vector:
         """One column's values."""
@@ -125,7 +125,7 @@ class Design:
         if self._is_plain:
             return self.parts[0].transposed_times(values)
         sums = np.concatenate([np.zeros(0), *(part.transposed_times(values) for part in self.parts)])
-        return sums if self.chosen is None else sums[self.chosen]
+        return floats(sums if self.chosen is None else sums[self.chosen])
 
     def gram_pieces(self, weights: Vector | None) -> list[Matrix]:
         """X.T @ diag(weights) @ X in a compact form that adds up over blocks of rows."""
@@ -176,7 +176,7 @@ class Design:
         if self._is_plain:
             return self.parts[0].dense()
         stacked = np.concatenate([np.zeros((0, self.size)), *(part.dense().T for part in self.parts)])
-        return (stacked if self.chosen is None else stacked[self.chosen]).T
+        return floats(stacked if self.chosen is None else stacked[self.chosen]).T
 
     def sparse(self) -> SparseMatrix:
         """The whole matrix in compressed rows."""

@@ -48,4 +48,4 @@ def vif(fit: Fit) -> Table:
                 (np.exp(size), len(own), np.exp(size / (2 * len(own)))) if len(own) else (np.nan, 0, np.nan)
             )
     frame = pd.DataFrame(list(rows.values()), index=list(rows), columns=["gvif", "df", "adjusted"])
-    return Table.of(frame, "Generalised variance inflation")
+    return Table.of(frame, "Generalised variance inflation", fit.notes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -83,7 +84,10 @@ def crosscheck(fit: Fit, *, max_rows: int | None = None) -> CrossCheck:
     if rows is None:
         return _check(fit, True, fit.notes)
     if (step := _newton_step(fit)) > TOLERANCE:
-        verdict = f"The fit does not solve its score equations: it is {text.number(step)} standard errors from the optimum."
+        verdict = (
+            f"The fit does not solve its score equations: it is {text.number(step)} standard errors "
+            f"from the optimum."
+        )
         return CrossCheck(False, verdict, fit.rows.used)
     try:
         if len(rows) < 2 * min(fit.rank, _WIDE):
@@ -94,7 +98,8 @@ def crosscheck(fit: Fit, *, max_rows: int | None = None) -> CrossCheck:
             None, "Not checked: a sample small enough for statsmodels cannot fit this model. Raise max_rows."
         )
     note = (
-        f"Both refitted a random sample of {len(rows):,} of the {fit.rows.used:,} rows{how}, so these values are the "
+        f"Both refitted a random sample of {len(rows):,} of the {fit.rows.used:,} rows{how}, so these "
+        f"values are the "
         "sample's. The fit of all rows was checked against its own score equations."
     )
     found = _check(part, False, (note,), fit.status == "separated")
@@ -140,7 +145,11 @@ def _newton_step(fit: Fit) -> float:
     with np.errstate(all="ignore"):
         score = np.where(rows.weight > 0, fit.problem.working(eta)[0], 0.0)
     gradient = passes.transposed_times(rows.design, score)
-    return float(np.sqrt(max(gradient @ rows.inverse @ gradient, 0) / fit.scale)) if fit.scale > 0 else 0.0
+    return (
+        float(np.sqrt(max(float(gradient @ rows.inverse @ gradient), 0) / fit.scale))
+        if fit.scale > 0
+        else 0.0
+    )
 
 
 def _check(fit: Fit, is_whole: bool, notes: tuple[str, ...], is_separated: bool | None = None) -> CrossCheck:
@@ -178,7 +187,10 @@ def _check(fit: Fit, is_whole: bool, notes: tuple[str, ...], is_separated: bool 
     if abs(ours - theirs) <= 1e-12 * theirs:
         return replace(found, verdict=verdict + "Their coefficients give the same likelihood.")
     better = "glmstats" if ours < theirs else "statsmodels"
-    verdict += f"The coefficients of {better} have the higher likelihood: their deviance is lower by {text.number(abs(ours - theirs))}."
+    verdict += (
+        f"The coefficients of {better} have the higher likelihood: their deviance is lower by "
+        f"{text.number(abs(ours - theirs))}."
+    )
     return replace(found, verdict=verdict, higher_likelihood=better)
 
 
@@ -218,7 +230,8 @@ def _side_by_side(fit: Fit, rows: Indices, peer: PeerFit, notes: tuple[str, ...]
     }
     return CrossCheck(
         bool(quantities["agrees"].all()),
-        f"statsmodels agrees: its {', '.join(list(table)[:-1])} and fitted values match to within {TOLERANCE:.3%}.",
+        f"statsmodels agrees: its {', '.join(list(table)[:-1])} and fitted values match to within "
+        f"{TOLERANCE:.3%}.",
         len(rows),
         quantities=Table.of(quantities, "Largest relative differences"),
         coefficients=Table.of(pd.DataFrame(sides, params.index)[known], "Coefficients side by side"),
@@ -229,13 +242,17 @@ def _side_by_side(fit: Fit, rows: Indices, peer: PeerFit, notes: tuple[str, ...]
     )
 
 
-def _conventions(fit: Fit, peer: PeerFit) -> list[str]:
-    applies = {
-        f"statsmodels was told that the event is {fit.outcome.describe()}; left alone, it models the first level of a "
-        "text outcome.": fit.event not in (None, "1"),
-        f"Its {fit.cov_type} errors were built from its scores with expected information, as R does.": fit.is_robust,
-        "Its log-likelihood is taken at the deviance over the number of rows, as R's is.": fit.family.extra_parameters,
-        "statsmodels' GLM cannot estimate theta, so it was given this fit's.": fit.estimates_theta,
-        f"It was given the values of {listing(peer.supplied)}, which its formulas cannot express.": peer.supplied,
-    }
-    return [note for note, condition in applies.items() if condition]
+def _conventions(fit: Fit, peer: PeerFit) -> Iterator[str]:
+    if fit.event not in (None, "1"):
+        yield (
+            f"statsmodels was told that the event is {fit.outcome.describe()}; left alone, it models the "
+            f"first level of a text outcome."
+        )
+    if fit.is_robust:
+        yield f"Its {fit.cov_type} errors were built from its scores with expected information, as R does."
+    if fit.family.extra_parameters:
+        yield "Its log-likelihood is taken at the deviance over the number of rows, as R's is."
+    if fit.estimates_theta:
+        yield "statsmodels' GLM cannot estimate theta, so it was given this fit's."
+    if peer.supplied:
+        yield f"It was given the values of {listing(peer.supplied)}, which its formulas cannot express."

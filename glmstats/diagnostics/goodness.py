@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,37 @@ from glmstats.tables import Cells, Display, Shown, Table, Test, tests_table
 _EXACT = 1e-26
 
 
-def _measure(label: str) -> Any:
-    return field(default=np.nan, metadata={"label": label})
-
-
-def _test(label: str) -> Any:
-    return field(default=None, metadata={"label": label})
+_MEASURES = {
+    "deviance": "Deviance",
+    "null_deviance": "Null deviance",
+    "pearson_chi2": "Pearson chi-square",
+    "llf": "Log-likelihood",
+    "aic": "AIC",
+    "bic": "BIC",
+    "deviance_explained": "Share of deviance explained",
+    "r_squared": "R²",
+    "adjusted_r_squared": "Adjusted R²",
+    "mcfadden": "McFadden's R²",
+    "cox_snell": "Cox-Snell R²",
+    "nagelkerke": "Nagelkerke's R²",
+    "tjur": "Tjur's R²",
+    "auc": "AUC",
+    "brier": "Brier score",
+    "log_loss": "Log loss",
+}
+_TESTS = {
+    "likelihood_ratio": "Likelihood ratio against the null",
+    "f_test": "F test against the null",
+    "deviance_test": "Deviance",
+    "pearson_test": "Pearson",
+    "overdispersion": "Overdispersion",
+    "hosmer_lemeshow": "Hosmer-Lemeshow",
+    "le_cessie": "le Cessie",
+    "stukel": "Stukel",
+    "link_test": "Link test",
+    "normality": "Normal errors",
+    "constant_variance": "Constant variance",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,53 +62,44 @@ class GoodnessOfFit(Shown):
     outcome: str
     notes: tuple[str, ...]
 
-    deviance: float = _measure("Deviance")
-    null_deviance: float = _measure("Null deviance")
-    pearson_chi2: float = _measure("Pearson chi-square")
-    llf: float = _measure("Log-likelihood")
-    aic: float = _measure("AIC")
-    bic: float = _measure("BIC")
-    deviance_explained: float = _measure("Share of deviance explained")
-    r_squared: float = _measure("R²")
-    adjusted_r_squared: float = _measure("Adjusted R²")
-    mcfadden: float = _measure("McFadden's R²")
-    cox_snell: float = _measure("Cox-Snell R²")
-    nagelkerke: float = _measure("Nagelkerke's R²")
-    tjur: float = _measure("Tjur's R²")
-    auc: float = _measure("AUC")
-    brier: float = _measure("Brier score")
-    log_loss: float = _measure("Log loss")
+    deviance: float = np.nan
+    null_deviance: float = np.nan
+    pearson_chi2: float = np.nan
+    llf: float = np.nan
+    aic: float = np.nan
+    bic: float = np.nan
+    deviance_explained: float = np.nan
+    r_squared: float = np.nan
+    adjusted_r_squared: float = np.nan
+    mcfadden: float = np.nan
+    cox_snell: float = np.nan
+    nagelkerke: float = np.nan
+    tjur: float = np.nan
+    auc: float = np.nan
+    brier: float = np.nan
+    log_loss: float = np.nan
 
-    likelihood_ratio: Test | None = _test("Likelihood ratio against the null")
-    f_test: Test | None = _test("F test against the null")
-    deviance_test: Test | None = _test("Deviance")
-    pearson_test: Test | None = _test("Pearson")
-    overdispersion: Test | None = _test("Overdispersion")
-    hosmer_lemeshow: Test | None = _test("Hosmer-Lemeshow")
-    le_cessie: Test | None = _test("le Cessie")
-    stukel: Test | None = _test("Stukel")
-    link_test: Test | None = _test("Link test")
-    normality: Test | None = _test("Normal errors")
-    constant_variance: Test | None = _test("Constant variance")
-
-    def _labelled(self) -> dict[str, Any]:
-        return {
-            each.metadata["label"] + " " * (each.default is None): getattr(self, each.name)
-            for each in fields(self)
-            if each.metadata
-        }
+    likelihood_ratio: Test | None = None
+    f_test: Test | None = None
+    deviance_test: Test | None = None
+    pearson_test: Test | None = None
+    overdispersion: Test | None = None
+    hosmer_lemeshow: Test | None = None
+    le_cessie: Test | None = None
+    stukel: Test | None = None
+    link_test: Test | None = None
+    normality: Test | None = None
+    constant_variance: Test | None = None
 
     @property
     def measures(self) -> pd.Series:
         """The measures that apply, by their printed names."""
-        return pd.Series(
-            {label: value for label, value in self._labelled().items() if isinstance(value, float)}
-        ).dropna()
+        return pd.Series({label: getattr(self, name) for name, label in _MEASURES.items()}).dropna()
 
     @property
     def tests(self) -> Table:
         """The tests that apply, by their printed names."""
-        found = {label.strip(): value for label, value in self._labelled().items() if isinstance(value, Test)}
+        found = {label: test for name, label in _TESTS.items() if (test := getattr(self, name)) is not None}
         return Table.of(tests_table(found), "Tests of fit")
 
     def measure_cells(self) -> Cells:
@@ -119,7 +135,7 @@ def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
     >>> import glmstats as gs
     >>> quality = gs.goodness_of_fit(gs.logit("vote ~ age + party", gs.datasets.election()))
     >>> round(quality.auc, 2), quality.deviance_test.p_value
-    (0.94, nan)
+    (0.92, nan)
     """
     family = require_fit(fit).family
     if not isinstance(groups, int) or groups < 3:
@@ -199,7 +215,7 @@ def _residual_tests(fit: Fit) -> dict[str, Test | None]:
         reason = "no p-value: it means nothing for ungrouped binary data"
     elif mean(expected, sample.frequencies) < 1:
         reason = "no p-value: the expected counts are too small"
-    elif mean(1.0 * (expected < 5), sample.frequencies) > 0.2:
+    elif mean((expected < 5).astype(np.float64), sample.frequencies) > 0.2:
         caution = "rough: many expected counts are below 5"
     tests: dict[str, Test | None] = {"overdispersion": fit.overdispersion}
     for name, statistic in (("deviance_test", fit.deviance), ("pearson_test", fit.pearson_chi2)):

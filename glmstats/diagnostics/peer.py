@@ -19,6 +19,7 @@ from glmstats.design.layout import Factor
 from glmstats.families.base import Family
 from glmstats.families.continuous import Gamma, Gaussian, InverseGaussian, Tweedie
 from glmstats.families.discrete import NegativeBinomial
+from glmstats.models.covariance import FULL_LEVERAGE
 from glmstats.models.fit import Fit
 
 _LINK_CLASSES = {
@@ -200,22 +201,23 @@ def _peer_fit(fit: Fit, rows: Indices, translation: _Translation) -> PeerFit:
 
 
 def _covariance(fit: Fit, model: Any, result: Any, groups: Indices | None) -> Matrix:
-    """Its own robust errors use observed information and ignore HC1 to HC3, so these are built from its scores."""
+    """Its own robust errors use observed information and ignore HC1 to HC3, so its scores serve."""
     bread, repeats = floats(result.normalized_cov_params), model.freq_weights
+    scale = result.pearson_chi2 / fit.df_resid if fit.family.estimates_scale and fit.df_resid else fit.scale
     if not fit.is_robust:
-        return bread * (result.pearson_chi2 / fit.df_resid if fit.family.estimates_scale else 1.0)
-    scores = model.score_obs(result.params, scale=1.0)
-    if groups is not None:
-        sums, clusters = (
-            pd.DataFrame(scores).groupby(groups).sum().to_numpy(),
-            len(np.unique(fit.sample.groups)),
-        )
+        return floats(bread * scale)
+    scores = model.score_factor(result.params, scale=1.0)
+    if groups is not None and fit.sample.groups is not None:
+        sums = pd.DataFrame(model.exog * scores[:, None]).groupby(groups).sum().to_numpy()
+        clusters = len(np.unique(fit.sample.groups))
         return floats(bread @ sums.T @ sums @ bread * clusters / (clusters - 1))
-    rest = 1 - model.hessian_factor(result.params, 1.0, observed=False) / repeats * (
-        (model.exog @ bread) * model.exog
-    ).sum(axis=1)
-    divisor = {"HC0": 1.0, "HC1": fit.df_resid / fit.nobs, "HC2": rest, "HC3": rest**2}[fit.cov_type]
-    return floats(bread @ (scores.T / (repeats * divisor)) @ scores @ bread)
+    weights = model.hessian_factor(result.params, 1.0, observed=False)
+    leverage = weights / repeats * ((model.exog @ bread) * model.exog).sum(axis=1)
+    divisor = {"HC0": 1.0, "HC1": fit.df_resid / fit.nobs, "HC2": 1 - leverage, "HC3": (1 - leverage) ** 2}
+    squares = scores**2 / (repeats * divisor[fit.cov_type])
+    if fit.lone_rows:
+        squares = np.where(leverage > FULL_LEVERAGE, scale * weights, squares)
+    return floats(bread @ (model.exog.T * squares) @ model.exog @ bread)
 
 
 def _log_likelihood(fit: Fit, model: Any, result: Any) -> float:

@@ -13,6 +13,7 @@ from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice
 from glmstats.models.covariance import FULL_LEVERAGE
 from glmstats.models.fit import Fit, require_fit
+from glmstats.tables import Table
 
 #: The most numbers in a table of DFBETAs: 2 GB.
 _MOST_DFBETAS = 250_000_000
@@ -65,12 +66,15 @@ def residual_values(fit: Fit, kind: str, seed: int = 0, rows: Rows = slice(None)
         if kind == "response":
             return sample.y - fit.mean
         if kind == "pearson":
-            return family.pearson_residuals(sample.y, eta) * np.sqrt(weights)
+            return floats(family.pearson_residuals(sample.y, eta) * np.sqrt(weights))
         if kind == "deviance":
-            return np.copysign(np.sqrt(weights * family.unit_deviance(sample.y, eta)), sample.y - fit.mean)
+            return floats(
+                np.copysign(np.sqrt(weights * family.unit_deviance(sample.y, eta)), sample.y - fit.mean)
+            )
         if not has_quantile_residuals(fit):
             raise InputError(
-                f"This {family.name} model gives no distribution to take quantiles of. Use deviance residuals."
+                f"This {family.name} model gives no distribution to take quantiles of. Use "
+                f"deviance residuals."
             )
         below, at, above = family.cdf(sample.y, fit.mean, weights, fit.scale)
     below, at, above = below[rows], at[rows], above[rows]
@@ -92,7 +96,7 @@ def _leverage(fit: Fit) -> tuple[Vector, Vector]:
 
 
 @serial_blas()
-def influence(fit: Fit) -> pd.DataFrame:
+def influence(fit: Fit) -> Table:
     """Leverage, Cook's distance, and standardised and studentised residuals, as R defines them.
 
     They are one-step approximations to leaving each row out (Pregibon 1981), exact for the linear model.
@@ -115,7 +119,8 @@ def influence(fit: Fit) -> pd.DataFrame:
             "studentised_residual": studentised
             / (_sigma_without(fit, deviance, rest) if fit.family.estimates_scale else 1),
         }
-    return pd.DataFrame(columns, index=pd.Index(fit.sample.columns.labels))
+    frame = pd.DataFrame(columns, index=pd.Index(fit.sample.columns.labels))
+    return Table.of(frame, f"Influence of each row on the model for {fit.outcome.describe()}", fit.notes)
 
 
 def _sigma_without(fit: Fit, deviance: Vector, rest: Vector) -> Vector:

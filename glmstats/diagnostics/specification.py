@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from glmstats.arrays import Matrix, Vector, floats, mean, total
+from glmstats.design.matrix import Design
 from glmstats.diagnostics.row_measures import residual_values
 from glmstats.engine import passes
 from glmstats.engine.problem import Problem
@@ -37,7 +38,8 @@ class ScoreTests:
 
     def _new_directions(self, added: Sequence[Vector]) -> Matrix:
         """The added columns, made orthonormal to the design and to each other under the weights."""
-        design, found = self.rows.design, []
+        design = self.rows.design
+        found: list[Vector] = []
         for column in added:
             size = self.weight @ column**2
             column = column - passes.times(
@@ -104,7 +106,7 @@ def constant_variance(fit: Fit) -> Test:
     squares, repeats = residual_values(fit, "pearson") ** 2, fit.sample.frequencies
     design = fit.problem.design
     if not fit.encoder.structure.has_intercept:
-        design = design.beside(np.ones((design.size, 1)))
+        design = design.beside(Design.of(np.ones((design.size, 1))))
     solution = solve(Problem(design, squares, fit.family, repeats))
     spread = total((squares - mean(squares, repeats)) ** 2, repeats)
     explained = 1 - solution.deviance / spread if spread > 0 else 0.0

@@ -58,7 +58,9 @@ class Basis:
             columns[np.searchsorted(self.kept, list(self.replaced))] = self.width + np.arange(
                 len(self.replaced)
             )
-            design = design.beside(np.array([passes.times(design, mix) for mix in self.replaced.values()]).T)
+            design = design.beside(
+                Design.of(np.array([passes.times(design, mix) for mix in self.replaced.values()]).T)
+            )
         return design.select(columns)
 
     def expand(self, working: Matrix) -> Matrix:

@@ -65,7 +65,7 @@ def follow_barrier(
 def _face(problem: Problem, held: Mask, edges: Vector, beta: Vector, reach: Vector) -> Face:
     rows = problem.rows(np.flatnonzero(held))
     system = np.column_stack([rows.design.dense() / reach, edges - rows.predictor(beta)])
-    triangle = np.linalg.qr(system, mode="r")
+    triangle = floats(np.linalg.qr(system, mode="r"))
     left, values, axes = np.linalg.svd(triangle[:, :-1])
     rank = int((values > _RANK * values[0]).sum())
     shift = axes[:rank].T @ (left[:, :rank].T @ triangle[:, -1] / values[:rank])
@@ -93,7 +93,8 @@ def descend_on_face(
     final = descend(Information.EXPECTED, descent.beta) if descent.converged else descent
     inverse = None
     if final.converged and final.factor is not None:
-        inverse = face.free @ final.factor.inverse() @ face.free.T
+        half = final.factor.half_solve(face.free.T)
+        inverse = half.T @ half
     return descent._replace(
         beta=face.origin + face.free @ descent.beta, converged=inverse is not None
     ), inverse

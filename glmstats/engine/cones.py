@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from glmstats.arrays import Mask, Matrix, Vector, floats
+from glmstats.arrays import Indices, Mask, Matrix, Vector, floats
 
 #: For a unit row and a unit direction, in whitened coordinates, a smaller product is zero.
 _ZERO = 1e-9
@@ -42,7 +42,8 @@ class Cone:
     def spanning_rays(self, functionals: Matrix) -> Matrix:
         """Directions, as columns, that span a solid cone and show every sign of every functional."""
         dimension = self._rows.shape[1]
-        first = np.unique(np.round(self._original, 13), axis=0, return_index=True)[1]
+        first = _distinct(self._original[: 10 * dimension])
+        first = _distinct(self._original) if len(first) <= dimension else np.arange(len(self._rows))
         if len(first) == dimension:  # as many faces as dimensions: the edges are the whole answer
             edges = np.linalg.inv(self._original[first])
             edges[np.abs(edges) < _RANK * np.abs(edges).max(axis=0)] = 0
@@ -57,7 +58,7 @@ class Cone:
                 rays.append(ray)
         targets = _unit_rows(functionals @ self._to_columns)
         targets = np.vstack([targets, -targets])
-        shown = (targets @ np.transpose(rays) > _ZERO).any(axis=1)
+        shown = (targets @ np.transpose(rays)).max(axis=1) > _ZERO
         for index, target in enumerate(targets):
             if not shown[index] and (ray := _project(rows, target)).any():
                 rays.append(ray)
@@ -66,6 +67,10 @@ class Cone:
         shortfalls = [max(0.0, float((-(rows @ ray) / margins).max())) for ray in rays]
         inside = np.transpose(rays) + np.outer(centre, _ZERO / 10 + 2 * np.array(shortfalls))
         return floats(self._to_columns @ inside)
+
+
+def _distinct(rows: Matrix) -> Indices:
+    return np.unique(np.round(rows, 13), axis=0, return_index=True)[1]
 
 
 def _unit_rows(rows: Matrix) -> Matrix:

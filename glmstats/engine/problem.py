@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Rows, Vector, floats, total
+from glmstats.arrays import Rows, Vector, total
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky
@@ -101,7 +101,7 @@ def firth_likelihood(problem: Problem) -> Objective:
     def objective(beta: Vector, with_curvature: bool) -> Point:
         value, gradient, information = plain(beta, True)
         factor = None if information is None else Cholesky.of(information)
-        if factor is None or not np.isfinite(value):
+        if factor is None or information is None or not np.isfinite(value):
             return Point(np.inf, gradient, None)
         inverse = design.on_slots(factor.inverse())
         is_small = design.size < _FIRTH_LEVERAGE_MATTERS * design.width
@@ -115,7 +115,7 @@ def firth_likelihood(problem: Problem) -> Objective:
 
         pull, *pieces = passes.add_up(design, work, with_gram=is_small)
         if is_small and family.is_binomial:
-            information = floats(information) + design.gram_from(pieces)
+            information = information + design.gram_from(pieces)
         return Point(value - factor.log_determinant / 2, gradient - pull, information)
 
     return objective

@@ -307,7 +307,9 @@ class _Search:
         deviance = self.problem.deviance(eta)
         if not np.isfinite(deviance):
             raise ConvergenceError("The model has no coefficients, and its offset gives an impossible mean.")
-        return Solution(self.conditioned.basis, np.zeros(0), np.zeros((0, 0)), eta, deviance, (deviance,))
+        return Solution(
+            self.conditioned.basis, np.zeros(0), np.zeros((0, 0)), eta, deviance, (*self.history, deviance)
+        )
 
 
 def _least_squares(problem: Problem) -> Solution:

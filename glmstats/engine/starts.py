@@ -99,7 +99,8 @@ def _feasible(problem: Problem) -> Vector:
             return floats(result.x[:-1] * unit / sizes)
     raise InfeasibleError(
         f"No coefficients give every row a possible mean under the {problem.family.link.name} link. "
-        "Check the offset, keep the intercept, or use a link that cannot leave the range, such as log or logit."
+        "Check the offset, keep the intercept, or use a link that cannot leave the range, such as "
+        "log or logit."
     )
 
 

@@ -27,7 +27,8 @@ class _Threads:
         # BLAS's thread count carries the user's wishes: OMP_NUM_THREADS, joblib, CPU affinity.
         allowed = max(self.counts, default=os.cpu_count() or 1)
         self.pool = ThreadPoolExecutor(min(allowed, _MOST_THREADS), "glmstats")
-        self.lock, self.holders = threading.Lock(), 0
+        self.lock = threading.Lock()
+        self.holder: int | None = None
 
     def set_blas(self, serial: bool) -> None:
         for library, count in zip(self.libraries, self.counts, strict=True):
@@ -41,28 +42,34 @@ if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but none
 
 @contextmanager
 def serial_blas() -> Iterator[ThreadPoolExecutor]:
-    """Hold BLAS to one thread, and yield the pool. It nests, and also decorates a function."""
+    """Hold BLAS to one thread, and yield the pool. It nests, and also decorates a function.
+
+    The thread that sets the limit is the one that lifts it, because threadpoolctl ignores any other.
+    """
     threads = _threads()
-    with threads.lock:
-        if threads.holders == 0:
-            threads.counts = [library.num_threads for library in threads.libraries]
-            threads.set_blas(serial=True)
-        threads.holders += 1
+    if not threads.lock.acquire(blocking=False):
+        yield threads.pool
+        return
     try:
+        threads.holder = threading.get_ident()
+        threads.counts = [library.num_threads for library in threads.libraries]
+        threads.set_blas(serial=True)
         yield threads.pool
     finally:
-        with threads.lock:
-            threads.holders -= 1
-            if threads.holders == 0:
-                threads.set_blas(serial=False)
+        threads.set_blas(serial=False)
+        threads.holder = None
+        threads.lock.release()
 
 
 @contextmanager
 def parallel_blas() -> Iterator[None]:
     """Give BLAS its threads back for one large factorisation."""
-    with serial_blas():
-        _threads().set_blas(serial=False)
-        try:
-            yield
-        finally:
-            _threads().set_blas(serial=True)
+    threads = _threads()
+    if threads.holder != threading.get_ident():
+        yield
+        return
+    threads.set_blas(serial=False)
+    try:
+        yield
+    finally:
+        threads.set_blas(serial=True)

@@ -13,7 +13,6 @@ import numpy as np
 from glmstats.arrays import Mask, Vector, floats, mean
 from glmstats.families.links import LOG, Link
 
-
 #: Beyond this log-mean the gamma and negative binomial losses are exactly linear, and every other is
 #: hopeless or flat. Continuing them in a line lets an outlier have a mean that would overflow.
 LINEAR_BEYOND = 200.0
@@ -179,5 +178,5 @@ class Family(ABC):
         size = np.abs(y)
         typical = mean(size, weights) or 1.0
         if self.link != LOG:
-            return (size + typical) / 2
+            return floats((size + typical) / 2)
         return np.where(y > 0, y, 0.1 * min(typical, 1.0) if self.is_count else 0.1 * typical)

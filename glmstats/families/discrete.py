@@ -65,7 +65,7 @@ class Binomial(Family):
     def pearson_residuals(self, y: Vector, eta: Vector) -> Vector:
         log_p, log_q, _, _ = self.link.tails(eta)
         root_odds = np.exp((log_p - log_q) / 2)
-        return np.where(y > 0, y / root_odds, 0.0) - np.where(y < 1, (1 - y) * root_odds, 0.0)
+        return floats(np.where(y > 0, y / root_odds, 0.0) - np.where(y < 1, (1 - y) * root_odds, 0.0))
 
     def starting_mean(self, y: Vector, weights: Vector | None) -> Vector:
         trials = 1.0 if weights is None else np.maximum(weights, 1)
@@ -77,7 +77,7 @@ class Binomial(Family):
         trials, share = weights[mixed], y[mixed]
         ways = -np.log1p(trials) - special.betaln(1 + trials * share, 1 + trials * (1 - share))
         density[mixed] += ways - trials * self.loss(share, share)
-        return density
+        return floats(density)
 
     def cdf(self, y: Vector, mu: Vector, weights: Vector, scale: float) -> tuple[Vector, Vector, Vector]:
         trials = np.maximum(np.round(weights), 1)

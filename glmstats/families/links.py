@@ -114,10 +114,10 @@ class Logit(Link):
     """eta = log(p / (1 - p))."""
 
     def predictor(self, mu: Vector) -> Vector:
-        return np.log(mu / (1 - mu))
+        return floats(np.log(mu / (1 - mu)))
 
     def mean(self, eta: Vector) -> Vector:
-        return 1 / (1 + np.exp(-eta))
+        return floats(1 / (1 + np.exp(-eta)))
 
     def slope(self, eta: Vector) -> Vector:
         odds = np.exp(-np.abs(eta))
@@ -169,10 +169,10 @@ class Cloglog(Link):
     """eta = log(-log(1 - p))."""
 
     def predictor(self, mu: Vector) -> Vector:
-        return np.log(-np.log1p(-mu))
+        return floats(np.log(-np.log1p(-mu)))
 
     def mean(self, eta: Vector) -> Vector:
-        return -np.expm1(-np.exp(eta))
+        return floats(-np.expm1(-np.exp(eta)))
 
     def slope(self, eta: Vector) -> Vector:
         return floats(np.exp(np.minimum(eta, _LARGEST_EXPONENT) - np.exp(eta)))

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Vector, count, floats
-from glmstats.design.columns import Categories, Column
+from glmstats.arrays import Indices, Vector, count, floats
+from glmstats.design.columns import Categories, Column, Columns
+from glmstats.design.formula import Term, term_variables
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
+from glmstats.engine.solve import compacted
 from glmstats.inference.settings import Setting, Variables
 from glmstats.models.fit import Fit
 from glmstats.models.model import Linear
@@ -31,12 +33,23 @@ class Average(NamedTuple):
             return Average(float(np.log(self.value)), self.gradient / self.value)
 
 
+class _Rest(NamedTuple):
+    """The columns outside the terms that hold some variables, and their share of the linear predictor."""
+
+    names: frozenset[str]
+    terms: list[Term]
+    columns: Indices
+    design: Design
+    eta: Vector
+
+
 class Averages:
     """Each row counts for the individuals that it stands for, and keeps its offset."""
 
     def __init__(self, fit: Fit) -> None:
         self.fit, self.variables, self.problem = fit, Variables(fit), fit.problem
         self.count = count(self.problem.y, fit.repeats)
+        self._last_rest: _Rest | None = None
 
     def _shares(self, values: Vector, rows: slice = slice(None)) -> Vector:
         repeats = self.variables.repeats
@@ -54,19 +67,28 @@ class Averages:
             errors = np.sqrt(np.maximum(((gradients @ self.fit.covariance) * gradients).sum(axis=1), 0))
         return Linear(values, np.where(np.isfinite(values), errors, np.nan))
 
-    def _design_at(self, setting: Setting) -> Design:
-        """The design with some variables set to the same value in every row."""
-        one, size = self.variables.at([setting], setting), len(self.problem.y)
+    def _rest(self, names: frozenset[str]) -> _Rest:
+        """What does not change when these variables are set. The last one is kept, for the next level."""
+        if self._last_rest is None or self._last_rest.names != names:
+            structure = self.variables.structure
+            terms = [term for term in structure.terms if names.intersection(term_variables(term))]
+            own = np.concatenate([structure.columns[term] for term in terms])
+            columns = np.setdiff1d(np.arange(len(structure.names)), own)
+            problem = compacted(self.problem.on(self.problem.design.select(columns)))
+            eta = problem.predictor(self.fit.finite_params[columns])
+            self._last_rest = _Rest(names, terms, columns, problem.design, eta)
+        return self._last_rest
+
+    def _everywhere(self, setting: Setting) -> Columns:
+        """The rows, with some variables set to the same value in all of them."""
+        size = len(self.problem.y)
         changes: dict[str, Column] = {}
-        for name in setting:
-            column = one[name]
-            if isinstance(column, Categories):
-                changes[name] = Categories(np.zeros(size, dtype=np.intp), column.levels)
-            elif self.variables.levels(name):
-                changes[name] = Categories(np.zeros(size, dtype=np.intp), (float(column[0]),))
+        for name, value in setting.items():
+            if isinstance(value, str) or self.variables.levels(name):
+                changes[name] = Categories(np.zeros(size, dtype=np.intp), (value,))
             else:
-                changes[name] = np.full(size, column[0])
-        return self.fit.encoder.encode(self.variables.columns.replacing(changes))
+                changes[name] = np.full(size, float(value))
+        return self.variables.columns.replacing(changes)
 
     def level(self, setting: Setting, shift: float) -> float:
         """The value of ``mean`` alone. With no setting it needs no pass over the design."""
@@ -79,19 +101,23 @@ class Averages:
             )
 
     def mean(self, setting: Setting, shift: float = 0.0) -> Average:
-        """The average prediction if every row had this setting, and ``shift`` more in its linear predictor."""
-        fit, design = self.fit, self._design_at(setting)
-        drift, working = fit.drift(design, fit.flat_for_effects), self.problem.on(fit.basis.apply(design))
+        """The average prediction if every row had this setting, with ``shift`` added to its eta."""
+        fit, rest = self.fit, self._rest(frozenset(setting))
+        positions, own = fit.encoder.encode_terms(self._everywhere(setting), rest.terms)
+        design = rest.design.beside(own).select(np.argsort(np.concatenate([rest.columns, positions])))
+        drift, beta = fit.drift(design, fit.flat_for_effects), fit.finite_params[positions]
 
         def work(block: Design, rows: slice) -> list[Any]:
-            eta = working.block_predictor(block, rows, fit.beta)
+            eta = own.rows(rows).times(beta)
+            eta += rest.eta[rows]
             if shift or drift is not None:
                 eta += shift + (0 if drift is None else drift[rows])
             mean, slope = fit.family.link.mean_and_slope(eta)
             return [self._shares(mean, rows).sum(), block.transposed_times(self._shares(slope, rows))]
 
         with np.errstate(all="ignore"):
-            value, gradient = passes.add_up(working.design, work)
+            value, gradient = passes.add_up(design, work)
+            gradient = fit.basis.functionals(gradient[None, :])[0]
         if (
             drift is not None and not np.isfinite(drift).any()
         ):  # exactly 0 or 1, where Wald errors do not exist

@@ -72,8 +72,10 @@ def _check_same_rows(first: Fit, other: Fit, number: int) -> None:
     labels = [pd.Index(sample.columns.labels) for sample in (ours, theirs)]
     if len(ours.y) != len(theirs.y):
         raise InputError(
-            f"{subject} were fitted to different rows ({len(ours.y):,} and {len(theirs.y):,}), so their likelihoods "
-            "cannot be compared. Drop the rows with a missing value in any of their columns first, and refit both."
+            f"{subject} were fitted to different rows ({len(ours.y):,} and {len(theirs.y):,}), so their "
+            f"likelihoods "
+            "cannot be compared. Drop the rows with a missing value in any of their columns first, and "
+            "refit both."
         )
     shared = [name for name in first.encoder.structure.holding if name in other.encoder.structure.holding]
     same_rows = labels[0].equals(labels[1]) or (
@@ -91,7 +93,8 @@ def _check_same_rows(first: Fit, other: Fit, number: int) -> None:
     kinds = [(fit.family.is_binomial or fit.family.is_count) for fit in (first, other)]
     if kinds[0] != kinds[1]:
         raise InputError(
-            f"{subject} treat the outcome as discrete and as continuous, and a probability cannot be compared "
+            f"{subject} treat the outcome as discrete and as continuous, and a probability cannot "
+            f"be compared "
             "with a density. Compare families of one kind."
         )
 
@@ -117,7 +120,8 @@ def _likelihood_ratio(before: Fit, after: Fit) -> Test:
     test = Test.chi_square(max(2 * (large.llf - small.llf), 0), df)
     if not adds_theta:
         return test
-    # The Poisson lies on the edge of theta's range, so half the time theta adds nothing (Self and Liang 1987).
+    # The Poisson lies on the edge of theta's range, so half the time theta adds nothing (Self and Liang
+    # 1987).
     without_theta = Test.chi_square(test.statistic, df - 1).p_value if df > 1 else float(test.statistic == 0)
     return replace(test, p_value=(test.p_value + without_theta) / 2, note="theta is tested on its edge")
 

@@ -44,7 +44,7 @@ def profile_intervals(fit: Fit, level: float = 0.95, names: Iterable[str] | None
     >>> import glmstats as gs
     >>> fit = gs.logit("y ~ x", {"x": [0, 0, 0, 0, 1, 1, 1], "y": [0, 0, 0, 1, 1, 1, 1]})
     >>> gs.profile_intervals(fit).loc["x", ["low", "high"]].round(2).tolist()
-    [0.55, inf]
+    [0.52, inf]
     """
     from scipy import sparse
 
@@ -76,7 +76,8 @@ def profile_limits(
     """The columns ``low`` and ``high`` for linear functions of the coefficients. A row of zeros gets NaN."""
     if fit.is_robust:
         raise InputError(
-            f"Profile limits come from the likelihood, so they would ignore this fit's {fit.cov_type} errors. "
+            f"Profile limits come from the likelihood, so they would ignore this fit's "
+            f"{fit.cov_type} errors. "
             "Use its Wald limits, or refit without cov_type."
         )
     z = critical_value(level, np.inf)

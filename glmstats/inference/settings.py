@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,7 +48,7 @@ class Variables:
             return levels[
                 recode(Categories(np.zeros(1, dtype=np.intp), (value,)), levels, name, ["given"])[0]
             ]
-        if (number := as_number(value) if isinstance(value, str | Real | np.bool_) else None) is None:
+        if (number := as_number(str(value))) is None:
             raise InputError(f"{name!r} is numeric, so it cannot be {value!r}. Give a finite number.")
         return number
 

@@ -93,7 +93,8 @@ class Planner:
         self.variables, self.fit, self.rounded_units = variables, variables.fit, rounded_units
         self.evaluator = Evaluator(variables.columns, self.fit.encoder.state)
         self.subjects = subjects(variables)
-        self.per, self.per_all = (dict(per), None) if isinstance(per, Mapping) else ({}, per)
+        self.per: dict[str, Any] = dict(per) if isinstance(per, Mapping) else {}
+        self.per_all = None if isinstance(per, Mapping) else per
         self.at = {
             name: list(v) if np.ndim(v) or isinstance(v, range) else [v] for name, v in (at or {}).items()
         }
@@ -216,7 +217,7 @@ class Planner:
         return list(dict.fromkeys(found))
 
     def _shape(self, subject: Subject) -> tuple[str, float]:
-        """Whether the variable enters linearly, as a logarithm or otherwise; and the slope of a lone linear term."""
+        """Whether the variable is linear, logarithmic or curved; and a linear term's slope."""
         name, shapes, size = subject.name, set(), 1.0
         for expression in dict.fromkeys(
             each for term in subject.terms for each in term if name in each.variables

@@ -138,10 +138,14 @@ def effects(
     frame = pd.concat([pd.DataFrame(described, frame.index), frame], axis=1).assign(measure=measure.name)
     if any(each.at for each in comparisons):
         notes.append(
-            "A variable in an interaction has no single effect, so it is shown at stated values of the others."
+            "A variable in an interaction has no single effect, so it is shown at stated values of "
+            "the others."
         )
     kind = limits_name(fit) if interval == "profile" else "Wald"
-    title = f"{measure.plural.capitalize()} for {fit.outcome.describe()}, with {text.percent(level)} {kind} limits"
+    title = (
+        f"{measure.plural.capitalize()} for {fit.outcome.describe()}, with {text.percent(level)} "
+        f"{kind} limits"
+    )
     ratios = [name for name in frame if name.endswith(("estimate", "low", "high")) and measure.is_ratio]
     unprinted = (
         "variable",
@@ -171,7 +175,8 @@ def odds_ratios(fit: Fit, **options: Any) -> Table:
     family = require_fit(fit).family
     if family.link != LOGIT:
         raise InputError(
-            f"Only the logit link gives odds ratios. This fit has the {family.link.name} link, and each of its "
+            f"Only the logit link gives odds ratios. This fit has the {family.link.name} link, and "
+            f"each of its "
             f"effects is a {effect_measure(family).name}. Use effects for those, or refit with logit."
         )
     return effects(fit, **options)

@@ -50,7 +50,8 @@ def importance(fit: Fit, *, reference: str | None = None, level: float = 0.95) -
     }
     if reference is not None and reference not in single:
         raise InputError(
-            f"The reference must be a term with one coefficient of its own: {listing(single) or 'there is none'}."
+            f"The reference must be a term with one coefficient of its own: "
+            f"{listing(single) or 'there is none'}."
         )
     p_values = fit.pvalues.to_numpy()
     reference = reference or min(
@@ -68,7 +69,8 @@ def importance(fit: Fit, *, reference: str | None = None, level: float = 0.95) -
         )
         if np.isinf(frame["high"]).any():
             notes.append(
-                f"The effect of {reference} could be zero, so no ratio to it has an upper limit. Choose another reference."
+                f"The effect of {reference} could be zero, so no ratio to it has an upper limit. Choose "
+                f"another reference."
             )
     frame = frame.join(pd.DataFrame(tests)).assign(share=tests["statistic"] / tests["statistic"].sum())
     frame = frame.sort_values("share", ascending=False, kind="stable")
@@ -106,7 +108,7 @@ def _ratios(fit: Fit, single: dict[str, int], reference: str, level: float) -> p
 
 
 def _fieller(top: float, bottom: float, covariance: Matrix, critical: float) -> tuple[float, float]:
-    """The range of the size of r for which top - r * bottom is within the critical number of errors of zero."""
+    """The range of abs(r) for which top - r * bottom is not significantly different from zero."""
     (constant, linear), (_, square) = np.outer([top, bottom], [top, bottom]) - critical**2 * covariance
     root = np.sqrt(linear**2 - square * constant)
     sizes = np.abs([linear - root, linear + root]) / abs(square)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import math
 from collections.abc import Iterable, Mapping
 from itertools import groupby
@@ -18,6 +17,7 @@ from glmstats.inference.settings import describe
 from glmstats.interpretation.comparisons import Comparison
 from glmstats.interpretation.effect_tables import Plan
 from glmstats.models.fit import Fit
+from glmstats.tables import Display
 
 #: A variable with more comparisons than this is described by those with the most rows.
 _MOST_SENTENCES = 8
@@ -30,7 +30,7 @@ class Sentences(list[str]):
         return "\n\n".join(map(text.printable, self))
 
     def _repr_html_(self) -> str:
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(f"<p>{html.escape(each)}</p>" for each in self)}</div>'
+        return Display(*self)._repr_html_()
 
 
 @serial_blas()
@@ -67,7 +67,10 @@ def interpret(
             sentences.append(
                 f"{variable} has {len(own) - len(largest):,} more comparisons in the table of effects."
             )
-    closing = "These are associations in these data. They do not show that changing a predictor would change the outcome."
+    closing = (
+        "These are associations in these data. They do not show that changing a predictor would "
+        "change the outcome."
+    )
     return Sentences([*sentences, closing, *fit.notes])
 
 
@@ -88,7 +91,8 @@ class _Writer:
         direction = "higher" if estimate > 0 else "lower"
         if math.isinf(estimate):
             return (
-                f"{subject} is associated with {direction} {self.measure.quantity} of {self.outcome}, by an amount with "
+                f"{subject} is associated with {direction} {self.measure.quantity} of {self.outcome}, by "
+                f"an amount with "
                 "no finite estimate, because of separation."
             )
         prefix = "corrected_" if "corrected_low" in row else ""
@@ -117,7 +121,10 @@ class _Writer:
                 if quantity == "risk"
                 else text.number(abs(estimate))
             )
-            return f"{'an' if quantity[0] == 'i' else 'a'} {quantity} of {self.outcome} that is {amount} {direction}"
+            return (
+                f"{'an' if quantity[0] == 'i' else 'a'} {quantity} of {self.outcome} that is {amount} "
+                f"{direction}"
+            )
         ratio, article = math.exp(min(estimate, 700)), "a " * (quantity != "odds")
         if ratio >= 2 or ratio < 0.01:
             return f"{article}{direction} {quantity} of {self.outcome}, by a factor of {text.number(ratio)}"
@@ -151,7 +158,13 @@ class _Writer:
         if not math.isfinite(after - before):
             return ""
         if not self.fit.family.is_binomial:
-            return f" On average over these rows, the mean goes from {text.number(before, 4)} to {text.number(after, 4)}."
+            return (
+                f" On average over these rows, the mean goes from {text.number(before, 4)} to "
+                f"{text.number(after, 4)}."
+            )
         risks = f"{text.number(100 * before)}% to {text.number(100 * after)}%"
-        change = f"{'up' if after > before else 'down'} {text.number(100 * abs(after - before), 2)} percentage points"
+        change = (
+            f"{'up' if after > before else 'down'} {text.number(100 * abs(after - before), 2)} "
+            f"percentage points"
+        )
         return f" On average over these rows, the absolute risk goes from {risks}, {change}."

@@ -12,7 +12,6 @@ from glmstats.design.parts import Coded, cross
 from glmstats.engine import passes
 from glmstats.engine.problem import Problem
 from glmstats.engine.solve import Solution
-from glmstats.errors import InputError, in_rows
 from glmstats.models.sample import Sample
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster")
@@ -50,24 +49,27 @@ class AtOptimum:
         return self.weight * passes.quadratic_forms(self.design, self.inverse)
 
 
-def sandwich(rows: AtOptimum, sample: Sample, cov_type: str, df_resid: float) -> Matrix:
-    """White's covariance with MacKinnon and White's corrections, or Liang and Zeger's for clusters."""
+def sandwich(
+    rows: AtOptimum, sample: Sample, cov_type: str, df_resid: float, scale: float
+) -> tuple[Matrix, int]:
+    """White's covariance with MacKinnon and White's corrections, or Liang and Zeger's for clusters.
+
+    HC2 and HC3 divide zero by zero in a row that fixes a coefficient by itself. Such rows take the
+    model's own variance, which affects no other coefficient, and their number is returned too.
+    """
     repeats = 1.0 if sample.frequencies is None else sample.frequencies
     if sample.groups is not None:
         meat = _cluster_meat(rows.design, rows.score * repeats, sample.groups)
-        return rows.inverse @ meat @ rows.inverse
-    squares = rows.score**2 * repeats
+        return rows.inverse @ meat @ rows.inverse, 0
+    squares, alone = rows.score**2, 0
     if cov_type == "HC1":
         squares *= count(sample.y, sample.frequencies) / df_resid if df_resid > 0 else np.nan
     elif cov_type != "HC0":
         leverage = rows.leverage()
-        if (alone := leverage > FULL_LEVERAGE).any():
-            raise InputError(
-                f"{cov_type} errors are undefined, because the leverage is 1 {in_rows(alone, sample.columns.labels)}: "
-                "such a row fixes a coefficient by itself. Use HC0 or HC1, or merge its level with another."
-            )
-        squares /= (1 - leverage) ** (2 if cov_type == "HC3" else 1)
-    return rows.inverse @ passes.gram(rows.design, squares) @ rows.inverse
+        is_alone = leverage > FULL_LEVERAGE
+        squares /= np.where(is_alone, 1, 1 - leverage) ** (2 if cov_type == "HC3" else 1)
+        squares[is_alone], alone = scale * rows.weight[is_alone], int(is_alone.sum())
+    return rows.inverse @ passes.gram(rows.design, squares * repeats) @ rows.inverse, alone
 
 
 def _cluster_meat(design: Design, score: Vector, groups: Indices) -> Matrix:

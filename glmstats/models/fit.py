@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +18,8 @@ from glmstats.errors import ConvergenceError, InputError
 from glmstats.models import wording
 from glmstats.models.covariance import AtOptimum
 from glmstats.models.dispersion import Overdispersion, overdispersion
-from glmstats.models.model import Model, NewRows
+from glmstats.models.model import Model
+from glmstats.models.new_rows import NewRows
 from glmstats.models.sample import RowAccount, Sample
 from glmstats.tables import Cells, Display
 
@@ -33,13 +34,15 @@ class Fit(Model):
     solver: str
     estimates_theta: bool
     solution: Solution
+    #: The rows of leverage 1 that HC2 or HC3 errors could not use.
+    lone_rows: int
     #: The rows and their design. Read them through ``sample`` and ``problem``.
     held_sample: Sample
     held_problem: Problem
     #: Whether the design is the caller's own large array, which was not copied.
     borrows: bool = False
     #: Facts about the input that the reader must know, such as how its file was decoded.
-    remarks: tuple[str, ...] = field(default=())
+    remarks: tuple[str, ...] = ()
 
     def _check_unchanged(self) -> None:
         if not self.borrows:
@@ -194,7 +197,7 @@ class Fit(Model):
 
     @property
     def findings(self) -> wording.Findings:
-        return wording.Findings(self, self.held_sample, self.solution, self.overdispersion)
+        return wording.Findings(self, self.held_sample, self.solution, self.overdispersion, self.lone_rows)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -234,7 +237,7 @@ class Fit(Model):
     def _rows_to_predict(self, data: Any, options: dict[str, Any]) -> NewRows:
         if data is not None:
             return super()._rows_to_predict(data, options)
-        if any(given is not self.offset_options.get(option) for option, given in options.items()):
+        if any(given is not self.row_options.get(option) for option, given in options.items()):
             raise InputError("To predict with another offset, exposure or weight, pass the data as well.")
         sample = self.sample
         return NewRows(

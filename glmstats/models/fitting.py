@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from glmstats.arrays import count, read_only
-from glmstats.design.columns import Columns, Frame, read_array
+from glmstats.design.columns import Columns, Frame, matrix_columns, read_array
 from glmstats.design.encoder import Encoder
 from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Expression, written
@@ -27,7 +27,6 @@ from glmstats.families.links import CLOGLOG, LOG
 from glmstats.families.registry import allows_firth, find_family
 from glmstats.models.covariance import COV_TYPES, AtOptimum, sandwich
 from glmstats.models.fit import Fit, pearson_chi2
-from glmstats.models.model import matrix_columns
 from glmstats.models.outcome import Outcome
 from glmstats.models.sample import ROW_OPTIONS, Sample, prepare, with_options
 
@@ -277,12 +276,12 @@ def _fit_columns(
 ) -> Fit:
     columns, names = with_options(columns, by_row)
     sample, outcome, evaluator = prepare(formula, columns, names, plan.family, event)
-    offsets = {
+    sources: dict[str, str | None] = {
         option: by_row[option] if isinstance(by_row[option], str) else None
-        for option in ("offset", "exposure")
+        for option in ("offset", "exposure", "var_weights")
         if option in names
     }
-    return _fit(formula.text, formula.terms, sample, evaluator, plan, outcome, formula.offsets, offsets)
+    return _fit(formula.text, formula.terms, sample, evaluator, plan, outcome, formula.offsets, sources)
 
 
 @serial_blas()
@@ -292,9 +291,7 @@ def refit(fit: Fit, *, terms: tuple[Term, ...] | None = None, rows: Any = None) 
     plan = Plan(fit.family, fit.method, fit.cov_type, fit.solver, fit.estimates_theta)
     evaluator = Evaluator(sample.columns, fit.encoder.state)
     terms = fit.encoder.structure.terms if terms is None else terms
-    return _fit(
-        fit.formula, terms, sample, evaluator, plan, fit.outcome, fit.offset_terms, fit.offset_options
-    )
+    return _fit(fit.formula, terms, sample, evaluator, plan, fit.outcome, fit.offset_terms, fit.row_options)
 
 
 def _fit(
@@ -305,7 +302,7 @@ def _fit(
     plan: Plan,
     outcome: Outcome,
     offset_terms: tuple[Expression, ...],
-    offset_options: Mapping[str, str | None],
+    row_options: Mapping[str, str | None],
 ) -> Fit:
     weights, nobs = sample.weights, count(sample.y, sample.frequencies)
     observations = max(len(sample.y), count(sample.y, weights) if plan.family.is_binomial else nobs)
@@ -316,12 +313,14 @@ def _fit(
     else:
         solution = solve(problem, plan.solver, firth=plan.method == "firth")
     nobs = int(nobs) if nobs % 1 == 0 else nobs
-    df_resid, scale, covariance = nobs - solution.rank, 1.0, solution.inverse
+    df_resid, scale, covariance, alone = nobs - solution.rank, 1.0, solution.inverse, 0
     if plan.family.estimates_scale:
         scale = pearson_chi2(problem, solution) / df_resid if df_resid > 0 else np.nan
         covariance = covariance * scale
     if plan.cov_type != "nonrobust":
-        covariance = sandwich(AtOptimum.of(problem, solution, sample), sample, plan.cov_type, df_resid)
+        covariance, alone = sandwich(
+            AtOptimum.of(problem, solution, sample), sample, plan.cov_type, df_resid, scale
+        )
         covariance = (covariance + covariance.T) / 2 if df_resid > 0 else covariance * np.nan
     read_only(solution.eta)
     is_poisson_limit = plan.estimates_theta and problem.family.parameters["theta"] == np.inf
@@ -337,7 +336,7 @@ def _fit(
         scale=scale,
         encoder=encoder,
         offset_terms=offset_terms,
-        offset_options=offset_options,
+        row_options=row_options,
         basis=solution.basis,
         beta=read_only(solution.beta),
         covariance=read_only(covariance),
@@ -345,6 +344,7 @@ def _fit(
         solver=plan.solver,
         estimates_theta=plan.estimates_theta,
         solution=solution,
+        lone_rows=alone,
         held_sample=sample,
         held_problem=problem,
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -11,10 +11,8 @@ import numpy as np
 import pandas as pd
 
 from glmstats import text
-from glmstats.arrays import Mask, Matrix, SparseMatrix, Vector, read_only
-from glmstats.design.columns import Columns, Frame, read_matrix
+from glmstats.arrays import Matrix, SparseMatrix, Vector, read_only
 from glmstats.design.encoder import Encoder
-from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Expression
 from glmstats.design.formula import Term, term_variables
 from glmstats.design.matrix import Design
@@ -24,8 +22,8 @@ from glmstats.engine.separation import Limits, products
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice
 from glmstats.families.base import Family
+from glmstats.models.new_rows import NewRows
 from glmstats.models.outcome import Outcome
-from glmstats.models.sample import complete_rows, total_offset, with_options
 from glmstats.storage import Location
 from glmstats.tables import Display, Shown, Table, through, wald_table
 
@@ -39,24 +37,6 @@ class Linear(NamedTuple):
 
     estimate: Vector
     std_error: Vector
-
-
-class NewRows(NamedTuple):
-    """Rows to predict. The design, offset and weights are those of the complete ones."""
-
-    labels: Sequence[Any]
-    complete: Mask | None
-    design: Design
-    offset: Vector | None
-    weights: Vector | None
-
-    def scattered(self, values: Vector) -> Vector:
-        """Values for the complete rows, with NaN for the others."""
-        if self.complete is None:
-            return values
-        result = np.full(len(self.complete), np.nan)
-        result[self.complete] = values
-        return result
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -82,9 +62,9 @@ class Model(Shown):
     df_resid: float
     scale: float
     encoder: Encoder
-    #: The formula's offsets, and the columns given as ``offset`` and ``exposure``: None for an array.
+    #: The formula's offsets; and the columns given as offset, exposure and var_weights, or None for an array.
     offset_terms: tuple[Expression, ...]
-    offset_options: Mapping[str, str | None]
+    row_options: Mapping[str, str | None]
     #: ``beta`` and ``covariance`` are finite, and in the working basis, where they are accurate.
     basis: Basis
     beta: Vector
@@ -230,7 +210,10 @@ class Model(Shown):
         """The quantity that a prediction is, in words."""
         if self.event is not None:
             return f"the probability that {self.outcome.describe()}"
-        return f"the {'probability of a success in' if self.family.is_binomial else 'mean of'} {self.outcome.label}"
+        return (
+            f"the {'probability of a success in' if self.family.is_binomial else 'mean of'} "
+            f"{self.outcome.label}"
+        )
 
     def drift(self, design: Design, flat: SparseMatrix | None = None) -> Vector | None:
         """What separation and aliasing add to each row's finite value: 0, an infinity, or NaN."""
@@ -239,11 +222,17 @@ class Model(Shown):
             return None
         flat = limits.flat if flat is None else flat
 
+        # Most rows are zero in every column that matters here, and one product finds the others.
+        involved = np.union1d(flat.tocoo().row, limits.loose.tocoo().row).astype(np.intp)
+        probe = np.random.default_rng(0).uniform(1, 2, len(involved))
+
         def work(block: Design, _: slice) -> Vector:
-            rows = block.sparse()
-            return np.where(
-                np.diff(products(rows, flat, _OBEYS_ALIAS).indptr) > 0, np.nan, limits.drift(rows)
-            )
+            result, touched = np.zeros(block.size), np.flatnonzero(block.select(involved).times(probe))
+            if len(touched):
+                rows = block.rows(touched).sparse()
+                breaks_alias = np.diff(products(rows, flat, _OBEYS_ALIAS).indptr) > 0
+                result[touched] = np.where(breaks_alias, np.nan, limits.drift(rows))
+            return result
 
         return passes.by_row(design, work)
 
@@ -279,11 +268,8 @@ class Model(Shown):
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """The columns that a prediction needs."""
-        named = [name for name in self.offset_options.values() if name is not None]
-        return tuple(
-            dict.fromkeys([*self.encoder.structure.holding, *term_variables(self.offset_terms), *named])
-        )
+        """The columns that the formula needs for a prediction."""
+        return tuple(dict.fromkeys([*self.encoder.structure.holding, *term_variables(self.offset_terms)]))
 
     def predict(
         self,
@@ -310,7 +296,7 @@ class Model(Shown):
             By default these come from the columns that the fit used. A name, an array or one number
             overrides that: ``exposure=1`` gives rates.
         var_weights
-            The weights of the new observations, for a prediction interval.
+            Likewise the weights of the new observations, for a prediction interval.
 
         Returns
         -------
@@ -318,10 +304,7 @@ class Model(Shown):
         A row is NaN if a predictor is missing, or if aliasing or separation leaves it undetermined.
         """
         check_choice("which", which, ("mean", "linear"))
-        self._check_interval(interval)
-        options = self._offset_sources({"offset": offset, "exposure": exposure}) | {
-            "var_weights": var_weights
-        }
+        options = self._row_sources(interval, offset=offset, exposure=exposure, var_weights=var_weights)
         with serial_blas(), np.errstate(all="ignore"):
             rows = self._rows_to_predict(data, options)
             eta, error = self.linear(rows.design, interval is not None)
@@ -333,60 +316,33 @@ class Model(Shown):
                 error = np.sqrt(error**2 + self.scale / (1 if rows.weights is None else rows.weights))
         return self.with_limits(Linear(eta, rows.scattered(error)), which, level, pd.Index(rows.labels))
 
-    def _check_interval(self, interval: str | None) -> None:
+    def _row_sources(self, interval: str | None, **given: Any) -> dict[str, Any]:
+        """Where each option's values come from: the caller, or the column that the fit used."""
         if interval is not None:
             check_choice("interval", interval, ("confidence", "prediction"))
         if interval == "prediction" and not self.family.is_least_squares:
             raise InputError("Prediction intervals are for the linear model. Use interval='confidence' here.")
-
-    def _offset_sources(self, given: dict[str, Any]) -> dict[str, Any]:
-        for option, value in given.items():
-            if value is not None and option not in self.offset_options:
+        for option in ("offset", "exposure"):
+            if given[option] is not None and option not in self.row_options:
                 raise InputError(
                     f"The model was fitted without the {option} option, so leave it out here too."
                 )
+        if interval != "prediction":
+            del given["var_weights"]
         return {
-            option: self.offset_options.get(option) if value is None else value
+            option: self.row_options.get(option) if value is None else value
             for option, value in given.items()
         }
 
     def _rows_to_predict(self, data: Any, options: dict[str, Any]) -> NewRows:
         if data is None:
             raise InputError("A loaded model has no rows of its own. Pass the data to predict.")
-        for option in self.offset_options:
-            if options[option] is None:
+        for option, source in options.items():
+            if source is None and option in self.row_options:
                 raise InputError(
                     f"The model was fitted with an array as its {option}. Pass {option}= for these rows."
                 )
-        given, names = with_options(
-            self._read(data, [v for v in options.values() if isinstance(v, str)]), options
-        )
-        columns, complete, _ = complete_rows(given)
-        evaluator = Evaluator(columns, self.encoder.state)
-        weights = None
-        if "var_weights" in names:
-            weights = evaluator.numbers(Expression.column(names["var_weights"]).node, names["var_weights"])
-        offset = total_offset(evaluator, self.offset_terms, names)
-        return NewRows(given.labels, complete, self.encoder.encode(columns), offset, weights)
-
-    def _read(self, data: Any, more: list[str]) -> Columns:
-        structure = self.encoder.structure
-        variables = list(structure.holding)
-        if isinstance(data, Mapping) or hasattr(data, "columns") or variables != array_names(len(variables)):
-            plain = [
-                term[0]
-                for term in structure.terms
-                if len(term) == 1 and not structure.by_expression[term[0]].fields
-            ]
-            needed = dict.fromkeys([*variables, *term_variables(self.offset_terms), *more])
-            return Frame(data).read(needed, [str(factor.bare) for factor in plain])
-        columns = matrix_columns(data)
-        if len(columns.slots) != len(variables):
-            raise InputError(
-                f"The matrix has {text.counted(len(columns.slots), 'column')}, but the model was fitted to "
-                f"{len(variables)}. Give a row for each prediction, without a column for the intercept."
-            )
-        return columns
+        return NewRows.read(data, self.encoder, self.offset_terms, options)
 
     def with_limits(self, found: Linear, which: str, level: float, index: Any = None) -> pd.DataFrame:
         """Linear predictors with their errors and limits, as they are or carried over to the mean."""
@@ -406,15 +362,3 @@ class Model(Shown):
         from glmstats.models.saving import save
 
         save(self, path)
-
-
-def array_names(width: int) -> list[str]:
-    """The names of a matrix's columns."""
-    return [f"x{number}" for number in range(1, width + 1)]
-
-
-def matrix_columns(matrix: Any) -> Columns:
-    """A matrix as columns named x1, x2 and so on."""
-    block = read_matrix(matrix)
-    slots = {name: slot for slot, name in enumerate(array_names(block.slots))}
-    return Columns(range(block.values.shape[0]), {}, {}, block, slots)

@@ -19,11 +19,11 @@ from glmstats.families.base import Family
 _PAIRS = (
     *(("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"), ("1", "0"), ("case", "control")),
     *(("positive", "negative"), ("pos", "neg"), ("+", "-"), ("present", "absent"), ("success", "failure")),
-    *(("pass", "fail"), ("passed", "failed"), ("dead", "alive"), ("died", "survived"), ("event", "censored")),
+    *(("pass", "fail"), ("passed", "failed"), ("dead", "alive"), ("event", "censored")),
     *(("ja", "nein"), ("oui", "non"), ("si", "no"), ("sí", "no"), ("sim", "não"), ("是", "否"), ("有", "无")),
     ("阳性", "阴性"),
 )
-_NEGATIONS = ("no", "non", "not", "un")
+_NEGATIONS = ("no", "non", "not")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ def _check_shares(y: Vector, name: str, labels: Sequence[Any], allows_shares: bo
         )
     if not allows_shares:
         raise InputError(
-            f"The outcome {name!r} is a fraction {in_rows(y % 1 != 0, labels, y)}, but the number of trials is "
+            f"The outcome {name!r} is a fraction {in_rows(y % 1 != 0, labels, y)}, but the number "
+            f"of trials is "
             "unknown. Give it as var_weights, or use the quasibinomial family for plain proportions."
         )
 
@@ -103,7 +104,8 @@ def _classes(column: Categories, name: str, labels: Sequence[Any]) -> Categories
     if len(column.levels) > 2:
         rare = np.isin(column.codes, np.argsort(-np.bincount(column.codes), kind="stable")[2:])
         raise InputError(
-            f"The outcome {name!r} has {len(column.levels):,} classes ({listing(map(repr, column.levels))}), but a "
+            f"The outcome {name!r} has {len(column.levels):,} classes "
+            f"({listing(map(repr, column.levels))}), but a "
             f"binomial model needs two. The rarer ones are {in_rows(rare, labels, column.labels())}. Correct "
             f"them, or model one class against the rest with I({name} == {column.levels[-1]!r}) ~ ..."
         )
@@ -124,7 +126,7 @@ def _default_event(classes: Categories, name: str) -> int:
         if set(numbers) != {0, 1}:
             raise _needs_event(name, *words)
         return numbers.index(1)
-    return 1 if words[0] == words[1] else words.index(max(words))
+    return int(str(classes.levels[1]) > str(classes.levels[0]))
 
 
 def _chosen_event(levels: tuple[Level, ...], event: Any, name: str) -> int:

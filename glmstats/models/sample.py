@@ -109,11 +109,11 @@ def total_offset(
         pieces.append(as_numbers(columns[names["offset"]], names["offset"], columns.labels))
     if "exposure" in names:
         with np.errstate(divide="ignore"):
-            pieces.append(np.log(_not_negative(columns, names["exposure"], "The exposure")))
+            pieces.append(np.log(not_negative(columns, names["exposure"], "The exposure")))
     return sum(pieces[1:], pieces[0]) if pieces else None
 
 
-def _not_negative(columns: Columns, name: str, role: str) -> Vector:
+def not_negative(columns: Columns, name: str, role: str) -> Vector:
     return _checked(as_numbers(columns[name], name, columns.labels), f"{role} {name!r}", columns)
 
 
@@ -134,7 +134,7 @@ def prepare(
     columns, _, missing = complete_rows(columns)
     complete = len(columns)
     weights = {
-        option: _not_negative(columns, names[option], "The weight")
+        option: not_negative(columns, names[option], "The weight")
         for option in ("var_weights", "freq_weights")
         if option in names
     }
@@ -209,14 +209,15 @@ def _shares(outcome: Expression, successes: Vector, trials: Vector) -> tuple[Vec
 
 def _unexposed(outcome: Expression, columns: Columns, name: str, already: list[Mask]) -> list[Mask]:
     """A row with no exposure and no event says nothing. One with an event is impossible."""
-    exposure = _not_negative(columns, name, "The exposure")
+    exposure = not_negative(columns, name, "The exposure")
     if exposure.all():
         return []
     unexposed = np.logical_and.reduce([exposure == 0, *(~mask for mask in already)])
     y = Evaluator(columns, {}, True).numbers(outcome.node, outcome.label)
     if (impossible := unexposed & (y != 0)).any():
         raise InputError(
-            f"The exposure {name!r} is 0 where {outcome.label!r} is not, {in_rows(impossible, columns.labels)}. "
+            f"The exposure {name!r} is 0 where {outcome.label!r} is not, "
+            f"{in_rows(impossible, columns.labels)}. "
             "Correct the exposure, or leave those rows out."
         )
     return [unexposed]

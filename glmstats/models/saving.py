@@ -55,7 +55,7 @@ def save(model: Model, path: Location) -> None:
         "terms": [[position[expression] for expression in term] for term in structure.terms],
         "learned": model.encoder.state,
         "offset_terms": [_expression_entry(term) for term in model.offset_terms],
-        "offset_options": dict(model.offset_options),
+        "row_options": dict(model.row_options),
         "names": structure.names.tolist(),
         "kept": basis.kept.tolist(),
         "replaced": [{"column": column, "by": mix.tolist()} for column, mix in basis.replaced.items()],
@@ -167,7 +167,7 @@ def _model(document: dict[str, Any]) -> Model:
         scale=float(document["scale"]),
         encoder=encoder,
         offset_terms=tuple(map(_expression, document["offset_terms"])),
-        offset_options={option: name and str(name) for option, name in document["offset_options"].items()},
+        row_options={option: name and str(name) for option, name in document["row_options"].items()},
         basis=Basis(width, kept, replaced),
         beta=_vector(document["beta"], len(kept)),
         covariance=_unpacked(document["covariance"], len(kept)),
@@ -178,7 +178,7 @@ def _model(document: dict[str, Any]) -> Model:
 
 
 def _expression(entry: dict[str, Any]) -> Expression:
-    return replace(Expression.parse(entry["source"]), label=str(entry["label"]))
+    return replace(Expression.parse(entry["source"]), label=str(entry["label"]), source=entry["source"])
 
 
 def _encoder(document: dict[str, Any]) -> Encoder:

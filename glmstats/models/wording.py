@@ -28,13 +28,18 @@ class Findings:
     sample: Sample
     solution: Solution
     overdispersion: Overdispersion | None
+    lone_rows: int
 
 
 def facts(found: Findings) -> Iterator[list[str]]:
     """Labelled lines for the head of a summary."""
     model, sample, account = found.model, found.sample, found.sample.account
     offsets = [term.label for term in model.offset_terms]
-    offsets += [f"{option} {name or 'from an array'}" for option, name in model.offset_options.items()]
+    offsets += [
+        f"{option} {name or 'from an array'}"
+        for option, name in model.row_options.items()
+        if option != "var_weights"
+    ]
     if offsets:
         yield ["Offset", ", ".join(offsets)]
     rows = f"{account.used:,} used" + f" of {account.given:,}" * (account.used < account.given)
@@ -74,20 +79,28 @@ def notes(found: Findings) -> Iterator[str]:
         ends = " or ".join(map(text.plain, np.unique(found.sample.y[solution.held])))
         yield (
             f"Boundary: the best fit gives {text.counted(int(solution.held.sum()), 'row')} a mean of exactly "
-            f"{ends}, the edge of what the {model.family.link.name} link allows. The estimates are exact, but "
+            f"{ends}, the edge of what the {model.family.link.name} link allows. The estimates are "
+            f"exact, but "
             "Wald errors take that edge as known and are too small. Use profile limits, or the default link."
         )
     if model.theta == np.inf:
         yield "Theta is infinite: the counts vary no more than Poisson counts, so this is the Poisson fit."
     if model.limits is not None and len(model.limits.aliased):
         yield (
-            f"Aliased: earlier columns determine {listing(model.encoder.structure.names[model.limits.aliased])}, "
-            "or no row has that combination, so there is no estimate. The others are those of the model without."
+            f"Aliased: earlier columns determine "
+            f"{listing(model.encoder.structure.names[model.limits.aliased])}, "
+            "or no row has that combination, so there is no estimate. The others are those of the "
+            "model without."
         )
     if found.overdispersion is not None and found.overdispersion.is_found:
         yield _overdispersion(model, found.overdispersion)
     if model.df_resid <= 0 and (model.family.estimates_scale or model.is_robust):
         yield "The model has as many coefficients as rows, so nothing is left to estimate its errors from."
+    if found.lone_rows:
+        yield (
+            f"{model.cov_type} cannot judge the variance of a row that fixes a coefficient by itself, so the "
+            f"model's own variance stands in for {text.counted(found.lone_rows, 'such row')}."
+        )
     groups = found.sample.groups
     if groups is not None and (clusters := int(groups.max()) + 1) < _FEW_CLUSTERS:
         yield f"With only {clusters} clusters, cluster errors tend to be too small."
@@ -95,7 +108,8 @@ def notes(found: Findings) -> Iterator[str]:
 
 def _separation(found: Findings) -> str:
     model, separated = found.model, found.solution.separated
-    assert separated is not None and model.limits is not None
+    assert separated is not None
+    assert model.limits is not None
     structure, params = model.encoder.structure, model.params
     diverges = ~np.isfinite(params.to_numpy())
     diverges[model.limits.aliased] = False
@@ -107,8 +121,10 @@ def _separation(found: Findings) -> str:
     if not allows_firth(model.family):
         remedy = "merge or drop those levels, or use Firth's method with a logistic or Poisson model"
     return (
-        f"Separation: {listing([term_label(term) for term in terms if term] or ['the intercept'])} can predict the "
-        f"outcome perfectly in {int(separated.sum()):,} of {len(separated):,} rows{where}. There is no finite "
+        f"Separation: {listing([term_label(term) for term in terms if term] or ['the intercept'])} can "
+        f"predict the "
+        f"outcome perfectly in {int(separated.sum()):,} of {len(separated):,} rows{where}. There "
+        f"is no finite "
         f"estimate for {listing(signs)}. "
         + "The other estimates are their exact limits. " * bool(np.isfinite(params).any())
         + f"For finite estimates, {remedy}."
@@ -161,7 +177,9 @@ def input_notes(found: Findings) -> Iterator[str]:
                 "If they mean the same, make them the same."
             )
         if len(levels) == 1:
-            yield f"{label} has the one level {levels[0]!r} in the rows used, so it has no effect to estimate."
+            yield (
+                f"{label} has the one level {levels[0]!r} in the rows used, so it has no effect to estimate."
+            )
         elif factor.expression.coding is None and spells_numbers(levels):
             yield f"{label} holds numbers as text, and is treated as a factor with {len(levels):,} levels."
     if (

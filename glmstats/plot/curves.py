@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from glmstats import text
-from glmstats.arrays import Vector, quantiles
+from glmstats.arrays import Vector, floats, quantiles
 from glmstats.design.columns import Columns
 from glmstats.errors import InputError
 from glmstats.inference.settings import Setting, Variables, describe
@@ -78,7 +78,8 @@ def effect(
     if is_discrete:
         values = _commonest(variables, variable, _MOST_LEVELS)
     else:
-        values = np.linspace(*np.sort(variables.numbers(variable))[[0, -1]], _CURVE_POINTS).tolist()
+        observed = variables.numbers(variable)
+        values = np.linspace(observed.min(), observed.max(), _CURVE_POINTS).tolist()
     ax, handles = canvas.axes(ax), []
     for index, (group, colour) in enumerate(zip(groups, canvas.COLOURS, strict=False)):
         frame = _predicted(variables, [held | group | {variable: value} for value in values], level)
@@ -132,7 +133,8 @@ def boundary(
         or not 0 < threshold < 1
     ):
         raise InputError(
-            "A decision boundary needs a binomial model, a threshold between 0 and 1, and two numeric predictors. "
+            "A decision boundary needs a binomial model, a threshold between 0 and 1, and two numeric "
+            "predictors. "
             "If the model has more, name both as x and y."
         )
     across, up = (variables.numbers(str(name)) for name in names)
@@ -169,4 +171,4 @@ def _margin(variables: Variables, grid: Mapping[str, Vector], threshold: float) 
         rising = (fit.limits.loose @ fit.limits.rays).toarray()
         moves = np.array([design.times(direction) for direction in rising.T])
         margin = (moves / np.abs(moves).max(axis=1, keepdims=True).clip(1e-300)).sum(axis=0)
-    return np.clip(margin, -1e3, 1e3).reshape(shape)
+    return floats(np.clip(margin, -1e3, 1e3)).reshape(shape)

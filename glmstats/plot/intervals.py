@@ -62,7 +62,7 @@ def forest(fit: Fit | pd.DataFrame, ax: Axes | None = None, **options: Any) -> F
     shown = text.ratio if is_ratio else text.number
     for row, (word, (estimate, low, high)) in enumerate(zip(words, values.T, strict=True)):
         figures = shown(estimate) + f" ({shown(low)} to {shown(high)})" * (not np.isnan(low))
-        place = {"transform": ax.get_yaxis_transform(), "va": "center", "fontsize": "small"}
+        place: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "va": "center", "fontsize": "small"}
         ax.text(1.02, row, word if word == "reference" else figures, **place, **canvas.as_typed())
     remarks = [
         heading,

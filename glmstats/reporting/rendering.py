@@ -45,7 +45,8 @@ def escaped(plain: str) -> str:
 
 def markdown(document: Document, folder: str) -> tuple[str, dict[str, str]]:
     """The text, and the images that it expects in ``folder``, by file name."""
-    parts, images = [f"# {escaped(document.title)}"], {}
+    parts = [f"# {escaped(document.title)}"]
+    images: dict[str, str] = {}
     for section in document.sections:
         parts.append(f"## {escaped(section.title)}")
         for block in section.blocks:

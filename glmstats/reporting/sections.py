@@ -153,7 +153,8 @@ class Contents:
             return
         first = f" These are the first {_MOST_CURVES} predictors." * (len(names) > _MOST_CURVES)
         yield Paragraph(
-            f"Each plot shows {fit.modelled} along one predictor, with {text.percent(self.level)} limits. The other "
+            f"Each plot shows {fit.modelled} along one predictor, with {text.percent(self.level)} "
+            f"limits. The other "
             f"predictors stand at their medians or commonest levels.{first}"
         )
         draws = [partial(plot.effect, fit, name, level=self.level) for name in names[:_MOST_CURVES]]
@@ -208,21 +209,29 @@ class Contents:
             )
         elif terms:
             yield Paragraph(
-                "These need a refit for each term, which is slow at this size. anova and importance give them.",
+                "These need a refit for each term, which is slow at this size. anova and "
+                "importance give them.",
                 "note",
             )
 
     def _goodness(self) -> Iterator[Block]:
         quality = goodness_of_fit(self.fit)
         yield from (quality.measure_cells(), quality.tests.cells())
-        guide = "A small p-value against the null means that the predictors matter. In the other tests it means poor fit."
+        guide = (
+            "A small p-value against the null means that the predictors matter. In the other tests it "
+            "means poor fit."
+        )
         yield from (Paragraph(note, "note") for note in (guide, *quality.notes) if note not in self.fit.notes)
 
     def _diagnostics(self) -> Iterator[Block]:
         fit = self.fit
         if fit.df_resid <= 0 or not fit.scale > 0 or len(fit.basis.kept) == 0:
             return
-        plots = {"binned-residuals": plot.binned_residuals, "qq": plot.qq, "influence": plot.influence}
+        plots: dict[str, Callable[..., object]] = {
+            "binned-residuals": plot.binned_residuals,
+            "qq": plot.qq,
+            "influence": plot.influence,
+        }
         names = ("Binned residuals", "QQ plot of the residuals", "Leverage and influence")
         yield Gallery(
             [

@@ -1,0 +1,50 @@
+"""Seeded data, and R's stored answers."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+R = json.loads((Path(__file__).parent / "reference" / "r_results.json").read_text())
+BIRTHS = "low ~ age + lwt + C(race) + smoke + ht + ui"
+#: An outcome column of ``simulated``, with options that suit it.
+MODELS = {
+    "logit": ("y", {"family": "binomial"}),
+    "probit": ("y", {"family": "binomial", "link": "probit"}),
+    "poisson": ("count", {"family": "poisson"}),
+    "quasipoisson": ("count", {"family": "quasipoisson"}),
+    "negative_binomial": ("spread", {"family": "negative_binomial"}),
+    "gaussian": ("level", {"family": "gaussian"}),
+    "gamma": ("cost", {"family": "gamma", "link": "log"}),
+    "gamma_inverse": ("cost", {"family": "gamma"}),
+    "inverse_gaussian": ("cost", {"family": "inverse_gaussian", "link": "log"}),
+    "tweedie": ("loss", {"family": "tweedie", "power": 1.5}),
+}
+
+
+def simulated(seed, rows=300):
+    """Predictors x, z, size, g and h; weights w and n; and an outcome of each kind."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "x": rng.normal(size=rows),
+            "z": rng.uniform(-1, 1, rows),
+            "size": rng.lognormal(1, 0.5, rows),
+            "g": rng.choice(list("abcd"), rows),
+            "h": rng.choice(list("pqr"), rows),
+            "w": rng.uniform(0.5, 2, rows),
+            "n": rng.integers(0, 4, rows),
+        }
+    )
+    eta = (0.6 * frame.x - 0.5 * frame.z + 0.5 * (frame.g == "b") - 0.2).to_numpy()
+    mean = np.exp(eta / 2 + 0.7)
+    return frame.assign(
+        y=(rng.random(rows) < expit(eta)).astype(int),
+        count=rng.poisson(mean),
+        spread=rng.poisson(rng.gamma(2, mean)),
+        level=eta + rng.normal(size=rows),
+        cost=rng.gamma(5, mean / 5),
+        loss=rng.gamma(rng.poisson(mean).astype(float), 3),
+    )

@@ -1,0 +1,9 @@
+import pytest
+
+from reports.coverage import STUDIES, coverage
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_95_percent_intervals_cover_93_to_97_percent(study):
+    shares = coverage(study, draws=1000)
+    assert shares.between(0.93, 0.97).all(), shares

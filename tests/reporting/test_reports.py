@@ -1,0 +1,135 @@
+"""Reports and plots."""
+
+import re
+from html.parser import HTMLParser
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+from numpy.testing import assert_allclose
+
+import glmstats as gs
+from tests.data import BIRTHS, MODELS
+
+LABELS = ["<b>", "a|b", "$x_{", "城市", "_a_ *b* `c`", "[x](y) &amp; $1$", "<script>alert(1)</script>", "\\"]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+class Page(HTMLParser):
+    """The tags of a page, and its text by enclosing tag."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.texts.append((self.tags[-1] if self.tags else "", data))
+
+    def within(self, *tags):
+        return [text for tag, text in self.texts if tag in tags]
+
+
+def test_both_formats_hold_the_same_sections(births, tmp_path):
+    fit = gs.logit(BIRTHS, births)
+    page = Page(gs.report(fit, tmp_path / "births.html").read_text("utf-8"))
+    source = gs.report(fit, tmp_path / "my births.md").read_text("utf-8")
+    rendered = Page(MarkdownIt("commonmark").enable("table").render(source))
+    cells = [[text for text in each.within("h2", "th", "td") if text.strip()] for each in (page, rendered)]
+    assert cells[0] == cells[1]
+    assert {"Odds ratios", "Goodness of fit", "Rows used and dropped", "2.79", "Stukel"} <= set(cells[0])
+    assert "statsmodels agrees" in source
+    images = [unquote(value) for name, value in rendered.attributes if name == "src"]
+    assert len(images) == page.tags.count("svg") == 10
+    assert all(ElementTree.parse(tmp_path / image).getroot().tag.endswith("svg") for image in images)
+
+
+def test_the_page_needs_no_network(births, tmp_path):
+    html = gs.report(gs.logit("low ~ age + lwt", births), tmp_path / "report.html").read_text("utf-8")
+    assert not re.search(r"https?:|<script|<link|<img|@import", html)
+    assert "decision boundary" in html
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_labels_appear_as_typed(table, tmp_path):
+    data = table.assign(**{"<i>|$": np.resize(LABELS, len(table))})
+    fit = gs.logit("y ~ `<i>|$` * x", data)
+    page = Page(gs.report(fit, tmp_path / "report.html", title="<u>").read_text("utf-8"))
+    source = gs.report(fit, tmp_path / "report.md", title="<u>").read_text("utf-8")
+    rendered, notebook = (
+        Page(MarkdownIt("commonmark").enable("table").render(source)),
+        Page(fit._repr_html_()),
+    )
+    for each in (page, rendered, notebook):
+        assert not {"b", "i", "u", "em", "script"} & set(each.tags)
+        assert {f"<i>|$[T.{label}]" for label in sorted(LABELS)[1:]} <= set(each.within("th", "td"))
+    assert set(LABELS) <= set(page.within("text"))
+    figure = gs.plot.effect(fit, "<i>|$")
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    assert {label.get_text() for label in figure.axes[0].get_xticklabels()} == set(LABELS)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [(f"{outcome} ~ x * h", options) for outcome, options in list(MODELS.values())[2::2]]
+    + [
+        ("y ~ 1", {"family": "binomial"}),
+        ("I(x > z) ~ x + z", {"family": "binomial"}),
+        ("I(x > z) ~ x + z", {"family": "binomial", "method": "firth"}),
+        ("cbind(count, spread) ~ 0 + g + I(x > 0)", {"family": "binomial", "groups": "n"}),
+        ("I(2 * x) ~ x + I(3 * x)", {"family": "gaussian", "freq_weights": "n"}),
+    ],
+)
+def test_every_kind_of_fit_gets_a_report(table, tmp_path, formula, options):
+    source = gs.report(gs.glm(formula, table, **options), tmp_path / "report.md", crude=True).read_text(
+        "utf-8"
+    )
+    assert "## Cross-check against statsmodels" in source
+    assert not re.search(r"\bnan\b|differ in", source)
+
+
+def test_a_bad_path_or_option_writes_nothing(table, tmp_path):
+    fit = gs.logit("y ~ x", table)
+    for name, options in (("report.pdf", {}), ("missing/report.html", {}), ("report.md", {"per": {"q": 2}})):
+        with pytest.raises(gs.InputError):
+            gs.report(fit, tmp_path / name, **options)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", gs.plot.__all__)
+def test_each_plot_draws_on_the_axes_given(table, name):
+    figure, (left, right) = plt.subplots(1, 2)
+    arguments = ("x",) if name == "effect" else ()
+    assert getattr(gs.plot, name)(gs.logit("y ~ x + z", table), *arguments, ax=right) is figure
+    assert right.has_data()
+    assert not left.has_data()
+
+
+def test_an_effect_curve_is_the_prediction_at_typical_values(table):
+    fit = gs.logit("y ~ ns(x, 3) + z + h", table)
+    x, y = gs.plot.effect(fit, "x").axes[0].lines[0].get_data()
+    assert_allclose(y, fit.predict(pd.DataFrame({"x": x, "z": table.z.median(), "h": table.h.mode()[0]})))
+
+
+def test_the_boundary_curves_with_the_formula():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.uniform(-2, 2, (2000, 2)), columns=["a", "b"])
+    fit = gs.logit(
+        "y ~ poly(a, 2) + poly(b, 2)", data.assign(y=data.a**2 + data.b**2 + rng.logistic(0, 0.2, 2000) < 2)
+    )
+    line = np.vstack([path.vertices for path in gs.plot.boundary(fit).axes[0].collections[1].get_paths()])
+    assert_allclose(fit.predict({"a": line[:, 0], "b": line[:, 1]}), 0.5, atol=1e-3)
+    assert_allclose(np.hypot(*line.T), 2**0.5, rtol=0.05)
