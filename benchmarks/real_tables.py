@@ -67,7 +67,7 @@ def main(wanted):
         try:
             fit = gs.logit("y ~ .", frame)
         except Exception as error:
-            outcomes["crashed"] += 1
+            outcomes["no convergence" if isinstance(error, gs.ConvergenceError) else "crashed"] += 1
             print(f"{name}: {error!r}")
             continue
         outcomes[fit.status] += 1
@@ -79,4 +79,4 @@ def main(wanted):
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 500))
+    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 10_000))

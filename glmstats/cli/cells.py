@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from glmstats import text
-from glmstats.cli.sheets import Reading, Sheet, fold
+from glmstats.cli.sheets import Reading, Sheet, fold, tidy
 from glmstats.errors import InputError, MissingColumnError, in_rows, listing, missing_column
 
 #: Cells that mean "missing" in any column, and, in any letter case, those that do so among numbers.
@@ -45,7 +46,7 @@ class Typer:
 
     def __init__(self, sheet: Sheet, reading: Reading) -> None:
         self.sheet, self.reading, self.notes = sheet, reading, list(sheet.notes)
-        self.names = [" ".join(name.split()) for name in sheet.header]
+        self.names = [tidy(name) for name in sheet.header]
 
     def position(self, name: str) -> int:
         """Where a column is. Its letter case may differ from the header's, if that leaves no doubt."""
@@ -70,22 +71,22 @@ class Typer:
         return MissingColumnError(message)
 
     def frame(
-        self, names: Iterable[str], as_text: Collection[str] = (), as_labels: Collection[str] = ()
+        self, names: Iterable[str], as_labels: Collection[str], known: Mapping[str, list[str]]
     ) -> pd.DataFrame:
-        """``as_text`` columns stay text. ``as_labels`` ones are categories, and may mix any cells."""
+        """``as_labels`` columns are categories, and may mix any cells. Those with ``known`` levels are text."""
         columns = {}
         for name in names:
             cells = self.sheet.columns[self.position(name)]
             typed = (
-                cells if self.sheet.is_typed else self._typed(name, cells, name in as_text, name in as_labels)
+                cells if self.sheet.is_typed else self._typed(name, cells, name in as_labels, known.get(name))
             )
             if pa.types.is_dictionary(typed.type) and not typed.type.ordered:  # its order is an accident
                 typed = typed.cast(typed.type.value_type)
             columns[name] = typed.to_pandas(integer_object_nulls=True).array
         return pd.DataFrame(columns, pd.Index(self.sheet.rows), copy=False)
 
-    def _typed(self, name: str, raw: Any, as_text: bool, as_labels: bool) -> Any:
-        if not as_text and (plain := self._plain_numbers(raw)) is not None:
+    def _typed(self, name: str, raw: Any, as_labels: bool, levels: list[str] | None) -> Any:
+        if levels is None and (plain := self._plain_numbers(raw)) is not None:
             return plain
         cells, given = pc.utf8_trim_whitespace(raw), self.reading.missing
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
@@ -101,22 +102,29 @@ class Typer:
             self._note_missing(name, cells, marks)
             return values
         marks = pc.is_in(cells, pa.array(_MISSING_TEXT)) if given is None else marks
+        is_known = pc.is_in(raw, pa.array(levels or [], pa.string()))
+        marks = pc.and_not(marks, is_known)
         self._note_missing(name, cells, marks)
-        return pc.if_else(marks, None, cells)
+        return pc.if_else(marks, None, pc.if_else(is_known, raw, _composed(cells)))
 
     def _plain_numbers(self, cells: Any) -> Any:
         """The usual column, by one cast: it has nothing to trim, no marks and no grouping."""
-        if self.reading.missing is not None or self.decimal != ".":
+        if self.reading.missing is not None or self.decimal is None:
             return None
+        if self.decimal == ",":
+            if _any(pc.match_substring(cells, ".")):
+                return None
+            cells = pc.replace_substring(cells, ",", ".")
+        if _any(empty := pc.equal(cells, "")):
+            cells = pc.if_else(empty, None, cells)
         try:
-            pc.cast(cells[:50], pa.float64())
+            pc.cast(cells[:50], pa.float64())  # text fails here at once
             numbers = pc.cast(cells, pa.float64())
         except pa.ArrowInvalid:
             return None
-        values = np.asarray(numbers)
-        if not np.isfinite(values).all():
+        if not pc.all(pc.is_finite(numbers)).as_py():
             return None
-        return numbers if (values != np.floor(values)).any() else _whole(cells, numbers)
+        return numbers if _any(pc.not_equal(numbers, pc.floor(numbers))) else _whole(cells, numbers)
 
     def _note_missing(self, name: str, cells: Any, marks: Any) -> None:
         if _any(marks) and self.reading.missing is None:
@@ -153,6 +161,8 @@ class Typer:
         lower = pc.utf8_lower(cells)
         if present.any() and np.asarray(pc.is_in(lower, pa.array(["true", "false"])))[present].all():
             return pc.equal(lower, "true")
+        if present.any() and not _any(pc.match_substring_regex(pc.unique(cells), r"\d")):
+            return None
         endless = _matches(lower, r"^[-+]?inf(inity)?$")
         readable = {mark: _matches(cells, _pattern(mark)) | endless for mark in ".,"}
         numeric = np.logical_or.reduce(list(readable.values()))
@@ -201,6 +211,13 @@ class Typer:
             f"--missing to "
             f"leave the rows out. If its values really are categories, write C({name})."
         )
+
+
+def _composed(cells: Any) -> Any:
+    """Text with its accents composed, so that the two ways of storing an é are one level."""
+    distinct = pc.drop_null(pc.unique(cells))
+    composed = [unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()]
+    return pa.array(composed, pa.string()).take(pc.index_in(cells, distinct))
 
 
 def _whole(cells: Any, numbers: Any) -> Any:

@@ -39,7 +39,7 @@ def fit_file(
     if "" in typer.names and any(set(formula.predictors) - set(formula.mentioned) for formula in parsed):
         typer.notes.append("A column with no name in the header is not among the predictors.")
     labels = _label_columns(parsed) | {options.get("groups")}
-    frame = typer.frame(used, as_labels=[name for name in used if name in labels])
+    frame = typer.frame(used, [name for name in used if name in labels], {})
     frame = frame.reindex(
         columns=list(dict.fromkeys([*(name for name in header if name in used or name in named), *used]))
     )
@@ -74,9 +74,9 @@ def frame_to_score(
     needed = [*model.inputs, *(source for source in sources if isinstance(source, str))]
     typer, factors = Typer(read_sheet(location, reading, needed), reading), model.encoder.structure.factors
     texts = {
-        str(f.expression.bare)
-        for f in factors
-        if f.levels and any(isinstance(level, str) for level in f.levels)
+        str(factor.expression.bare): list(factor.fields)
+        for factor in factors
+        if any(isinstance(level, str) for level in factor.levels or ())
     }
     labels = _compared_with_text(factor.expression for factor in factors)
-    return typer, typer.frame(dict.fromkeys(needed), as_text=texts, as_labels=labels)
+    return typer, typer.frame(dict.fromkeys(needed), labels, texts)

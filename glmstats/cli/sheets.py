@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import datetime
 import io
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +25,7 @@ from glmstats.errors import InputError, listing, nearest
 #: The largest file that is read: 8 GB. It is held in memory several times over.
 MOST_BYTES = 8 * 2**30
 #: The header must be among this many rows at the top.
-_TOP_ROWS = 60
+_TOP_ROWS, _TOP_CHARACTERS = 60, 2**21
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -61,8 +63,13 @@ class Sheet:
     notes: tuple[str, ...] = ()
 
 
+def tidy(name: str) -> str:
+    """A header's cell without stray spaces, and with its accents composed as they are when typed."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
 def fold(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return tidy(name).casefold()
 
 
 def read_sheet(location: str, reading: Reading, wanted: Collection[str]) -> Sheet:
@@ -218,7 +225,7 @@ def _delimited(data: bytes, source: str, reading: Reading, keys: set[str]) -> Sh
     content, encoding = _decode(data, source, reading.encoding)
     csv.field_size_limit(2**31 - 1)
     candidates = [reading.separator] if reading.separator else _SEPARATORS
-    tops = {each: list(islice(_records(content[: 2**21], each), _TOP_ROWS)) for each in candidates}
+    tops = {each: list(islice(_records(content[:_TOP_CHARACTERS], each), _TOP_ROWS)) for each in candidates}
     fits = {each: _locate(top, reading, keys) for each, top in tops.items()}
     separator = max(fits, key=lambda each: (fits[each][0][0], fits[each][0][1] * (0.5 if each == " " else 1)))
     if not fits[separator][0][1] and not reading.separator:  # a single column
@@ -228,9 +235,12 @@ def _delimited(data: bytes, source: str, reading: Reading, keys: set[str]) -> Sh
         raise InputError(f"{source} is empty. Check that it is the right file.")
     header = _header(top[start], reading, source)
     first = start + (reading.names is None or _is_header(top[start], reading))
-    columns = _regular(content, separator, first, len(header)) or _irregular(
-        content, separator, first, len(header), source
-    )
+    lines = io.StringIO(content[:_TOP_CHARACTERS], newline="")
+    list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), first))
+    if codecs.lookup(encoding).name not in ("ascii", "utf-8") or data.startswith(codecs.BOM_UTF8):
+        data = content.encode()
+    columns = _regular(data, len(content[: lines.tell()].encode()), separator, len(header))
+    columns = columns or _irregular(content, separator, first, len(header), source)
     is_unicode = encoding.lower().replace("_", "-").startswith(("utf", "ascii"))
     notes = (
         f"{source} is not UTF, and was read as {encoding}. If its text looks wrong, set --encoding.",
@@ -241,21 +251,20 @@ def _delimited(data: bytes, source: str, reading: Reading, keys: set[str]) -> Sh
     )
 
 
-def _regular(content: str, separator: str, first: int, width: int) -> list[Any] | None:
+def _regular(data: bytes, start: int, separator: str, width: int) -> list[Any] | None:
     """Arrow's fast reader, for the usual file: rows of equal width, and no space before a quote."""
     from pyarrow import csv as arrow_csv
 
-    lines = io.StringIO(content[: 2**21], newline="")
-    list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), first))
-    if separator == " " or f'{separator} "' in content or content.count('"') % 2:
+    has_quotes = b'"' in data
+    if separator == " " or (has_quotes and (f'{separator} "'.encode() in data or data.count(b'"') % 2)):
         return None
     names = [str(index) for index in range(width)]
     try:
         table = arrow_csv.read_csv(
-            pa.BufferReader(content[lines.tell() :].encode()),
+            pa.BufferReader(pa.py_buffer(data)[start:]),
             arrow_csv.ReadOptions(column_names=names, block_size=2**23),
             arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values='"' in content, ignore_empty_lines=False
+                delimiter=separator, newlines_in_values=has_quotes, ignore_empty_lines=False
             ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )

@@ -266,10 +266,12 @@ def _read_matrix(matrix: Any) -> Dense | Sparse:
 
         return Sparse(sparse.csr_array(matrix, dtype=np.float64, copy=True))
     try:
+        if np.iscomplexobj(matrix):
+            raise TypeError("some are complex")
         values = floats(matrix.astype(np.float64).filled(np.nan) if hasattr(matrix, "filled") else matrix)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"X must hold only numbers ({error}). For factors, use glm with a formula."
+            f"X must hold only real numbers ({error}). For factors, use glm with a formula."
         ) from None
     if values.ndim not in (1, 2):
         raise InputError(f"X must have rows and columns, but its shape is {values.shape}.")

@@ -63,10 +63,6 @@ class Formula:
 
 def parse_formula(text: str, available: tuple[str, ...]) -> Formula:
     """Parse a formula. A dot stands for the available columns that are not used elsewhere."""
-    if not isinstance(text, str):
-        raise InputError(
-            f"The formula comes first, as a text such as 'y ~ x + z', not a {type(text).__name__}."
-        )
     if len(text) > _LONGEST_TEXT:
         raise InputError(f"The formula is longer than {_LONGEST_TEXT:,} characters. Use '.' for all columns.")
     return _parse(text, available if "." in text else ())

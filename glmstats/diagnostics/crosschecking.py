@@ -160,7 +160,9 @@ def _check(fit: Fit, is_whole: bool, notes: tuple[str, ...], is_separated: bool 
         "statsmodels has no answer under separation: it would report finite estimates that do not exist."
     )
     if len(fit.basis.kept) == 0:
-        return CrossCheck(None, no_answer, notes=notes)
+        return CrossCheck(
+            None, no_answer if is_separated else "Not checked: no coefficient has an estimate.", notes=notes
+        )
     try:
         peer = peer_fit(fit, rows, is_whole)
     except NoAnswerError as error:
@@ -199,7 +201,7 @@ def _side_by_side(fit: Fit, rows: Indices, peer: PeerFit, notes: tuple[str, ...]
     params, errors = fit.params.iloc[kept], fit.bse.to_numpy()[kept]
     known, mean = np.isfinite(params.to_numpy()), fit.mean[rows]
     noise = 1e-9 * float(np.abs(peer.mean).mean())  # an exact fit's deviance and errors are only rounding
-    is_exact = fit.family.estimates_scale and np.abs(fit.sample.y[rows] - peer.mean).max() < noise
+    is_exact = fit.family.estimates_scale and np.abs(fit.sample.y[rows] - peer.mean).max() <= noise
     pairs = {
         "coefficients": (
             params.to_numpy()[known],

@@ -30,6 +30,12 @@ _NEGLIGIBLE = 1e-10
 _TEST_SINGLY = 8
 #: Each round straightens at least one column by a factor of 1 / sqrt(WEAK).
 _MOST_ROUNDS = 40
+#: The square of a shorter column would underflow.
+_SMALLEST = 1e-140
+
+
+class ExtremeColumnError(InputError):
+    """The square of a column overflows or underflows. Its first argument is the column's position."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +118,15 @@ class Conditioned:
 def is_strong(gram: Matrix) -> bool:
     """Whether a Gram matrix needs no change of basis."""
     factor = Cholesky.of(gram)
-    return factor is not None and factor.weakest > WEAK
+    return factor is not None and factor.weakest > WEAK and gram.diagonal().min(initial=1) > _SMALLEST**2
+
+
+def _check_range(design: Design, sizes: Vector) -> None:
+    if not np.isfinite(sizes).all():
+        raise ExtremeColumnError(int(np.isfinite(sizes).argmin()))
+    faint = np.flatnonzero(sizes <= _SMALLEST)
+    if len(faint) and passes.times(design.select(faint), np.linspace(1, 2, len(faint))).any():
+        raise ExtremeColumnError(next(int(column) for column in faint if design.column(column).any()))
 
 
 def condition(design: Design) -> Conditioned:
@@ -121,8 +135,7 @@ def condition(design: Design) -> Conditioned:
     sizes = np.sqrt(gram.diagonal())
     if is_strong(gram):
         return Conditioned(basis, design, sizes)
-    if not np.isfinite(sizes).all():
-        raise InputError("A predictor is too large to square (above 1e150). Divide it by a power of ten.")
+    _check_range(design, sizes)
     dependencies = {int(column): (np.array([column]), np.ones(1)) for column in np.flatnonzero(sizes == 0)}
     replaced: dict[int, Vector] = {}
     for _ in range(_MOST_ROUNDS):

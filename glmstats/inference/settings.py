@@ -12,7 +12,7 @@ from glmstats import text
 from glmstats.arrays import Indices, SparseMatrix, Vector, deviation, quantiles
 from glmstats.design.columns import Categories, Columns, Frame, Level
 from glmstats.design.formula import term_variables
-from glmstats.design.levels import as_categories, as_number, as_numbers, recode
+from glmstats.design.levels import as_categories, as_number, as_numbers, positions, recode
 from glmstats.design.matrix import Design
 from glmstats.errors import InputError, listing, nearest
 from glmstats.models.fit import Fit
@@ -45,9 +45,12 @@ class Variables:
     def typed(self, name: str, value: Any) -> Any:
         """A chosen value as the variable holds it, so that the text "40" can stand for an age."""
         if levels := self.levels(name):
-            return levels[
-                recode(Categories(np.zeros(1, dtype=np.intp), (value,)), levels, name, ["given"])[0]
-            ]
+            if (position := positions([value], levels)[0]) < 0:
+                raise InputError(
+                    f"{value!r} is not a level of {name!r}.{nearest(str(value), map(str, levels))} "
+                    f"Choose from {listing(map(repr, levels), 10)}."
+                )
+            return levels[position]
         if (number := as_number(str(value))) is None:
             raise InputError(f"{name!r} is numeric, so it cannot be {value!r}. Give a finite number.")
         return number
@@ -138,12 +141,10 @@ class Variables:
         from scipy import sparse
 
         result = sparse.csr_array((size, len(self.structure.names)))
-        for positions, design in pieces:
-            if len(positions):
+        for places, design in pieces:
+            if len(places):
                 found = design.sparse().tocoo()
-                result += sparse.csr_array(
-                    (found.data, (found.row, positions[found.col])), shape=result.shape
-                )
+                result += sparse.csr_array((found.data, (found.row, places[found.col])), shape=result.shape)
         return result
 
 

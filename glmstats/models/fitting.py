@@ -16,8 +16,9 @@ from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Expression, written
 from glmstats.design.formula import MOST_COEFFICIENTS, Formula, Term, parse_formula
 from glmstats.design.parts import Dense
+from glmstats.engine.basis import ExtremeColumnError
 from glmstats.engine.problem import Problem
-from glmstats.engine.solve import SOLVERS, solve
+from glmstats.engine.solve import SOLVERS, Solution, solve
 from glmstats.engine.theta import solve_with_theta
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice, missing_column
@@ -117,6 +118,10 @@ def glm(
     """
     by_row = dict(zip(ROW_OPTIONS, (var_weights, freq_weights, offset, exposure, groups), strict=True))
     plan = _plan(by_row, family, link, power, theta, cov_type, method, solver)
+    if not isinstance(formula, str):
+        raise InputError(
+            f"The formula comes first, as a text such as 'y ~ x + z', not a {type(formula).__name__}."
+        )
     frame, named = Frame(data), _names(by_row)
     parsed = parse_formula(formula, tuple(name for name in frame.names if name not in named))
     for name in parsed.mentioned:
@@ -294,6 +299,18 @@ def refit(fit: Fit, *, terms: tuple[Term, ...] | None = None, rows: Any = None) 
     return _fit(fit.formula, terms, sample, evaluator, plan, fit.outcome, fit.offset_terms, fit.row_options)
 
 
+def _solve(problem: Problem, plan: Plan, encoder: Encoder) -> tuple[Problem, Solution]:
+    try:
+        if plan.estimates_theta:
+            return solve_with_theta(problem, plan.solver)
+        return problem, solve(problem, plan.solver, firth=plan.method == "firth")
+    except ExtremeColumnError as error:
+        name = encoder.structure.names[error.args[0]]
+        raise InputError(
+            f"{name!r} is too large or too small to square. Rescale it by a power of ten."
+        ) from None
+
+
 def _fit(
     text: str,
     terms: tuple[Term, ...],
@@ -308,10 +325,7 @@ def _fit(
     observations = max(len(sample.y), count(sample.y, weights) if plan.family.is_binomial else nobs)
     encoder, design = Encoder.learn(terms, evaluator, observations)
     problem = Problem(design, sample.y, plan.family, weights, sample.offset)
-    if plan.estimates_theta:
-        problem, solution = solve_with_theta(problem, plan.solver)
-    else:
-        solution = solve(problem, plan.solver, firth=plan.method == "firth")
+    problem, solution = _solve(problem, plan, encoder)
     nobs = int(nobs) if nobs % 1 == 0 else nobs
     df_resid, scale, covariance, alone = nobs - solution.rank, 1.0, solution.inverse, 0
     if plan.family.estimates_scale:

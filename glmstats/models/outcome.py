@@ -23,6 +23,8 @@ _PAIRS = (
     *(("ja", "nein"), ("oui", "non"), ("si", "no"), ("sí", "no"), ("sim", "não"), ("是", "否"), ("有", "无")),
     ("阳性", "阴性"),
 )
+#: The cube of a larger outcome, which a variance can be, would overflow.
+_EXTREME = 1e90
 _NEGATIONS = ("no", "non", "not")
 
 
@@ -144,7 +146,13 @@ def _chosen_event(levels: tuple[Level, ...], event: Any, name: str) -> int:
 def numeric_outcome(column: Column, name: str, labels: Sequence[Any], family: Family) -> Vector:
     """An outcome for any family but the binomial."""
     y = as_numbers(column, name, labels)
-    if family.support[0] == 0 and y.min() <= 0:
+    least = y.min()
+    if (largest := max(y.max(), -least)) and not 1 / _EXTREME < largest < _EXTREME:
+        raise InputError(
+            f"The outcome {name!r} reaches {largest:g}, too extreme for its variance. Rescale it by a "
+            f"power of ten."
+        )
+    if family.support[0] == 0 and least <= 0:
         wrong: Mask = y < 0 if family.allows_zero else y <= 0
         if wrong.any():
             rule, other = (

@@ -106,6 +106,15 @@ def test_scoring_keeps_every_row_and_cell(run):
     assert_allclose([float(score.replace(",", ".") or "nan") for score in scores[1:]], want, rtol=1e-15)
 
 
+def test_a_level_that_the_model_knows_is_never_missing(run, table):
+    data = table.assign(country=table.h.map({"p": "NA", "q": " ZA", "r": "BW"}))
+    fit = gs.logit("y ~ country", data)
+    fit.save("countries.json")
+    data.to_csv("new.csv")
+    run("predict", "countries.json", "new.csv", "-o", "scored.csv")
+    assert_allclose(pd.read_csv("scored.csv")["prediction"], fit.fittedvalues)
+
+
 def test_text_from_a_workbook_does_not_become_a_formula(run):
     pd.DataFrame({"x": [-1.5, 2], "zip": "01", "@note": ["=1+1", "-2+3"]}).to_parquet("new.parquet")
     lines = run("predict", "model.json", "new.parquet", "--column", "=p").stdout.splitlines()

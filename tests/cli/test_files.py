@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,7 @@ VARIANTS = {
     ),
     "money": CLEAN.assign(pay=CLEAN.pay.map("${:,.2f}".format)).to_csv(index=False),
     "minus signs": CSV.replace("-", "−"),
+    "decomposed accents": unicodedata.normalize("NFD", CSV),
     "bom": CSV.encode("utf-8-sig"),
     "utf-16": CSV.replace(",", "\t").encode("utf-16"),
     "windows": EUROPEAN.replace("\n", "\r\n").encode("cp1252"),

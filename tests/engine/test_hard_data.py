@@ -109,7 +109,7 @@ def test_a_stray_outcome_far_in_the_probit_tail():
 def test_a_huge_offset_moves_only_the_intercept(table, outcome, family):
     options = {"family": family, "link": "logit" if family == "binomial" else "log"}
     plain, moved = (gs.glm(f"{outcome} ~ x", table, offset=5 * table.z + by, **options) for by in (0, 900))
-    assert_allclose(moved.params + [900, 0], plain.params, rtol=1e-7)
+    assert_allclose(moved.params + np.array([900, 0]), plain.params, rtol=1e-7)
 
 
 @pytest.mark.parametrize("factor", [1e-18, 1e15])
