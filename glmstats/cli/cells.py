@@ -73,7 +73,7 @@ class Typer:
     def frame(
         self, names: Iterable[str], as_labels: Collection[str], known: Mapping[str, list[str]]
     ) -> pd.DataFrame:
-        """``as_labels`` columns are categories, and may mix any cells. Those with ``known`` levels are text."""
+        """``as_labels`` columns are categories, and may mix any cells. ``known`` levels are text."""
         columns = {}
         for name in names:
             cells = self.sheet.columns[self.position(name)]
@@ -96,7 +96,7 @@ class Typer:
             else pc.is_in(cells, pa.array(given, pa.string()))
         )
         if (
-            not as_text
+            levels is None
             and (values := self._values(name, pc.if_else(marks, None, cells), as_labels)) is not None
         ):
             self._note_missing(name, cells, marks)

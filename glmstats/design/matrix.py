@@ -70,7 +70,9 @@ class Design:
                 others.append((part, span))
                 continue
             sizes = [part.slots, *(member.slots for member, _ in groups[-1])]
-            if groups[-1] and (prod(sizes) > _BUNDLE_CELLS or sum(sizes) > _BUNDLE_SLOTS):
+            if groups[-1] and (
+                prod(sizes) > min(_BUNDLE_CELLS, self.size / 10) or sum(sizes) > _BUNDLE_SLOTS
+            ):
                 groups.append([])
             groups[-1].append((part, span))
         if max(map(len, groups)) < 2:

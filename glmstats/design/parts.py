@@ -47,7 +47,7 @@ class Dense:
         """The part's weighted products with itself."""
         if weights is None:
             return self.values.T @ self.values
-        if self.values.size < _SYMMETRIC_FROM or weights.min() < 0:
+        if self.slots < _SYMMETRIC_FROM or weights.min() < 0:
             return (self.values.T * weights) @ self.values
         scaled = self.values * np.sqrt(weights)[:, None]
         return floats(np.dot(scaled.T, scaled))
@@ -61,8 +61,8 @@ class Dense:
         return sparse.csr_array(self.values)
 
 
-#: The size from which the symmetric product, with half the arithmetic, repays its square roots.
-_SYMMETRIC_FROM = 20_000
+#: The width from which the symmetric product, with half the arithmetic, repays its square roots.
+_SYMMETRIC_FROM = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,52 +146,50 @@ class Bundle:
 
     members: tuple[Coded, ...]
     codes: Indices
-    #: A row for each combination, with a 1 at the slot of each member's level.
-    cells: SparseMatrix
+    #: A row for each combination, with the slot of each member's level.
+    cells: Indices
+    slots: int
 
     @classmethod
     def of(cls, members: tuple[Coded, ...]) -> Bundle:
-        from scipy import sparse
-
         sizes, codes = [member.slots for member in members], members[0].codes.copy()
         for member in members[1:]:
             codes *= member.slots
             codes += member.codes
-        levels = np.indices(sizes).reshape(len(sizes), -1)
-        cells = sparse.hstack([Coded(own, size).sparse() for own, size in zip(levels, sizes, strict=True)])
-        return cls(members, codes, cells.tocsr())
-
-    @property
-    def slots(self) -> int:
-        return int(self.cells.shape[1])
+        levels = np.indices(sizes).reshape(len(sizes), -1).T
+        return cls(members, codes, np.ascontiguousarray(levels + np.cumsum([0, *sizes[:-1]])), sum(sizes))
 
     @property
     def row_size(self) -> int:
         return len(self.members)
 
     def rows(self, rows: Rows) -> Bundle:
-        return Bundle(tuple(member.rows(rows) for member in self.members), self.codes[rows], self.cells)
+        return Bundle(
+            tuple(member.rows(rows) for member in self.members), self.codes[rows], self.cells, self.slots
+        )
 
     def times(self, beta: Vector) -> Vector:
-        return floats(self.cells @ beta).take(self.codes)
+        return floats(beta.take(self.cells.T).sum(axis=0)).take(self.codes)
 
-    def _totals(self, values: Vector | None) -> Vector:
-        return floats(np.bincount(self.codes, values, self.cells.shape[0]))
+    def _spread(self, values: Vector | None, targets: Indices, size: int) -> Vector:
+        """Total the values by combination, and add each total to that combination's targets."""
+        totals = np.bincount(self.codes, values, len(self.cells))
+        return floats(np.bincount(targets.ravel(), totals.repeat(targets[0].size), size))
 
     def transposed_times(self, values: Vector) -> Vector:
-        return floats(np.bincount(self.cells.indices, self._totals(values).repeat(self.row_size), self.slots))
+        return self._spread(values, self.cells, self.slots)
 
     def square(self, weights: Vector | None) -> Matrix:
-        slots = self.cells.indices.reshape(-1, self.row_size)
-        pairs = slots[:, :, None] * self.slots + slots[:, None, :]
-        sums = np.bincount(pairs.ravel(), self._totals(weights).repeat(self.row_size**2), self.slots**2)
-        return floats(sums).reshape(self.slots, self.slots)
+        pairs = self.cells[:, :, None] * self.slots + self.cells[:, None, :]
+        return self._spread(weights, pairs, self.slots**2).reshape(self.slots, self.slots)
 
     def dense(self) -> Matrix:
-        return floats(self.sparse().toarray())
+        return np.hstack([member.dense() for member in self.members])
 
     def sparse(self) -> SparseMatrix:
-        return self.cells[self.codes]
+        from scipy import sparse
+
+        return sparse.hstack([member.sparse() for member in self.members], format="csr")
 
 
 Single: TypeAlias = Dense | Coded | Sparse

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,58 +18,58 @@ BLOCK_NUMBERS = 400_000
 #: Rows in one block: enough that NumPy's calls outlast the hand-over of the interpreter lock.
 BLOCK_ROWS = 50_000
 
-_Result = TypeVar("_Result")
-_ALL = slice(None)
+#: Enough runs of blocks to keep every thread busy, and few enough that handing them out costs nothing.
+_RUNS = 16
 
 
-def _blocks(design: Design, least_rows: int) -> list[slice]:
-    if design.size <= BLOCK_ROWS and design.size * design.row_size <= BLOCK_NUMBERS:
-        return [_ALL]
-    rows = max(min(BLOCK_ROWS, BLOCK_NUMBERS // max(design.row_size, 1)), least_rows, 1)
+def _runs(design: Design, with_gram: bool) -> list[list[slice]]:
+    """Blocks of rows, in a few equal runs that share out well among threads."""
+    rows = max(min(BLOCK_ROWS, BLOCK_NUMBERS // max(design.row_size, 1)), 1)
+    if with_gram:  # a block's Gram matrix must not outweigh the block
+        rows = max(rows, 4 * design.gram_size // max(design.row_size, 1))
     count = -(-design.size // rows)
-    rows = -(-design.size // (count + count % 2))  # an even number of equal blocks shares out well
-    return [slice(start, start + rows) for start in range(0, design.size, rows)]
+    runs = min(count + count % 2, _RUNS)
+    each = -(-count // runs)
+    ends = np.linspace(0, design.size, runs * each + 1).astype(np.intp).tolist()
+    blocks = [slice(start, end) for start, end in pairwise(ends)]
+    return [blocks[first : first + each] for first in range(0, len(blocks), each)]
 
 
-def each_block(
-    design: Design, work: Callable[[Design, slice], _Result], *, with_gram: bool = False
-) -> Iterator[_Result]:
-    """Apply ``work`` to each block of rows, on threads, and yield the results in row order."""
-    blocks = _blocks(design, 0)
-    if with_gram and len(blocks) > 1:  # a block's Gram matrix must not outweigh the block
-        blocks = _blocks(design, 4 * design.gram_size // max(design.row_size, 1))
-    if len(blocks) == 1:
-        yield work(design, _ALL)
-        return
-
-    def quietly(rows: slice) -> _Result:
-        with np.errstate(all="ignore"):
-            return work(design.rows(rows), rows)
-
-    with serial_blas() as pool:
-        yield from pool.map(quietly, blocks)
+def _sum(results: Iterable[Sequence[Any]]) -> Sequence[Any]:
+    return reduce(lambda sums, more: [total + part for total, part in zip(sums, more, strict=True)], results)
 
 
 def add_up(
     design: Design, work: Callable[[Design, slice], Sequence[Any]], *, with_gram: bool = False
 ) -> Sequence[Any]:
-    """Sum the results of ``work`` over blocks. The order is fixed, so results repeat on any machine load."""
-    results = each_block(design, work, with_gram=with_gram)
-    sums = next(results)
-    for result in results:
-        sums = [total + part for total, part in zip(sums, result, strict=True)]
-    return sums
+    """Sum the results of ``work`` over blocks of rows, on threads.
+
+    The blocks and the order of the sums depend only on the design, so results repeat.
+    """
+    if design.size <= BLOCK_ROWS and design.size * design.row_size <= BLOCK_NUMBERS:
+        return work(design, slice(None))
+
+    def run(blocks: list[slice]) -> Sequence[Any]:
+        with np.errstate(all="ignore"):
+            return _sum(work(design.rows(rows), rows) for rows in blocks if rows.stop > rows.start)
+
+    with serial_blas() as pool:
+        return _sum(
+            pool.map(
+                run, [blocks for blocks in _runs(design, with_gram) if blocks[-1].stop > blocks[0].start]
+            )
+        )
 
 
 def by_row(design: Design, work: Callable[[Design, slice], Vector]) -> Vector:
     """Join the per-row results of ``work`` over blocks."""
     result = np.empty(design.size)
 
-    def fill(block: Design, rows: slice) -> None:
+    def fill(block: Design, rows: slice) -> tuple[()]:
         result[rows] = work(block, rows)
+        return ()
 
-    for _ in each_block(design, fill):
-        pass
+    add_up(design, fill)
     return result
 
 

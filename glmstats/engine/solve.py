@@ -29,7 +29,7 @@ BUDGETS = (12, 12, 25, 50, 100, 200, 400)
 #: Below this many numbers a design is fastest as one plain matrix.
 PLAIN_BELOW = 30_000
 #: From this many rows, bundling small factors repays its cost.
-_BUNDLE_FROM = 20_000
+_BUNDLE_FROM = 2_000
 #: From this many rows, steps are judged by the columns' typical values.
 _TYPICAL_FROM = 10_000
 #: With no weaker pivot than this, the normal equations already give some twelve digits.
@@ -186,12 +186,17 @@ class _Search:
         self.hopeful = self.edges is None
 
     def _conditioned(self) -> Conditioned:
-        """Columns that are well apart in a subsample are so in the whole."""
+        """Columns well apart in a subsample are so in the whole. Those it misses are checked apart."""
         design = self.problem.design
         if self.subsample is not None:
             gram = passes.gram(self.subsample.problem.design, self.subsample.multiples)
-            if is_strong(gram):
-                return Conditioned(Basis.plain(design.width), design, np.sqrt(gram.diagonal()))
+            squares = gram.diagonal().copy()
+            seen, unseen = np.flatnonzero(squares), np.flatnonzero(squares == 0)
+            if is_strong(gram[np.ix_(seen, seen)]):
+                rare = passes.gram(design.select(unseen)) if len(unseen) else np.zeros((0, 0))
+                squares[unseen] = rare.diagonal()
+                if is_strong(rare):
+                    return Conditioned(Basis.plain(design.width), design, np.sqrt(squares))
         return condition(design)
 
     @property
@@ -254,7 +259,7 @@ class _Search:
         self, beta: Vector, guess: Cholesky | None, budget: int
     ) -> tuple[Descent, Matrix | None, Vector]:
         """One run of the loop, with the inverse information only if it reached a sound optimum."""
-        working = self.working
+        working, information = self.working, self.information
         stopping = stopping_rule(working, self.conditioned.norms, hopeful=self.hopeful)
         if self.firth:
             descent = minimise(firth_likelihood(working), beta, stopping, 4 * budget, learn=True)
@@ -269,18 +274,23 @@ class _Search:
                 return descent, inverse, working.predictor(descent.beta)
             descent = minimise(likelihood(working, self.information), inside.beta, stopping, 4 * budget)
         else:
-            objective, reuse = likelihood(working, self.information), self._reuse_below(working.design)
-            descent = minimise(objective, beta, stopping, budget, reuse_below=reuse, guess=guess)
+            reuse, learn = self._reuse_below(working.design), False
+            if reuse and self.hopeful and self.subsample is not None and not working.family.is_canonical:
+                # Over many rows the two informations are close, and the errors need the expected one anyway.
+                information, learn = Information.EXPECTED, True
+            objective = likelihood(working, information)
+            descent = minimise(objective, beta, stopping, budget, reuse_below=reuse, guess=guess, learn=learn)
         eta, is_settled = _settled(working, descent)
         if self.hopeful and not is_settled:
             norms = np.sqrt(passes.gram(working.design).diagonal())
             self.conditioned, self.hopeful = replace(self.conditioned, norms=norms), False
-        return descent, (self._inverse(descent) if is_settled else None), eta
+        return descent, (self._inverse(descent, information) if is_settled else None), eta
 
-    def _inverse(self, descent: Descent) -> Matrix | None:
+    def _inverse(self, descent: Descent, information: Information) -> Matrix | None:
         """The inverse of the expected information, unless it is too ill-conditioned to trust."""
         factor = descent.factor
-        if self.firth or not self.problem.family.is_canonical:
+        is_expected = self.problem.family.is_canonical or information is Information.EXPECTED
+        if self.firth or not is_expected:
             curvature = likelihood(self.working, Information.EXPECTED)(descent.beta, True).curvature
             factor = None if curvature is None else Cholesky.of(curvature)
         if factor is None or (factor.weakest < _WEAK_AT_OPTIMUM and self.edges is None):

@@ -30,13 +30,14 @@ class AtOptimum:
 
     @classmethod
     def of(cls, problem: Problem, solution: Solution, sample: Sample) -> AtOptimum:
-        score, weight = np.empty_like(problem.y), np.empty_like(problem.y)
+        score = np.empty_like(problem.y)
 
-        def work(_: Design, rows: slice) -> None:
-            with np.errstate(all="ignore"):
-                score[rows], weight[rows] = problem.family.working(problem.y[rows], solution.eta[rows])
+        def work(_: Design, rows: slice) -> Vector:
+            score[rows], information = problem.family.working(problem.y[rows], solution.eta[rows])
+            return information
 
-        list(passes.each_block(problem.design, work))
+        with np.errstate(all="ignore"):
+            weight = passes.by_row(problem.design, work)
         for at_end in (solution.separated, solution.held):
             if at_end is not None:
                 score[at_end] = weight[at_end] = 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -33,6 +34,8 @@ from glmstats.models.sample import ROW_OPTIONS, Sample, prepare, with_options
 
 #: A matrix with more numbers than this is used where it lies, because a copy would slow the fit.
 _COPY_UP_TO = 500_000
+#: With no more rows than this, BLAS's threads do less harm than it costs to hold them.
+_FEW_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -206,7 +209,7 @@ def glm_arrays(
         predictors = tuple(columns.slots)
         if isinstance(columns.block, Dense):
             borrows = columns.block.values.size > _COPY_UP_TO
-            columns = columns if borrows else replace(columns, block=Dense(columns.block.values.copy("F")))
+            columns = columns if borrows else replace(columns, block=Dense(columns.block.values.copy("K")))
     if len(predictors) + intercept > MOST_COEFFICIENTS:
         raise InputError(
             f"X has {len(predictors):,} columns, but the limit is {MOST_COEFFICIENTS:,} coefficients."
@@ -275,18 +278,18 @@ def _plan(
     return Plan(family, method, cov_type, solver, isinstance(family, NegativeBinomial) and theta is None)
 
 
-@serial_blas()
 def _fit_columns(
     formula: Formula, columns: Columns, by_row: Mapping[str, Any], plan: Plan, event: Any
 ) -> Fit:
     columns, names = with_options(columns, by_row)
-    sample, outcome, evaluator = prepare(formula, columns, names, plan.family, event)
     sources: dict[str, str | None] = {
         option: by_row[option] if isinstance(by_row[option], str) else None
         for option in ("offset", "exposure", "var_weights")
         if option in names
     }
-    return _fit(formula.text, formula.terms, sample, evaluator, plan, outcome, formula.offsets, sources)
+    with serial_blas() if len(columns) > _FEW_ROWS else nullcontext():
+        sample, outcome, evaluator = prepare(formula, columns, names, plan.family, event)
+        return _fit(formula.text, formula.terms, sample, evaluator, plan, outcome, formula.offsets, sources)
 
 
 @serial_blas()
