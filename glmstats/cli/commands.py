@@ -220,6 +220,8 @@ def predict(model: str, data: str, output: str, column: str, **given: Any) -> No
         f"{blank:,} of {len(frame):,} rows have no prediction: a value is missing, or the fitted data "
         f"do not determine it."
     )
+    scale = f", on the {loaded.family.link.name} scale" * (given["which"] == "linear")
+    _tell(f"The column {column!r} is {loaded.modelled}{scale}.")
     _tell(*typer.notes, *loaded.notes, *([undone] * (blank > 0)))
 
 

@@ -147,7 +147,7 @@ def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
     score_tests = ScoreTests(fit)
     with np.errstate(all="ignore"):
         gain = np.float64(fit.null_deviance - fit.deviance)
-        values["deviance_explained"] = float(gain / fit.null_deviance)
+        values["deviance_explained"] = fit.deviance_explained
         values["likelihood_ratio"] = Test.chi_square(float(gain / fit.scale), fit.df_model)
         values["link_test"] = score_tests.link()
         if family.is_least_squares:

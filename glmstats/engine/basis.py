@@ -103,6 +103,8 @@ class Conditioned:
     norms: Vector
     #: For each column left out, the columns and weights of a combination that is zero on every row.
     dependencies: dict[int, tuple[Indices, Vector]] = field(default_factory=dict)
+    #: The factor of the working columns' unweighted Gram matrix, where it came for free.
+    factor: Cholesky | None = None
 
     def null_vectors(self) -> SparseMatrix:
         """The dependencies as columns, in the order of the columns left out."""
@@ -115,10 +117,9 @@ class Conditioned:
         return sparse.csc_array((values, rows, ends), shape=(self.basis.width, len(found)))
 
 
-def is_strong(gram: Matrix) -> bool:
-    """Whether a Gram matrix needs no change of basis."""
-    factor = Cholesky.of(gram)
-    return factor is not None and factor.weakest > WEAK and gram.diagonal().min(initial=1) > _SMALLEST**2
+def is_strong(factor: Cholesky | None) -> bool:
+    """Whether the Gram matrix with this factor needs no change of basis."""
+    return factor is not None and factor.weakest > WEAK and factor.diagonal.min(initial=1) > _SMALLEST**2
 
 
 def _check_range(design: Design, sizes: Vector) -> None:
@@ -133,8 +134,8 @@ def condition(design: Design) -> Conditioned:
     """Leave out each column that earlier ones determine, and straighten those they nearly do."""
     basis, working, gram = Basis.plain(design.width), design, passes.gram(design)
     sizes = np.sqrt(gram.diagonal())
-    if is_strong(gram):
-        return Conditioned(basis, design, sizes)
+    if is_strong(factor := Cholesky.of(gram)):
+        return Conditioned(basis, design, sizes, {}, factor)
     _check_range(design, sizes)
     dependencies = {int(column): (np.array([column]), np.ones(1)) for column in np.flatnonzero(sizes == 0)}
     replaced: dict[int, Vector] = {}

@@ -19,6 +19,8 @@ _SUFFICIENT_GAIN = 0.1
 _VALUE_NOISE = 1e-9
 #: Over a move this small the objective is quadratic, and slopes judge it exactly.
 _QUADRATIC_WITHIN = 3e-3
+#: A fresh curvature is dear, so it is asked for only when the next step should pass by this margin.
+_MARGIN = 0.3
 _MOST_HALVINGS = 60
 #: The steps that a quasi-Newton direction remembers.
 _MEMORY = 12
@@ -110,7 +112,7 @@ def minimise(
         if budget <= 0 or not isfinite(move):
             return Descent(beta, point.value, exact, False, history, step)
         rate = move / last_move if last_move else 1.0
-        refresh = rate >= reuse_below or move * (rate or reuse_below) <= stopping.move
+        refresh = rate >= reuse_below or move * (rate or reuse_below) <= stopping.move * _MARGIN
         found = _line_search(objective, beta, point, step, stopping, move, refresh)
         if found is None and point.curvature is not None and not memory:
             return Descent(beta, point.value, exact, False, history, step)

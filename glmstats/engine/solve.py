@@ -10,7 +10,7 @@ import numpy as np
 from glmstats.arrays import Mask, Matrix, Vector
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
-from glmstats.engine.basis import WEAK, Basis, Conditioned, condition, is_strong, reweight
+from glmstats.engine.basis import Basis, Conditioned, condition, is_strong, reweight
 from glmstats.engine.boundary import Face, descend_on_face, finite_edges, follow_barrier
 from glmstats.engine.cholesky import Cholesky
 from glmstats.engine.newton import Descent, Stopping, minimise
@@ -147,7 +147,7 @@ def stopping_rule(problem: Problem, norms: Vector, *, hopeful: bool = False) -> 
         reach = np.fmin(norms, 10 * np.sqrt(typical_squares(problem.design)))
     if problem.family.link.unitless:
         # 30 in every row is the whole useful range of a logit.
-        return Stopping(reach, longest=30 * (10 if hopeful else size**0.5))
+        return Stopping(reach, _SETTLED, longest=300) if hopeful else Stopping(reach, longest=30 * size**0.5)
     eta = typical_predictor(problem)
     spread = problem.deviance(eta)
     return Stopping(10 * reach / abs(float(eta[0])), gain=1e-13 * spread if spread > 0 else np.inf)
@@ -192,10 +192,10 @@ class _Search:
             gram = passes.gram(self.subsample.problem.design, self.subsample.multiples)
             squares = gram.diagonal().copy()
             seen, unseen = np.flatnonzero(squares), np.flatnonzero(squares == 0)
-            if is_strong(gram[np.ix_(seen, seen)]):
+            if is_strong(Cholesky.of(gram[np.ix_(seen, seen)])):
                 rare = passes.gram(design.select(unseen)) if len(unseen) else np.zeros((0, 0))
                 squares[unseen] = rare.diagonal()
-                if is_strong(rare):
+                if is_strong(Cholesky.of(rare)):
                     return Conditioned(Basis.plain(design.width), design, np.sqrt(squares))
         return condition(design)
 
@@ -214,7 +214,7 @@ class _Search:
                 return self._solution(descent, inverse, eta)
             beta, guess = descent.beta, None
             if is_warm:  # an outlier can make a borrowed start far worse than none
-                cold, is_warm = first_guess(self.working), False
+                cold, is_warm = self._cold_start(), False
                 if not descent.value < likelihood(self.working, Information.NONE)(cold, False).value:
                     beta = cold
                     continue
@@ -239,6 +239,9 @@ class _Search:
             beta if self.conditioned is before else self.conditioned.basis.reduce(before.basis.expand(beta))
         )
 
+    def _cold_start(self) -> Vector:
+        return first_guess(self.working, self.conditioned.factor)
+
     def _start(self, start: Vector | None) -> tuple[Vector, Cholesky | None, bool]:
         """Coefficients, perhaps a curvature, and whether they come from some other fit."""
         working, basis, family = self.working, self.conditioned.basis, self.problem.family
@@ -253,7 +256,7 @@ class _Search:
             stopping = stopping_rule(working, self.conditioned.norms, hopeful=True)
             beta, guess = self.subsample.fit(basis.apply(self.subsample.problem.design), stopping)
             return beta, (None if any(working.design.indicators()) else guess), True
-        return first_guess(working), None, False
+        return self._cold_start(), None, False
 
     def _attempt(
         self, beta: Vector, guess: Cholesky | None, budget: int
@@ -264,7 +267,7 @@ class _Search:
         if self.firth:
             descent = minimise(firth_likelihood(working), beta, stopping, 4 * budget, learn=True)
         elif self.edges is not None:
-            inside, self.face = follow_barrier(working, self.edges, first_guess(working), stopping, budget)
+            inside, self.face = follow_barrier(working, self.edges, self._cold_start(), stopping, budget)
             if not inside.converged:
                 return inside, None, working.predictor(inside.beta)
             self.history += [2 * value for value in inside.history[:-1]]
@@ -326,7 +329,7 @@ def _least_squares(problem: Problem) -> Solution:
     """One direct solve. Where columns are close, a second one on the residuals restores lost digits."""
     beta, factor = regress(problem, problem.y, problem.weights)
     conditioned, working = None, problem
-    if factor is None or factor.weakest < WEAK:
+    if not is_strong(factor):
         conditioned = condition(problem.design)
         if problem.weights is not None:
             conditioned = reweight(problem.design, conditioned, problem.weights)

@@ -24,6 +24,8 @@ _SUBSAMPLE_SHARE = 1 / 24
 _PRIOR_ROWS = 4
 #: The subsample's fit stops at steps of this size. Its sampling noise is larger than what is left.
 _ROUGH = 0.7
+#: Weights within this ratio of each other are as good as equal for a start.
+_EVEN = 0.5
 
 
 class InfeasibleError(ConvergenceError):
@@ -57,16 +59,26 @@ def typical_predictor(problem: Problem) -> Vector:
     return np.repeat(family.link.predictor(np.array([typical])), len(problem.y))
 
 
-def first_guess(problem: Problem) -> Vector:
-    """One scoring step from means that lie next to the outcomes, or else any possible point."""
+def first_guess(problem: Problem, unweighted: Cholesky | None) -> Vector:
+    """One scoring step from means that lie next to the outcomes, or else any possible point.
+
+    ``unweighted`` is the factor of the design's Gram matrix, if it is known.
+    """
+
+    def nearest(eta: Vector, weights: Vector | None) -> Vector:
+        if unweighted is None or (weights is not None and weights.min() < _EVEN * weights.max()):
+            return regress(problem, eta, weights)[0]
+        target = eta if problem.offset is None else eta - problem.offset
+        return unweighted.solve(passes.transposed_times(problem.design, target))
+
     family = problem.family
     eta = family.link.predictor(family.starting_mean(problem.y, problem.weights))
     score, weight = problem.working(eta)
-    beta = regress(problem, eta + score / weight, weight)[0]
+    beta = nearest(eta + score / weight, weight)
     if family.is_unbounded and problem.offset is None and family.is_binomial:
         return beta
     # The constant is the safer start wherever outliers or offsets throw the scoring step far.
-    constant = regress(problem, typical_predictor(problem), None)[0]
+    constant = nearest(typical_predictor(problem), None)
     if not family.link.unitless or not family.is_unbounded:
         beta = 0.9 * beta + 0.1 * constant  # the step can land exactly on an edge
     objective = likelihood(problem, Information.NONE)

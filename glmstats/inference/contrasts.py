@@ -63,15 +63,14 @@ def contrast(
         found = Linear(*(np.where(rows[:, gone].any(axis=1), np.nan, values) for values in found))
     frame, measure = fit.inference(found, level, labels), effect_measure(fit.family)
     if scale == "link" and measure.is_ratio:
-        with np.errstate(over="ignore"):
-            frame[["ratio", "ratio_low", "ratio_high"]] = np.exp(
-                frame[["estimate", "low", "high"]].to_numpy()
-            )
+        for name in [name for name in frame if name.endswith(("estimate", "low", "high"))]:
+            with np.errstate(over="ignore"):
+                frame[f"ratio_{name}".removesuffix("_estimate")] = np.exp(frame[name])
         notes.append(f"The ratio is the exponential of the estimate: the {measure.name}.")
     notes += [UNDETERMINED] * bool(np.isnan(found.estimate).any())
     where = "mean" if scale == "mean" else fit.family.link.name
     title = f"Contrast for {fit.outcome.describe()} on the {where} scale, with {text.percent(level)} limits"
-    return fit.annotated(frame, title, level, *notes, ratios=("ratio", "ratio_low", "ratio_high"))
+    return fit.annotated(frame, title, level, *notes, ratios=tuple(name for name in frame if "ratio" in name))
 
 
 def _combinations(fit: Model, weights: Any) -> tuple[Matrix, list[str]]:

@@ -142,6 +142,11 @@ class Fit(Model):
         with np.errstate(all="ignore"):
             return self.held_problem.deviance(self.null_eta)
 
+    @property
+    def deviance_explained(self) -> float:
+        """The share of the null deviance that the predictors remove. In the linear model it is R²."""
+        return 1 - self.deviance / self.null_deviance if self.null_deviance else np.nan
+
     def _log_likelihood(self, eta: Vector, deviance: float) -> float:
         if not self.family.has_likelihood:
             return np.nan
@@ -225,6 +230,8 @@ class Fit(Model):
             ],
             ["Null deviance", text.number(self.null_deviance, 5)],
         ]
+        if self.family.is_least_squares:
+            rows.append(["R²", text.number(self.deviance_explained, 4)])
         if self.family.has_likelihood:
             rows.append(["AIC", text.number(self.aic, 5)])
         return Cells(["", ""], rows, [False, False])

@@ -150,7 +150,14 @@ def boundary(
     is_event, handles = fit.sample.y[shown] >= 0.5, []
     for rows, colour, marker in ((shown[is_event], canvas.ACCENT, "o"), (shown[~is_event], canvas.MAIN, "x")):
         handles += ax.plot(
-            across[rows], up[rows], marker, color=colour, markersize=4, alpha=0.7, clip_on=False
+            across[rows],
+            up[rows],
+            marker,
+            color=colour,
+            markersize=4,
+            alpha=0.7,
+            clip_on=False,
+            in_layout=False,
         )
     event = fit.outcome.describe() if fit.event else "mostly successes"
     line = Line2D([], [], color="black", linewidth=1.3)

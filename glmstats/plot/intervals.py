@@ -90,7 +90,7 @@ def _draw(ax: Axes, values: Vector, is_reference: np.ndarray, is_ratio: bool) ->
     limits = np.exp(ends) if is_ratio else ends
     for end, beyond, marker in ((limits[0], linear < ends[0], "<"), (limits[1], linear > ends[1], ">")):
         off = rows[beyond.any(axis=0)]
-        ax.plot(np.full(len(off), end), off, marker, color=canvas.ACCENT, clip_on=False)
+        ax.plot(np.full(len(off), end), off, marker, color=canvas.ACCENT, clip_on=False, in_layout=False)
     if is_ratio:
         span = float(np.ptp(ends))
         ax.set_xscale("log")

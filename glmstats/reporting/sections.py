@@ -62,7 +62,7 @@ class Contents:
             "Cross-check against statsmodels": self._crosscheck,
         }
         sections = [Section(name, blocks) for name, build in builders.items() if (blocks := list(build()))]
-        title = title or f"{self.fit.description} of {self.fit.outcome.label}"
+        title = title or f"{self.fit.description} for {self.fit.outcome.label}"
         return Document(title, self.fit.formula, sections, __version__)
 
     @cached_property

@@ -88,6 +88,12 @@ def spoil(name, value):
         ("y ~ z + x", lambda d: d.assign(x=d.x * 1e-200), {}, "'x' is too large or too small"),
         ("y ~ z + x", lambda d: d.assign(x=d.x * 1e200), {}, "'x' is too large or too small"),
         ("cost ~ x", lambda d: d.assign(cost=d.cost * 1e-170), {"family": "gamma"}, "'cost' reaches"),
+        (
+            "level ~ x",
+            lambda d: d.assign(x=d.x * 1e-155),
+            {"family": "gaussian"},
+            "'x' is too large or too small",
+        ),
         ("y ~ x", spoil("y", 2), {}, r"'y' must lie between 0 and 1.*row 7: 2"),
         ("y ~ x", lambda d: d.assign(y=d.y + 1), {}, "values 1 and 2.*event=2"),
         ("y ~ x", lambda d: d.assign(y=0), {}, "'y' is 0 in every row"),

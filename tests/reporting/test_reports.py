@@ -116,6 +116,9 @@ def test_each_plot_draws_on_the_axes_given(table, name):
     assert getattr(gs.plot, name)(gs.logit("y ~ x + z", table), *arguments, ax=right) is figure
     assert right.has_data()
     assert not left.has_data()
+    figure.set_layout_engine("constrained")
+    figure.draw_without_rendering()
+    assert right.get_position().width > 0.15  # no stray artist squeezes the axes
 
 
 def test_an_effect_curve_is_the_prediction_at_typical_values(table):
