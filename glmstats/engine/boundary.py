@@ -12,7 +12,9 @@ from glmstats.engine.problem import Problem, likelihood
 from glmstats.families.base import Information
 
 #: Outcomes at an edge are moved inside by these shares in turn, which is a logarithmic barrier.
-_NUDGES = 0.1 / 30.0 ** np.arange(6)
+_NUDGES = 0.1 / 30.0 ** np.arange(8)
+#: The later nudges only sharpen the choice of rows, and rounding may defeat them. This many must succeed.
+_NEEDED = 4
 #: A row that the optimum holds at the edge closes in 30-fold with each nudge, or sqrt(30)-fold if
 #: it only just touches. A free row stays where it is.
 _CLOSING_IN = 0.4
@@ -47,17 +49,20 @@ def follow_barrier(
     inward = np.where(np.isnan(edges) | (inward != 0), inward, 0.5 - problem.y)
     least = np.abs(problem.weighted(inward)[inward != 0]).min()
     history: list[float] = []
-    slack = before = np.zeros(0)
+    solved: list[Descent] = []
     for nudge in _NUDGES:
         objective = likelihood(replace(problem, y=problem.y + nudge * inward), Information.OBSERVED)
         centred = replace(stopping, move=1e3 * stopping.move, gain=1e-3 * nudge * least)
-        descent = minimise(objective, beta, centred, budget + 30)
+        descent = minimise(objective, beta, centred, budget + 30 * (len(solved) < _NEEDED))
         history += descent.history[:-1]
         if not descent.converged:
-            return descent._replace(history=[*history, descent.value]), None
+            break
+        solved.append(descent)
         beta = descent.beta
-        slack, before = np.abs(problem.predictor(beta) - edges), slack
-    descent = descent._replace(history=[*history, descent.value])
+    if len(solved) < _NEEDED:
+        return descent._replace(history=[*history, descent.value]), None
+    descent = solved[-1]._replace(history=[*history, solved[-1].value])
+    before, slack = (np.abs(problem.predictor(each.beta) - edges) for each in solved[-2:])
     held = slack < _CLOSING_IN * before
     return descent, (_face(problem, held, edges[held], beta, stopping.reach) if held.any() else None)
 

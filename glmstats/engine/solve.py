@@ -73,20 +73,14 @@ def solve(
 ) -> Solution:
     """Maximise the likelihood, or raise ``ConvergenceError``.
 
-    ``start`` holds coefficients for the design's columns. It is used if it is a possible point.
+    ``start`` holds coefficients for the design's columns. It is dropped if it proves worse than none.
     """
     with np.errstate(all="ignore"):
         problem = compacted(problem)
-        separated = None
-        if (
-            not firth
-            and problem.family.edges
-            and any(problem.design.indicators())
-            and (pull := pulls(problem)) is not None
-        ):
-            separated = pure_levels(problem.design, pull)
         if problem.family.is_least_squares:
             return _least_squares(problem)
+        pull = pulls(problem) if not firth and any(problem.design.indicators()) else None
+        separated = None if pull is None else pure_levels(problem.design, pull)
         history: list[float] = []
         while True:
             rest = problem if separated is None else problem.rows(np.flatnonzero(~separated))
@@ -311,7 +305,9 @@ class _Search:
         if self.face is not None:
             held = self.face.rows
             eta[held] = self.face.eta
-        deviance = self.problem.deviance(eta) if self.firth else max(2 * descent.value, 0.0)
+        # The objective is the deviance, unless it holds a penalty or lost digits to a large constant.
+        is_other = self.firth or self.problem.family.least_loss(self.problem.y) is not None
+        deviance = self.problem.deviance(eta) if is_other else max(2 * descent.value, 0.0)
         history = (*self.history, 2 * descent.value)
         return Solution(self.conditioned.basis, descent.beta, inverse, eta, deviance, history, held=held)
 

@@ -56,6 +56,17 @@ class Binomial(Family):
             weight = up * (rise - bend) + down * (fall + bend)
         return RowTerms(-(y * log_p + (1 - y) * log_q), up - down, weight)
 
+    def unit_deviance(self, y: Vector, eta: Vector) -> Vector:
+        deviance = super().unit_deviance(y, eta)
+        # A close fit of a share is a small difference of two losses, which billions of trials would magnify.
+        close = np.flatnonzero((y > 0) & (y < 1) & (deviance < 1e-3))
+        share, (log_p, log_q, _, _) = y[close], self.link.tails(eta[close])
+        p, q = np.exp(log_p), np.exp(log_q)
+        gap = share * q - (1 - share) * p
+        exact = 2 * (poisson_loss(share, p, gap) + poisson_loss(1 - share, q, -gap))
+        deviance[close] = np.where(np.isfinite(exact), np.maximum(exact, 0), deviance[close])
+        return deviance
+
     def information_growth(self, eta: Vector) -> Vector:
         if self.is_canonical:
             return self.link.bend(eta)

@@ -63,7 +63,10 @@ def profile_intervals(fit: Fit, level: float = 0.95, names: Iterable[str] | None
         {"estimate": estimate, **profile_limits(fit, rows, estimate, error, level)}, index=chosen
     )
     title = f"{text.percent(level)} {limits_name(fit)} limits for {fit.outcome.describe()}"
-    return fit.annotated(frame, title, level)
+    is_open = frame[["low", "high"]][defined].isna().to_numpy().any()
+    return fit.annotated(
+        frame, title, level, "A blank limit is one that could not be located." * bool(is_open)
+    )
 
 
 def limits_name(fit: Fit) -> str:

@@ -26,8 +26,8 @@ from glmstats.design.levels import as_categories, as_numbers, recode
 from glmstats.errors import InputError
 from glmstats.inference.settings import Setting, Variables, describe
 
-#: The most rows for one variable. Beyond it the other variables stand at their typical values.
-_MOST_ROWS = 20_000
+#: The most rows for one variable, and the most combinations of the variables that it interacts with.
+_MOST_ROWS, _MOST_SETTINGS = 20_000, 27
 #: A slope is constant if it varies by less than this share of its size.
 _CONSTANT = 1e-9
 
@@ -95,39 +95,40 @@ class Planner:
         self.subjects = subjects(variables)
         self.per: dict[str, Any] = dict(per) if isinstance(per, Mapping) else {}
         self.per_all = None if isinstance(per, Mapping) else per
-        self.at = {
-            name: list(v) if np.ndim(v) or isinstance(v, range) else [v] for name, v in (at or {}).items()
-        }
-        composite = [subject.name for subject in self.subjects]
-        variables.check([*self.at, *(name for name in self.per if name not in composite)])
-        self.at = {
-            name: [variables.typed(name, value) for value in values] for name, values in self.at.items()
-        }
-        if empty := [name for name, values in self.at.items() if not values]:
-            raise InputError(f"at gives no values for {empty[0]!r}. Give at least one, or leave it out.")
+        at, subjects_by_name = at or {}, {subject.name for subject in self.subjects}
+        variables.check([*at, *(name for name in self.per if name not in subjects_by_name)])
+        self.at = {name: self._given_values(name, values) for name, values in at.items()}
+
+    def _given_values(self, name: str, values: Any) -> list[Any]:
+        typed = [self.variables.typed(name, value) for value in (values if np.ndim(values) else [values])]
+        if not typed:
+            raise InputError(f"at gives no values for {name!r}. Give at least one, or leave it out.")
+        return list(dict.fromkeys(typed))
 
     def comparisons(self, subject: Subject) -> list[Comparison]:
-        own = list(
-            self._of_term(subject.name, subject.expression)
-            if subject.expression
-            else self._of_variable(subject)
-        )
-        if subject.name in self.per and all(
-            each.is_reference or not each.words.startswith("per") for each in own
-        ):
-            raise InputError(f"{subject.name!r} is a factor, so it has no units. Take it out of per.")
-        partners = [] if subject.expression else self.variables.partners(subject.name)
-        choices = [self.at.get(name) or self.variables.representative(name) for name in partners]
-        for index in sorted(range(len(choices)), key=lambda index: -len(choices[index])):
-            if len(own) * prod(map(len, choices)) > _MOST_ROWS or prod(map(len, choices)) > max(
-                27, len(choices[index])
-            ):
-                choices[index] = self.at.get(partners[index]) or [self.variables.typical(partners[index])]
-        settings = [dict(zip(partners, values, strict=True)) for values in product(*choices)]
-        if not partners:
-            return own
+        if subject.expression is not None:
+            own = list(self._of_term(subject.name, subject.expression))
+        else:
+            own = list(self._of_variable(subject))
         references = [each for each in own if each.is_reference]
-        return references + [replace(each, at=at) for at in settings for each in own if not each.is_reference]
+        if references and subject.name in self.per:
+            raise InputError(f"{subject.name!r} is a factor, so it has no units. Take it out of per.")
+        if subject.expression is not None or not (partners := self.variables.partners(subject.name)):
+            return own
+        others = [each for each in own if not each.is_reference]
+        return references + [
+            replace(each, at=at) for at in self._settings(partners, len(own)) for each in others
+        ]
+
+    def _settings(self, partners: list[str], rows_each: int) -> list[Setting]:
+        """Every combination of the partners' values. Where those are too many, the widest stand still."""
+        choices = {name: self.at.get(name) or self.variables.representative(name) for name in partners}
+        for name in sorted(choices, key=lambda name: -len(choices[name])):
+            count = prod(map(len, choices.values()))
+            is_crowded = count > max(_MOST_SETTINGS, len(choices[name])) or count * rows_each > _MOST_ROWS
+            if is_crowded and name not in self.at:
+                choices[name] = [self.variables.typical(name)]
+        return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
     def _counts(self, codes: Indices | None, levels: int) -> list[dict[str, Any]]:
         """The individuals and the events at each level, or in all."""

@@ -83,6 +83,18 @@ def test_a_group_mean_of_zero_is_an_edge(table, family, link):
     assert_allclose(fit.fittedvalues, data.groupby("g").y.transform("mean"), rtol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_an_optimum_on_an_edge_meets_the_kuhn_tucker_conditions(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"level": rng.zipf(1.6, 3000).clip(max=40), "x": rng.normal(size=3000)})
+    y = rng.random(3000) < special.expit(1 + 2 * data.x)
+    fit = gs.glm("y ~ C(level) + x", data.assign(y=y), family="binomial", link="log")
+    x, p = fit.problem.design.dense(), fit.fittedvalues.to_numpy()
+    score = np.where(y, 1, -p / np.where(y, 1, 1 - p)) @ x
+    assert p.max() == 1
+    assert optimize.nnls(x[p == 1].T, score)[1] < 1e-6  # only the rows at the edge hold the fit back
+
+
 def test_an_offset_that_rules_out_the_usual_starts(table):
     offset = np.where(table.z > 0, -30.0, 0.0)
     fit = gs.glm("cost ~ x", table, family="gamma", link="identity", offset=offset)
@@ -144,6 +156,13 @@ def test_one_sentinel_value_in_large_data(outcome, family, link, sentinel):
     inverse = np.linalg.inv(x.T * weight @ x)
     assert_allclose(fit.bse, np.sqrt(fit.scale * inverse.diagonal()), rtol=1e-6)
     assert_allclose(inverse @ (score.to_numpy() @ x) / fit.bse, 0, atol=1e-6)
+
+
+def test_trillions_of_trials_keep_the_digits_of_the_deviance():
+    rng, x = np.random.default_rng(0), np.linspace(-1, 1, 20)
+    ill = rng.binomial(10**13, special.expit(x))
+    fit = gs.logit("cbind(ill, 1e13 - ill) ~ x", {"ill": ill, "x": x})
+    assert_allclose(fit.deviance, fit.pearson_chi2, rtol=1e-6)  # they coincide as the counts grow
 
 
 def test_counts_with_no_extra_variation_give_the_poisson_limit():
