@@ -147,13 +147,14 @@ def stopping_rule(problem: Problem, norms: Vector, *, hopeful: bool = False) -> 
     return Stopping(10 * reach / abs(float(eta[0])), gain=1e-13 * spread if spread > 0 else np.inf)
 
 
-def _settled(problem: Problem, descent: Descent) -> tuple[Vector, bool]:
+def _settled(problem: Problem, descent: Descent, is_newton: bool) -> tuple[Vector, bool]:
     """The linear predictor, and whether the last Newton step was negligible in every row.
 
     This has the final word. A row far in a tail, or under a link with units, is judged by its own size.
+    Scoring steps get no allowance in the tails, because an outlier there makes them far too short.
     """
     eta, step = np.empty_like(problem.y), descent.step
-    least, share = (1.0, 1 / 30) if problem.family.link.unitless else (0.0, 1.0)
+    least, share = (1.0, is_newton / 30) if problem.family.link.unitless else (0.0, 1.0)
 
     def unsettled(block: Design, rows: slice) -> list[int]:
         own = eta[rows] = problem.block_predictor(block, rows, descent.beta)
@@ -277,7 +278,9 @@ class _Search:
                 information, learn = Information.EXPECTED, True
             objective = likelihood(working, information)
             descent = minimise(objective, beta, stopping, budget, reuse_below=reuse, guess=guess, learn=learn)
-        eta, is_settled = _settled(working, descent)
+        eta, is_settled = _settled(
+            working, descent, information is Information.OBSERVED or working.family.is_canonical
+        )
         if self.hopeful and not is_settled:
             norms = np.sqrt(passes.gram(working.design).diagonal())
             self.conditioned, self.hopeful = replace(self.conditioned, norms=norms), False

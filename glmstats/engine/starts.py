@@ -19,11 +19,13 @@ from glmstats.families.base import Information
 SUBSAMPLE_ROWS, SUBSAMPLE_ROWS_EACH = 6_000, 40
 #: It also takes at least this share of the rows, which makes its curvature a close guess.
 _SUBSAMPLE_SHARE = 1 / 24
+#: Rare levels are what a subsample gets most wrong, so it takes more rows where there are factors.
+_SHARE_WITH_FACTORS = 1 / 10
 #: The subsample's fit is held near the null model by this many average rows for each coefficient,
 #: so that a level that it sees rarely or never stays finite.
 _PRIOR_ROWS = 4
 #: The subsample's fit stops at steps of this size. Its sampling noise is larger than what is left.
-_ROUGH = 0.7
+_ROUGH = 1.0
 #: Weights within this ratio of each other are as good as equal for a start.
 _EVEN = 0.5
 
@@ -130,6 +132,8 @@ class Subsample:
         """A subsample, where the problem is large enough to gain from one."""
         size = len(problem.y)
         wanted = max(SUBSAMPLE_ROWS, SUBSAMPLE_ROWS_EACH * problem.design.width, int(size * _SUBSAMPLE_SHARE))
+        if any(problem.design.indicators()):
+            wanted = max(wanted, int(size * _SHARE_WITH_FACTORS))
         if size < 4 * wanted:
             return None
         generator, positive = np.random.default_rng(0), problem.y > 0

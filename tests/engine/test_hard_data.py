@@ -158,6 +158,16 @@ def test_one_sentinel_value_in_large_data(outcome, family, link, sentinel):
     assert_allclose(inverse @ (score.to_numpy() @ x) / fit.bse, 0, atol=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_outlier_does_not_stop_scoring_steps_early(seed):
+    data = simulated(seed, 80_000)
+    data.loc[5, "x"] = 1e4
+    fast, newton = (
+        gs.glm("spread ~ x + z", data, family="negative_binomial", solver=s) for s in ("auto", "newton")
+    )
+    assert_allclose(fast.params, newton.params, rtol=1e-6)
+
+
 def test_trillions_of_trials_keep_the_digits_of_the_deviance():
     rng, x = np.random.default_rng(0), np.linspace(-1, 1, 20)
     ill = rng.binomial(10**13, special.expit(x))
