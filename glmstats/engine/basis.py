@@ -127,7 +127,7 @@ def _check_range(design: Design, sizes: Vector) -> None:
         raise ExtremeColumnError(int(np.isfinite(sizes).argmin()))
     faint = np.flatnonzero(sizes <= _SMALLEST)
     if len(faint) and passes.times(design.select(faint), np.linspace(1, 2, len(faint))).any():
-        raise ExtremeColumnError(next(int(column) for column in faint if design.column(column).any()))
+        raise ExtremeColumnError(next(column for column in faint.tolist() if design.column(column).any()))
 
 
 def condition(design: Design) -> Conditioned:

@@ -160,7 +160,7 @@ def _stirling_gap(y: Vector) -> Vector:
     """log(y!) - y log(y) + y. Above 10,000 the series is exact and the difference is not."""
     large = np.maximum(y, 1e4)
     series = np.log(2 * np.pi * large) / 2 + 1 / (12 * large)
-    return np.where(y > 1e4, series, special.gammaln(y + 1) - special.xlogy(y, y) + y)
+    return floats(np.where(y > 1e4, series, special.gammaln(y + 1) - special.xlogy(y, y) + y))
 
 
 @dataclass(frozen=True)
