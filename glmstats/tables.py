@@ -145,14 +145,10 @@ class Table(Shown, pd.DataFrame):  # type: ignore[misc]
         return Display(self.title, self.cells(_MOST_PRINTED), more, *self.notes)
 
 
-def check_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
-
-
 def critical_value(level: float, df: float) -> float:
     """The half-width of an interval in standard errors: t, or z when ``df`` is infinite."""
-    check_level(level)
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
     return float(special.ndtri((1 + level) / 2) if np.isinf(df) else special.stdtrit(df, (1 + level) / 2))
 
 

@@ -190,7 +190,7 @@ class Typer:
 
     def _choose(self, name: str, cells: Any, as_labels: bool) -> str | None:
         """The decimal mark of a column, such as 1,234 or 1.234, that can be read both ways."""
-        points, commas = (np.asarray(pc.fill_null(pc.match_substring(cells, mark), False)) for mark in ".,")
+        points, commas = _matches(cells, r"\."), _matches(cells, ",")
         if not (points | commas).any():
             return "."
         mark = self.decimal if self.reading.decimal or self._evidence or not commas.any() else None
@@ -208,8 +208,7 @@ class Typer:
         return InputError(
             f"{name!r} in {self.sheet.source} is mostly numbers, but holds something else "
             f"{in_rows(wrong, self.sheet.rows, np.asarray(cells))}. Correct those cells, or list them with "
-            f"--missing to "
-            f"leave the rows out. If its values really are categories, write C({name})."
+            f"--missing to leave the rows out. If its values really are categories, write C({name})."
         )
 
 

@@ -64,6 +64,11 @@ class Structure:
             found[block.term] = np.concatenate([found[block.term], block.columns])
         return found
 
+    def columns_of(self, terms: Iterable[Term]) -> Indices:
+        """The columns of some terms together, in the design's order."""
+        wanted = set(terms)
+        return _positions([block for block in self.blocks if block.term in wanted])
+
     @cached_property
     def holding(self) -> dict[str, list[Term]]:
         """The terms that hold each variable, with the variables in order of appearance."""

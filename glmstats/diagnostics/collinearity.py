@@ -30,7 +30,7 @@ def vif(fit: Fit) -> Table:
         raise InputError(
             "Variance inflation compares with uncorrelated columns, so it needs an intercept. Add one."
         )
-    inverse = fit.basis.expand(fit.basis.expand(fit.solution.inverse).T)
+    inverse = fit.basis.expand_covariance(fit.solution.inverse)
     usable = np.isfinite(fit.params.to_numpy()) & (inverse.diagonal() > 0)
     usable[structure.columns[()]] = False
     sizes = np.sqrt(inverse.diagonal()[usable])

@@ -209,7 +209,7 @@ def _residual_tests(fit: Fit) -> dict[str, Test | None]:
     """The deviance and Pearson's statistic are chi-square only when each row expects several events."""
     sample, is_binomial = fit.sample, fit.family.is_binomial
     expected = np.minimum(fit.mean, 1 - fit.mean) if is_binomial else fit.mean
-    expected = expected if sample.variance_weights is None else expected * sample.variance_weights
+    expected = expected * sample.precisions
     reason, caution = "", ""
     if is_binomial and fit.family.least_loss(sample.y) is None:
         reason = "no p-value: it means nothing for ungrouped binary data"

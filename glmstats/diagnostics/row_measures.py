@@ -61,7 +61,7 @@ def repeated_residuals(fit: Fit, kind: str, seed: int) -> Vector:
 def residual_values(fit: Fit, kind: str, seed: int = 0, rows: Rows = slice(None)) -> Vector:
     """Residuals as an array. ``rows`` chooses, and may repeat, the rows of the randomised kind."""
     sample, family, eta = fit.sample, fit.family, fit.solution.eta
-    weights = np.ones_like(eta) if sample.variance_weights is None else sample.variance_weights
+    weights = sample.precisions
     with np.errstate(all="ignore"):
         if kind == "response":
             return sample.y - fit.mean

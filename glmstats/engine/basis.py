@@ -81,6 +81,10 @@ class Basis:
             result += np.array(list(self.replaced.values())).T @ own
         return result
 
+    def expand_covariance(self, working: Matrix) -> Matrix:
+        """The covariance of the design's coefficients from that of the working ones."""
+        return self.expand(self.expand(working).T)
+
     def functionals(self, rows: Matrix) -> Matrix:
         """Linear functions of the design's coefficients, as functions of the working ones."""
         return self.apply(Design.of(rows)).dense()

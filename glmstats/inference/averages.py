@@ -72,8 +72,7 @@ class Averages:
         if self._last_rest is None or self._last_rest.names != names:
             structure = self.variables.structure
             terms = [term for term in structure.terms if names.intersection(term_variables(term))]
-            own = np.concatenate([structure.columns[term] for term in terms])
-            columns = np.setdiff1d(np.arange(len(structure.names)), own)
+            columns = np.setdiff1d(np.arange(len(structure.names)), structure.columns_of(terms))
             problem = compacted(self.problem.on(self.problem.design.select(columns)))
             eta = problem.predictor(self.fit.finite_params[columns])
             self._last_rest = _Rest(names, terms, columns, problem.design, eta)

@@ -59,7 +59,7 @@ def contrast(
     else:
         rows, labels = _combinations(fit, first)
         found = fit.linear(Design.of(rows), flat=fit.flat_for_effects)
-        gone = [column for term in fit.redundant for column in fit.encoder.structure.columns[term]]
+        gone = fit.encoder.structure.columns_of(fit.redundant)
         found = Linear(*(np.where(rows[:, gone].any(axis=1), np.nan, values) for values in found))
     frame, measure = fit.inference(found, level, labels), effect_measure(fit.family)
     if scale == "link" and measure.is_ratio:

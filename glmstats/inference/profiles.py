@@ -57,7 +57,7 @@ def profile_intervals(fit: Fit, level: float = 0.95, names: Iterable[str] | None
             )
     positions = params.index.get_indexer(chosen)
     estimate, error = params.to_numpy()[positions], fit.bse.to_numpy()[positions]
-    defined = ~np.isin(positions, [] if fit.limits is None else fit.limits.aliased)
+    defined = ~np.isin(positions, fit.aliased)
     rows = sparse.eye_array(len(params), format="csr")[positions].multiply(defined[:, None]).tocsr()
     frame = pd.DataFrame(
         {"estimate": estimate, **profile_limits(fit, rows, estimate, error, level)}, index=chosen

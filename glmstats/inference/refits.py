@@ -76,7 +76,7 @@ class Profile:
     def __init__(self, fit: Fit, row: Vector) -> None:
         self._firth = FirthPlane(fit, row[None, :]) if fit.method == "firth" else None
         problem, width = fit.problem, len(row)
-        usable = np.setdiff1d(np.arange(width), [] if fit.limits is None else fit.limits.aliased)
+        usable = np.setdiff1d(np.arange(width), fit.aliased)
         *others, pivot = usable[row[usable] != 0].tolist()
         mixes = {
             column: floats(np.bincount([column, pivot], [1, -row[column] / row[pivot]], width))

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from glmstats.arrays import Indices
+from glmstats.arrays import Indices, Matrix
 from glmstats.design.formula import Term, term_label
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError
@@ -36,15 +36,14 @@ def anova(fit: Fit) -> Table:
     >>> gs.anova(fit)["df"].tolist()
     [1, 2]
     """
-    columns = require_fit(fit).encoder.structure.columns
+    structure = require_fit(fit).encoder.structure
+    covariance = fit.cov_params().to_numpy() if fit.is_robust else None
 
     @cache
     def without(terms: frozenset[Term]) -> tuple[float, int]:
-        dropped = np.concatenate(
-            [np.zeros(0, dtype=np.intp), *(columns[term] for term in columns if term in terms)]
-        )
-        if fit.is_robust:
-            return _wald(fit, dropped)
+        dropped = structure.columns_of(terms)
+        if covariance is not None:
+            return _wald(fit, covariance, dropped)
         try:
             deviance, rank = without_columns(fit, dropped)
         except ConvergenceError:
@@ -52,8 +51,8 @@ def anova(fit: Fit) -> Table:
         return (deviance / fit.scale if fit.scale > 0 else np.nan), rank
 
     tests = {}
-    for term in filter(None, columns):
-        holding = fit.encoder.structure.holding[term[0].variables[0]]
+    for term in filter(None, structure.terms):
+        holding = structure.holding[term[0].variables[0]]
         above = frozenset(other for other in holding if set(term) < set(other))
         (worse, smaller), (better, larger) = without(above | {term}), without(above)
         statistic = float(np.maximum(worse - better, 0)) if larger > smaller else np.nan
@@ -68,13 +67,13 @@ def anova(fit: Fit) -> Table:
     return fit.annotated(frame, f"Type II {penalised}{kind} for {fit.outcome.describe()}", 0.95)
 
 
-def _wald(fit: Fit, dropped: Indices) -> tuple[float, int]:
+def _wald(fit: Fit, covariance: Matrix, dropped: Indices) -> tuple[float, int]:
     """The Wald statistic for these coefficients being zero, and the rank left."""
-    dropped = dropped[~np.isin(dropped, [] if fit.limits is None else fit.limits.aliased)]
+    dropped = dropped[~np.isin(dropped, fit.aliased)]
     rank, errors = fit.rank - len(dropped), fit.bse.to_numpy()[dropped]
     if not (errors > 0).all():
         return np.nan, rank
-    correlation = fit.cov_params().to_numpy()[np.ix_(dropped, dropped)] / np.outer(errors, errors)
+    correlation = covariance[np.ix_(dropped, dropped)] / np.outer(errors, errors)
     values, axes = np.linalg.eigh(correlation)
     if (values < _SINGULAR).any():
         return np.nan, rank

@@ -37,7 +37,7 @@ def overdispersion(
     """
     if family.estimates_scale or family.parameters or df <= 0:
         return None
-    size = np.ones_like(eta) if sample.variance_weights is None else sample.variance_weights
+    size = sample.precisions
     mu = family.link.mean(eta)
     variance = family.variance(mu)
     counted = variance > 0

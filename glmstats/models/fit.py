@@ -153,7 +153,7 @@ class Fit(Model):
         if self.family.estimates_scale and deviance == 0:
             return np.inf
         sample = self.held_sample
-        weights = np.ones_like(eta) if sample.variance_weights is None else sample.variance_weights
+        weights = sample.precisions
         with np.errstate(all="ignore"):
             return total(
                 self.family.log_density(sample.y, eta, weights, deviance / self.nobs), sample.frequencies

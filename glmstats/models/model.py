@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats import text
-from glmstats.arrays import Matrix, SparseMatrix, Vector, read_only
+from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, read_only
 from glmstats.design.encoder import Encoder
 from glmstats.design.expressions import Expression
 from glmstats.design.formula import Term, term_variables
@@ -93,6 +93,11 @@ class Model(Shown):
         """The degrees of freedom of Wald tests. Infinite means z tests."""
         return self.df_resid if self.family.estimates_scale and not self.is_robust else np.inf
 
+    @property
+    def aliased(self) -> Indices:
+        """The positions of the coefficients that earlier columns determine."""
+        return np.zeros(0, dtype=np.intp) if self.limits is None else self.limits.aliased
+
     @cached_property
     def finite_params(self) -> Vector:
         """Coefficients that give the right value for every estimable function, with no NaN or infinity."""
@@ -100,7 +105,7 @@ class Model(Shown):
 
     @cached_property
     def _covariance(self) -> Matrix:
-        return self.basis.expand(self.basis.expand(self.covariance).T)
+        return self.basis.expand_covariance(self.covariance)
 
     @cached_property
     def _coefficients(self) -> Linear:
@@ -109,7 +114,7 @@ class Model(Shown):
             from scipy import sparse
 
             estimate = estimate + self.limits.drift(sparse.eye_array(len(estimate), format="csr"))
-            estimate[self.limits.aliased] = np.nan
+            estimate[self.aliased] = np.nan
         return Linear(estimate, self._errors(estimate, variance))
 
     def _errors(self, estimate: Vector, variance: Vector) -> Vector:
@@ -252,7 +257,7 @@ class Model(Shown):
     @cached_property
     def redundant(self) -> tuple[Term, ...]:
         """The main effects that are aliased whole, and so are simply not in the model."""
-        aliased = set() if self.limits is None else set(self.limits.aliased.tolist())
+        aliased = set(self.aliased.tolist())
         columns = self.encoder.structure.columns
         return tuple(
             term for term in columns if len(term) == 1 and aliased.issuperset(columns[term].tolist())
@@ -263,8 +268,8 @@ class Model(Shown):
         """The aliasing that bears on effects: a redundant term does not hold the others fixed."""
         if self.limits is None:
             return None
-        gone = [column for term in self.redundant for column in self.encoder.structure.columns[term]]
-        return self.limits.flat[:, np.flatnonzero(~np.isin(self.limits.aliased, gone))]
+        gone = self.encoder.structure.columns_of(self.redundant)
+        return self.limits.flat[:, np.flatnonzero(~np.isin(self.aliased, gone))]
 
     @property
     def inputs(self) -> tuple[str, ...]:

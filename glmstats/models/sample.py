@@ -56,6 +56,11 @@ class Sample:
             return self.frequencies if self.variance_weights is None else self.variance_weights
         return self.variance_weights * self.frequencies
 
+    @property
+    def precisions(self) -> Vector:
+        """The variance weights, or ones where none were given."""
+        return np.ones_like(self.y) if self.variance_weights is None else self.variance_weights
+
     def rows(self, rows: Indices) -> Sample:
         def taken(values: Any) -> Any:
             return None if values is None else values[rows]

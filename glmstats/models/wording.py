@@ -85,10 +85,10 @@ def notes(found: Findings) -> Iterator[str]:
         )
     if model.theta == np.inf:
         yield "Theta is infinite: the counts vary no more than Poisson counts, so this is the Poisson fit."
-    if model.limits is not None and len(model.limits.aliased):
+    if len(model.aliased):
         yield (
             f"Aliased: earlier columns determine "
-            f"{listing(model.encoder.structure.names[model.limits.aliased])}, "
+            f"{listing(model.encoder.structure.names[model.aliased])}, "
             "or no row has that combination, so there is no estimate. The others are those of the "
             "model without."
         )
@@ -109,10 +109,9 @@ def notes(found: Findings) -> Iterator[str]:
 def _separation(found: Findings) -> str:
     model, separated = found.model, found.solution.separated
     assert separated is not None
-    assert model.limits is not None
     structure, params = model.encoder.structure, model.params
     diverges = ~np.isfinite(params.to_numpy())
-    diverges[model.limits.aliased] = False
+    diverges[model.aliased] = False
     terms = [term for term, columns in structure.columns.items() if diverges[columns].any()]
     signs = [f"{name} ({'sign open' if np.isnan(b) else f'{b:+}'})" for name, b in params[diverges].items()]
     levels = list(_separated_levels(found, {name for term in terms for f in term for name in f.variables}))
