@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from glmstats.diagnostics.crosschecking import crosscheck
     from glmstats.diagnostics.goodness import goodness_of_fit
     from glmstats.diagnostics.row_measures import dfbetas, influence, residuals
+    from glmstats.engine.descent import GradientDescent
     from glmstats.errors import ConvergenceError, InputError
     from glmstats.inference.comparison import compare
     from glmstats.inference.contrasts import contrast
@@ -24,18 +25,23 @@ if TYPE_CHECKING:
     from glmstats.interpretation.effect_tables import effects, odds_ratios
     from glmstats.interpretation.ranking import importance
     from glmstats.interpretation.sentences import interpret
+    from glmstats.models.classes.codes import multiclass
+    from glmstats.models.classes.fitting import multinomial, ordinal
     from glmstats.models.fit import Fit
     from glmstats.models.fitting import glm, glm_arrays, logit, ols
     from glmstats.models.model import Model
+    from glmstats.models.sampling import CaseControl, Oversample, Undersample
     from glmstats.models.saving import load
+    from glmstats.probability.auditing import audit, audit_predictions
     from glmstats.reporting.writing import report
 
 __version__ = "0.1.0"
 __all__ = [
-    "ConvergenceError", "Fit", "InputError", "Model", "adjusted_risks", "anova", "compare", "contrast",
+    "CaseControl", "ConvergenceError", "Fit", "GradientDescent", "InputError", "Model", "Oversample",
+    "Undersample", "adjusted_risks", "anova", "audit", "audit_predictions", "compare", "contrast",
     "crosscheck", "datasets", "dfbetas", "effects", "glm", "glm_arrays", "goodness_of_fit", "importance",
-    "influence", "interpret", "load", "logit", "marginal_effects", "odds_ratios", "ols", "plot",
-    "profile_intervals", "report", "residuals", "vif",
+    "influence", "interpret", "load", "logit", "marginal_effects", "multiclass", "multinomial", "odds_ratios",
+    "ols", "ordinal", "plot", "profile_intervals", "report", "residuals", "vif",
 ]  # fmt: skip
 
 _HOMES = {
@@ -43,6 +49,7 @@ _HOMES = {
     "diagnostics.crosschecking": ("crosscheck",),
     "diagnostics.goodness": ("goodness_of_fit",),
     "diagnostics.row_measures": ("dfbetas", "influence", "residuals"),
+    "engine.descent": ("GradientDescent",),
     "errors": ("ConvergenceError", "InputError"),
     "inference.comparison": ("compare",),
     "inference.contrasts": ("contrast",),
@@ -52,10 +59,14 @@ _HOMES = {
     "interpretation.effect_tables": ("effects", "odds_ratios"),
     "interpretation.ranking": ("importance",),
     "interpretation.sentences": ("interpret",),
+    "models.classes.codes": ("multiclass",),
+    "models.classes.fitting": ("multinomial", "ordinal"),
     "models.fit": ("Fit",),
     "models.fitting": ("glm", "glm_arrays", "logit", "ols"),
     "models.model": ("Model",),
+    "models.sampling": ("CaseControl", "Oversample", "Undersample"),
     "models.saving": ("load",),
+    "probability.auditing": ("audit", "audit_predictions"),
     "reporting.writing": ("report",),
 }
 

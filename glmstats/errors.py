@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Collection, Iterable, Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,23 @@ def check_choice(option: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         hint = nearest(str(value), choices)
         raise InputError(f"{option} cannot be {value!r}.{hint} Choose from {', '.join(choices)}.")
+
+
+def check_positive(option: str, value: object, *, whole: bool = False) -> None:
+    """Refuse anything but a positive, finite number."""
+    if not (isinstance(value, Real) and 0 < float(value) < float("inf")) or (whole and float(value) % 1):
+        raise InputError(f"{option} must be a positive {'whole ' * whole}number, not {value!r}.")
+
+
+def check_share(option: str, value: object, *, closed: bool = False) -> None:
+    """Refuse anything but a number between 0 and 1, or with ``closed`` also those two."""
+    if not isinstance(value, Real) or not (0 < float(value) < 1 or (closed and float(value) in (0, 1))):
+        raise InputError(f"{option} must lie between 0 and 1, such as 0.2 for 20%, not {value!r}.")
+
+
+def check_seed(seed: object) -> None:
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")
 
 
 def in_rows(

@@ -61,6 +61,14 @@ def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 
 
+def chance(share: float) -> str:
+    """A probability as a percentage, with two digits of its distance from 0 or 1."""
+    if not 0 < share < 1:
+        return percent(share)
+    decimals = 1 - math.floor(math.log10(float(f"{100 * min(share, 1 - share):.1e}")))
+    return f"{100 * share:.{min(decimals, 10)}f}%"
+
+
 def cell(column: str, value: Any, as_ratio: bool = False) -> str:
     """One cell of a table. What is missing is left blank."""
     if isinstance(value, bool):

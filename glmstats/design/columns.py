@@ -80,6 +80,11 @@ class Columns:
         block = None if self.block is None else self.block.rows(rows)
         return Columns(labels[rows], values, self.kinds, block, self.slots)  # type: ignore[call-overload]
 
+    def adding(self, read: Mapping[str, tuple[Column, Kind]]) -> Columns:
+        values = {**self.values, **{name: column for name, (column, _) in read.items()}}
+        kinds = {**self.kinds, **{name: kind for name, (_, kind) in read.items()}}
+        return Columns(self.labels, values, kinds, self.block, self.slots)
+
     def replacing(self, changes: Mapping[str, Column]) -> Columns:
         slots = {name: slot for name, slot in self.slots.items() if name not in changes}
         return Columns(self.labels, {**self.values, **changes}, self.kinds, self.block, slots)

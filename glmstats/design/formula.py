@@ -195,3 +195,9 @@ class _Expansion:
                     f"{MOST_COEFFICIENTS:,}. Use fewer variables or interactions of lower order."
                 )
         return terms
+
+
+def outcome_of(text: str) -> Expression:
+    """The outcome of a formula that is known to be sound."""
+    masked = Masked(text.replace("\n", " "))
+    return masked.expression(masked.text.partition("~")[0])

@@ -111,7 +111,7 @@ def lay_out(terms: tuple[Term, ...], factors: dict[Expression, Factor]) -> tuple
                 fresh.append(pieces)
         for pieces in _merged(fresh):
             size = prod(factor.width(reduced) for factor, reduced in pieces)
-            if width + size > MOST_COEFFICIENTS:
+            if width + size > max(MOST_COEFFICIENTS, len(terms)):  # a penalised matrix may be wider
                 raise _too_wide(blocks, term, size)
             blocks.append(Block(term, pieces, np.arange(width, width + size)))
             width += size

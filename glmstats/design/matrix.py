@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from glmstats.arrays import Indices, Mask, Matrix, Rows, SparseMatrix, Vector, floats
-from glmstats.design.parts import Bundle, Coded, Dense, Part, Single, cross, row_products
+from glmstats.design.parts import Bundle, Coded, Dense, Part, Single, Sparse, cross, row_products
 
 #: The most combinations, and levels, in a bundle: its table must stay small beside a block of rows.
 _BUNDLE_CELLS, _BUNDLE_SLOTS = 3000, 100
@@ -99,6 +99,19 @@ class Design:
                 kept[span] = True
         return Design(self.size, tuple(parts), (np.cumsum(kept) - 1)[chosen])
 
+    def narrowed(self, columns: Indices) -> Design:
+        """Some columns, with the numbers among them copied, so that products skip the rest."""
+        chosen = self._columns()[columns]
+        used = np.bincount(chosen, minlength=self.slots) > 0
+        parts: list[Part] = []
+        for part, span in _spans(self.parts):
+            if isinstance(part, Dense | Sparse) and used[span].any():
+                parts.append(type(part)(part.values[:, np.flatnonzero(used[span])]))
+            elif used[span].any():
+                parts.append(part)
+                used[span] = True
+        return Design(self.size, tuple(parts), (np.cumsum(used) - 1)[chosen])
+
     def beside(self, other: Design) -> Design:
         """This design with another's columns after its own."""
         chosen = np.concatenate([self._columns(), self.slots + other._columns()])
@@ -128,6 +141,33 @@ class Design:
             return self.parts[0].transposed_times(values)
         sums = np.concatenate([np.zeros(0), *(part.transposed_times(values) for part in self.parts)])
         return floats(sums if self.chosen is None else sums[self.chosen])
+
+    def times_each(self, betas: Matrix) -> Matrix:
+        """X @ beta for each row of ``betas``, as rows."""
+        on_slots = np.zeros((len(betas), self.slots))
+        on_slots[:, self._columns()] = betas
+        result = np.zeros((len(betas), self.size))
+        for part, span in _spans(self.parts):
+            if isinstance(part, Dense | Sparse) and part.slots > 1:
+                result += on_slots[:, span] @ part.values.T
+            else:
+                for target, beta in zip(result, on_slots[:, span], strict=True):
+                    target += part.times(beta)
+        return result
+
+    def transposed_times_each(self, values: Matrix) -> Matrix:
+        """X.T @ v for each row v of ``values``, as rows."""
+        sums = [
+            values @ part.values
+            if isinstance(part, Dense | Sparse)
+            else floats([part.transposed_times(each) for each in values])
+            for part in self.parts
+        ]
+        return floats(np.hstack([np.zeros((len(values), 0)), *sums])[:, self._columns()])
+
+    def squares(self, weights: Vector) -> Vector:
+        """The diagonal of X.T @ diag(weights) @ X."""
+        return floats(np.concatenate([part.squares(weights) for part in self.parts])[self._columns()])
 
     def gram_pieces(self, weights: Vector | None) -> list[Matrix]:
         """X.T @ diag(weights) @ X in a compact form that adds up over blocks of rows."""

@@ -52,6 +52,10 @@ class Dense:
         scaled = self.values * np.sqrt(weights)[:, None]
         return floats(np.dot(scaled.T, scaled))
 
+    def squares(self, weights: Vector) -> Vector:
+        """The diagonal of ``square``."""
+        return floats(weights @ self.values**2)
+
     def dense(self) -> Matrix:
         return self.values
 
@@ -91,7 +95,10 @@ class Coded:
 
     def square(self, weights: Vector | None) -> Vector:
         """Only the diagonal: the rest is zero."""
-        return self.transposed_times(self.scaled(np.ones(len(self.codes)) if weights is None else weights))
+        return self.squares(np.ones(len(self.codes)) if weights is None else weights)
+
+    def squares(self, weights: Vector) -> Vector:
+        return self.transposed_times(self.scaled(weights))
 
     def dense(self) -> Matrix:
         matrix = np.zeros((self.slots, len(self.codes))).T
@@ -132,6 +139,9 @@ class Sparse:
     def square(self, weights: Vector | None) -> Matrix:
         weighted = self.values if weights is None else self.values.multiply(weights[:, None])
         return floats((weighted.T @ self.values).toarray())
+
+    def squares(self, weights: Vector) -> Vector:
+        return floats(self.values.power(2).T @ weights)
 
     def dense(self) -> Matrix:
         return floats(self.values.toarray())
@@ -178,6 +188,8 @@ class Bundle:
 
     def transposed_times(self, values: Vector) -> Vector:
         return self._spread(values, self.cells, self.slots)
+
+    squares = transposed_times
 
     def square(self, weights: Vector | None) -> Matrix:
         pairs = self.cells[:, :, None] * self.slots + self.cells[:, None, :]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from glmstats.design.formula import term_label
 from glmstats.errors import InputError
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit, require_maximum
 from glmstats.tables import Table
 
 
@@ -25,7 +25,8 @@ def vif(fit: Fit) -> Table:
     >>> gs.vif(fit)["gvif"].round(6).tolist()
     [1.0, 1.0]
     """
-    structure = require_fit(fit).encoder.structure
+    fit = require_maximum(fit, "Variance inflation factors")
+    structure = fit.encoder.structure
     if not structure.has_intercept:
         raise InputError(
             "Variance inflation compares with uncorrelated columns, so it needs an intercept. Add one."

@@ -15,8 +15,8 @@ from glmstats.diagnostics.peer import NoAnswerError, PeerFit, peer_fit
 from glmstats.engine import passes
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError, InputError, listing
+from glmstats.models.estimation import refit
 from glmstats.models.fit import Fit, require_fit
-from glmstats.models.fitting import refit
 from glmstats.tables import Display, Shown, Table
 
 #: Two values agree when they differ by less than this share of their size, or of a standard error.

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from glmstats import text
-from glmstats.arrays import count, mean, total
+from glmstats.arrays import mean, total
 from glmstats.diagnostics.binary import Ranked
 from glmstats.diagnostics.specification import ScoreTests, constant_variance, normality
 from glmstats.engine.threads import serial_blas
@@ -137,32 +137,59 @@ def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
     >>> round(quality.auc, 2), quality.deviance_test.p_value
     (0.92, nan)
     """
-    family = require_fit(fit).family
     if not isinstance(groups, int) or groups < 3:
         raise InputError(f"groups must be a whole number of at least 3, such as 10, not {groups!r}.")
-    values: dict[str, Any] = {
-        name: float(getattr(fit, name))
-        for name in ("deviance", "null_deviance", "pearson_chi2", "llf", "aic", "bic")
-    }
-    score_tests = ScoreTests(fit)
+    estimated = require_fit(fit).as_estimated
     with np.errstate(all="ignore"):
-        gain = np.float64(fit.null_deviance - fit.deviance)
-        values["deviance_explained"] = fit.deviance_explained
-        values["likelihood_ratio"] = Test.chi_square(float(gain / fit.scale), fit.df_model)
-        values["link_test"] = score_tests.link()
-        if family.is_least_squares:
-            values |= _linear(fit, float(values.pop("deviance_explained")))
-        elif family.is_binomial:
-            values |= _binomial(fit, groups, score_tests)
-        elif family.has_likelihood:
-            values |= _pseudo_r_squared(fit.llf, fit.llnull, fit.nobs, family.is_count)
-    if not family.estimates_scale:
-        values |= _residual_tests(fit)
+        values: dict[str, Any] = _measures(estimated) | (_scores(fit) if fit.family.is_binomial else {})
+        if estimated.obstacle is None:
+            values |= _tests(estimated, groups)
     notes = [f"These tests do not use the fit's {fit.cov_type} errors."] * fit.is_robust
     notes += ["The le Cessie, Stukel and link tests allow for the overdispersion."] * (
-        fit.inflation != 1 and family.is_binomial
+        fit.inflation != 1 and fit.family.is_binomial
     )
+    if estimated.obstacle is not None:
+        notes = [f"Tests of fit need the maximum of the likelihood, but {estimated.obstacle}."]
+    elif estimated is not fit:
+        notes.append(
+            "The AUC, Brier score, log loss and Tjur's R² are at the real base rate. The other figures "
+            "are those of the rows as they were sampled."
+        )
     return GoodnessOfFit(fit.outcome.describe(), (*notes, *fit.notes), **values)
+
+
+def _measures(fit: Fit) -> dict[str, Any]:
+    family = fit.family
+    names = ("deviance", "null_deviance", "pearson_chi2", "llf", "aic", "bic")
+    values = {name: float(getattr(fit, name)) for name in names}
+    if family.is_least_squares:
+        spare = fit.df_resid if fit.df_resid > 0 and fit.penalty is None else np.nan
+        adjusted = 1 - (1 - fit.deviance_explained) * (fit.df_resid + fit.df_model) / spare
+        return values | {"r_squared": fit.deviance_explained, "adjusted_r_squared": adjusted}
+    values["deviance_explained"] = fit.deviance_explained
+    if family.is_binomial and not family.quasi:
+        floor, size = fit.trials()
+        return values | _pseudo_r_squared(
+            -fit.deviance / 2 - floor, -fit.null_deviance / 2 - floor, size, True
+        )
+    return values | (
+        _pseudo_r_squared(fit.llf, fit.llnull, fit.nobs, family.is_count) if family.has_likelihood else {}
+    )
+
+
+def _tests(fit: Fit, groups: int) -> dict[str, Test | None]:
+    family, score_tests = fit.family, ScoreTests(fit)
+    gain = np.float64(fit.null_deviance - fit.deviance)
+    tests: dict[str, Test | None] = {
+        "likelihood_ratio": Test.chi_square(float(gain / fit.scale), fit.df_model),
+        "link_test": score_tests.link(),
+    }
+    if family.is_least_squares and fit.df_resid > 0:
+        tests |= _linear(fit)
+    if family.is_binomial:
+        tests |= {"le_cessie": score_tests.le_cessie(), "stukel": score_tests.stukel()}
+        tests |= {} if family.quasi else {"hosmer_lemeshow": _ranked(fit).hosmer_lemeshow(groups)}
+    return tests if family.estimates_scale else tests | _residual_tests(fit)
 
 
 def _pseudo_r_squared(llf: float, null: float, size: float, is_discrete: bool) -> dict[str, float]:
@@ -173,27 +200,23 @@ def _pseudo_r_squared(llf: float, null: float, size: float, is_discrete: bool) -
     return {"cox_snell": cox_snell, "mcfadden": float(1 - np.float64(llf) / null), "nagelkerke": nagelkerke}
 
 
-def _binomial(fit: Fit, groups: int, score_tests: ScoreTests) -> dict[str, Any]:
-    y, trials, link = fit.sample.y, fit.repeats, fit.family.link
-    least, size = fit.family.least_loss(y), count(y, trials)
-    floor = 0.0 if least is None else total(least, trials)
-    loss, null_loss = fit.deviance / 2 + floor, fit.null_deviance / 2 + floor
-    ranked = Ranked.of(
-        fit.solution.eta * np.sign(link.slope(link.predictor(np.array([0.5])))), fit.mean, y, trials
-    )
-    values = {"auc": ranked.auc, "brier": ranked.brier, "tjur": ranked.tjur, "log_loss": loss / size}
-    tests = {"le_cessie": score_tests.le_cessie(), "stukel": score_tests.stukel()}
-    if fit.family.quasi:
-        return values | tests
-    tests["hosmer_lemeshow"] = ranked.hosmer_lemeshow(groups)
-    return values | tests | _pseudo_r_squared(-loss, -null_loss, size, True)
+def _ranked(fit: Fit) -> Ranked:
+    return Ranked.of(fit.family.link.logits(fit.solution.eta), fit.mean, fit.held_sample.y, fit.repeats)
 
 
-def _linear(fit: Fit, r_squared: float) -> dict[str, Any]:
-    values: dict[str, Any] = {"r_squared": r_squared}
-    if fit.df_resid <= 0:
-        return values
-    values["adjusted_r_squared"] = 1 - (1 - r_squared) * (fit.df_resid + fit.df_model) / fit.df_resid
+def _scores(fit: Fit) -> dict[str, float]:
+    ranked, (floor, size) = _ranked(fit), fit.trials()
+    deviance = fit.deviance if fit.as_estimated is fit else fit.held_problem.deviance(fit.solution.eta)
+    return {
+        "auc": ranked.auc,
+        "brier": ranked.brier,
+        "tjur": ranked.tjur,
+        "log_loss": (deviance / 2 + floor) / size,
+    }
+
+
+def _linear(fit: Fit) -> dict[str, Test | None]:
+    values: dict[str, Test | None] = {}
     if fit.df_model > 0:
         statistic = float(np.float64(fit.null_deviance - fit.deviance) / fit.df_model / fit.scale)
         p_value = float(special.fdtrc(fit.df_model, fit.df_resid, max(statistic, 0)))

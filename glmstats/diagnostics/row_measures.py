@@ -12,7 +12,7 @@ from glmstats.arrays import Rows, Vector, floats
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice
 from glmstats.models.covariance import FULL_LEVERAGE
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit, require_fit, require_maximum
 from glmstats.tables import Table
 
 #: The most numbers in a table of DFBETAs: 2 GB.
@@ -108,7 +108,8 @@ def influence(fit: Fit) -> Table:
     >>> round(float(gs.influence(fit)["leverage"].sum()), 6)
     4.0
     """
-    leverage, rest = _leverage(require_fit(fit))
+    fit = require_maximum(fit, "Measures of influence")
+    leverage, rest = _leverage(fit)
     pearson, deviance = residual_values(fit, "pearson"), residual_values(fit, "deviance")
     with np.errstate(all="ignore"):
         studentised = np.copysign(np.sqrt(deviance**2 + leverage * pearson**2 / rest), deviance)
@@ -139,7 +140,8 @@ def dfbetas(fit: Fit, *, standardised: bool = True) -> pd.DataFrame:
     >>> gs.dfbetas(gs.ols("y ~ 1", {"y": [0, 0, 3]}), standardised=False)["Intercept"].round(6).tolist()
     [-0.5, -0.5, 1.0]
     """
-    names, rows = require_fit(fit).encoder.structure.names, fit.at_optimum
+    fit = require_maximum(fit, "Measures of influence")
+    names, rows = fit.encoder.structure.names, fit.at_optimum
     if rows.design.size * len(names) > _MOST_DFBETAS:
         raise InputError(
             f"DFBETAs would take more than {_MOST_DFBETAS:,} numbers. Use influence for Cook's distance."

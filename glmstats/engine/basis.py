@@ -126,7 +126,7 @@ def is_strong(factor: Cholesky | None) -> bool:
     return factor is not None and factor.weakest > WEAK and factor.diagonal.min(initial=1) > _SMALLEST**2
 
 
-def _check_range(design: Design, sizes: Vector) -> None:
+def check_range(design: Design, sizes: Vector) -> None:
     if not np.isfinite(sizes).all():
         raise ExtremeColumnError(int(np.isfinite(sizes).argmin()))
     faint = np.flatnonzero(sizes <= _SMALLEST)
@@ -140,7 +140,7 @@ def condition(design: Design) -> Conditioned:
     sizes = np.sqrt(gram.diagonal())
     if is_strong(factor := Cholesky.of(gram)):
         return Conditioned(basis, design, sizes, {}, factor)
-    _check_range(design, sizes)
+    check_range(design, sizes)
     dependencies = {int(column): (np.array([column]), np.ones(1)) for column in np.flatnonzero(sizes == 0)}
     replaced: dict[int, Vector] = {}
     for _ in range(_MOST_ROUNDS):

@@ -22,9 +22,9 @@ BLOCK_ROWS = 50_000
 _RUNS = 16
 
 
-def _runs(design: Design, with_gram: bool) -> list[list[slice]]:
+def _runs(design: Design, with_gram: bool, extra: int) -> list[list[slice]]:
     """Blocks of rows, in a few equal runs that share out well among threads."""
-    rows = max(min(BLOCK_ROWS, BLOCK_NUMBERS // max(design.row_size, 1)), 1)
+    rows = max(min(BLOCK_ROWS, BLOCK_NUMBERS // max(design.row_size + extra, 1)), 1)
     if with_gram:  # a block's Gram matrix must not outweigh the block
         rows = max(rows, 4 * design.gram_size // max(design.row_size, 1))
     count = -(-design.size // rows)
@@ -40,13 +40,14 @@ def _sum(results: Iterable[Sequence[Any]]) -> Sequence[Any]:
 
 
 def add_up(
-    design: Design, work: Callable[[Design, slice], Sequence[Any]], *, with_gram: bool = False
+    design: Design, work: Callable[[Design, slice], Sequence[Any]], *, with_gram: bool = False, extra: int = 0
 ) -> Sequence[Any]:
     """Sum the results of ``work`` over blocks of rows, on threads.
 
     The blocks and the order of the sums depend only on the design, so results repeat.
+    ``extra`` is how many more numbers than usual ``work`` holds for each row.
     """
-    if design.size <= BLOCK_ROWS and design.size * design.row_size <= BLOCK_NUMBERS:
+    if design.size <= BLOCK_ROWS and design.size * (design.row_size + extra) <= BLOCK_NUMBERS:
         return work(design, slice(None))
 
     def run(blocks: list[slice]) -> Sequence[Any]:
@@ -56,7 +57,8 @@ def add_up(
     with serial_blas() as pool:
         return _sum(
             pool.map(
-                run, [blocks for blocks in _runs(design, with_gram) if blocks[-1].stop > blocks[0].start]
+                run,
+                [blocks for blocks in _runs(design, with_gram, extra) if blocks[-1].stop > blocks[0].start],
             )
         )
 

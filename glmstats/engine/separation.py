@@ -139,6 +139,10 @@ class Limits:
         flat = products(null, within.null_vectors()).tocsc()
         return cls(np.delete(dependent, free), flat, null[:, free], rays)
 
+    def without_separation(self) -> Limits:
+        """Only the aliasing."""
+        return Limits(self.aliased, self.flat, self.loose[:, :0], self.rays[:0, :0])
+
     def drift(self, rows: SparseMatrix) -> Vector:
         """What to add to each row's finite value: 0, an infinity, or NaN if the sign is open."""
         moves = products(products(rows, self.loose), self.rays)

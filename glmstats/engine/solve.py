@@ -20,8 +20,10 @@ from glmstats.engine.starts import Subsample, first_guess, regress, typical_pred
 from glmstats.errors import ConvergenceError
 from glmstats.families.base import Information
 
-Status: TypeAlias = Literal["converged", "separated", "boundary"]
+Status: TypeAlias = Literal["converged", "separated", "boundary", "stopped"]
 SOLVERS = ("auto", "irls", "newton")
+#: A descent that ends within this many standard errors of the maximum has converged.
+NEAR_ENOUGH = 0.1
 
 #: Curvature evaluations for each attempt. An ordinary fit needs fewer than the first; after each
 #: attempt that fails, the rows are tested for separation.
@@ -49,7 +51,8 @@ class Solution:
     basis: Basis
     beta: Vector
     #: The inverse of the expected information, in the working basis and at unit scale.
-    inverse: Matrix
+    #: None for coefficients that do not maximise a likelihood.
+    known_inverse: Matrix | None
     eta: Vector
     deviance: float
     #: The deviance before each step, and at the end. Under Firth's method it includes the penalty.
@@ -58,14 +61,23 @@ class Solution:
     #: The rows whose fitted mean is at an end of its range: separated, or held at an edge.
     separated: Mask | None = None
     held: Mask | None = None
+    #: For gradient descent, how many standard errors from the maximum it ended, by the likelihood ratio.
+    distance: float | None = None
+
+    @property
+    def inverse(self) -> Matrix:
+        assert self.known_inverse is not None
+        return self.known_inverse
 
     @property
     def status(self) -> Status:
+        if self.distance is not None and self.distance > NEAR_ENOUGH:
+            return "stopped"
         return "separated" if self.separated is not None else "converged" if self.held is None else "boundary"
 
     @property
     def rank(self) -> int:
-        return self.basis.width - (0 if self.limits is None else len(self.limits.aliased))
+        return len(self.basis.kept) if self.limits is None else self.basis.width - len(self.limits.aliased)
 
 
 def solve(
@@ -88,18 +100,21 @@ def solve(
             found = search.run(start)
             if isinstance(found, Solution):
                 return _on_all_rows(problem, found, search.conditioned, separated)
-            separated, start = _spread(found, separated, True), None
+            separated, start = spread(found, separated, True), None
+
+
+def fastest_form(design: Design) -> Design:
+    """The same matrix, held in the way that is fastest at its size."""
+    if design.size * design.width < PLAIN_BELOW:
+        return Design.of(design.dense())
+    return design.bundled() if design.size > _BUNDLE_FROM else design
 
 
 def compacted(problem: Problem) -> Problem:
-    """The problem with its design in the form that is fastest at its size."""
-    design = problem.design
-    if design.size * design.width < PLAIN_BELOW:
-        return problem.on(Design.of(design.dense()))
-    return problem.on(design.bundled()) if design.size > _BUNDLE_FROM else problem
+    return problem.on(fastest_form(problem.design))
 
 
-def _spread(values: np.ndarray, separated: Mask | None, fill: object) -> np.ndarray:
+def spread(values: np.ndarray, separated: Mask | None, fill: object) -> np.ndarray:
     """Values for the rows that are not separated, laid out over all rows."""
     if separated is None:
         return values
@@ -122,11 +137,11 @@ def _on_all_rows(
     assert pull is not None
     return replace(
         solution,
-        eta=_spread(solution.eta, separated, pull * np.inf),
+        eta=spread(solution.eta, separated, pull * np.inf),
         deviance=solution.deviance + apart.deviance(pull * np.inf),
         limits=Limits.of(conditioned, apart.design, pull),
         separated=separated,
-        held=None if solution.held is None else _spread(solution.held, separated, False),
+        held=None if solution.held is None else spread(solution.held, separated, False),
     )
 
 

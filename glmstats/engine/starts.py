@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glmstats.arrays import Indices, Vector, floats, mean
+from glmstats.arrays import Indices, Mask, Vector, floats, mean
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky
@@ -90,6 +91,17 @@ def first_guess(problem: Problem, unweighted: Cholesky | None) -> Vector:
     return _feasible(problem)
 
 
+def constant_guess(problem: Problem) -> Vector:
+    """The coefficients nearest to a constant mean, or else any possible point."""
+    eta = typical_predictor(problem)
+    if problem.offset is not None:
+        eta += problem.offset - mean(problem.offset, problem.weights)
+    beta = regress(problem, eta, problem.weights)[0]
+    return (
+        beta if np.isfinite(likelihood(problem, Information.NONE)(beta, False).value) else _feasible(problem)
+    )
+
+
 def _feasible(problem: Problem) -> Vector:
     """The coefficients that keep every row furthest inside the link's range, by linear programming."""
     from scipy import sparse
@@ -118,6 +130,19 @@ def _feasible(problem: Problem) -> Vector:
     )
 
 
+def stratified_rows(strata: Sequence[Mask], wanted: int) -> tuple[Indices, Vector]:
+    """About so many rows, with no stratum scarce among them, and how many rows each stands for."""
+    generator, drawn, multiples = np.random.default_rng(0), [], []
+    for members in strata:
+        stratum = np.flatnonzero(members)
+        # One row from each of equal runs: sorted and periodic data are both covered evenly.
+        stride = max(1, len(stratum) // max(wanted // len(strata), wanted * len(stratum) // len(members)))
+        runs = np.arange(0, len(stratum) - stride + 1, stride)
+        drawn.append(stratum[runs + generator.integers(stride, size=len(runs))])
+        multiples.append(np.full(len(runs), len(stratum) / max(len(runs), 1)))
+    return np.concatenate(drawn), np.concatenate(multiples)
+
+
 @dataclass(frozen=True)
 class Subsample:
     """Some rows, reweighted to stand for all. Events and non-events are drawn apart, so rare ones survive."""
@@ -136,15 +161,8 @@ class Subsample:
             wanted = max(wanted, int(size * _SHARE_WITH_FACTORS))
         if size < 4 * wanted:
             return None
-        generator, positive = np.random.default_rng(0), problem.y > 0
-        drawn, multiples = [], []
-        for stratum in (np.flatnonzero(positive), np.flatnonzero(~positive)):
-            # One row from each of equal runs: sorted and periodic data are both covered evenly.
-            stride = max(1, len(stratum) // max(wanted // 2, wanted * len(stratum) // size))
-            runs = np.arange(0, len(stratum) - stride + 1, stride)
-            drawn.append(stratum[runs + generator.integers(stride, size=len(runs))])
-            multiples.append(np.full(len(runs), len(stratum) / max(len(runs), 1)))
-        rows, multiple = np.concatenate(drawn), np.concatenate(multiples)
+        positive = problem.y > 0
+        rows, multiple = stratified_rows([positive, ~positive], wanted)
         part = problem.rows(rows)
         return cls(replace(part, weights=part.weighted(multiple)), rows, multiple)
 

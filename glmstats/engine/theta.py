@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import special
 
 from glmstats.arrays import Vector, total
 from glmstats.engine.problem import Problem
-from glmstats.engine.solve import Solution, solve
+from glmstats.engine.solve import Solution
 from glmstats.errors import ConvergenceError
 from glmstats.families.base import LINEAR_BEYOND
 from glmstats.families.discrete import NegativeBinomial
@@ -22,10 +23,13 @@ _POISSON_BEYOND = 1e6
 _MOST_ROUNDS = 200
 
 
-def solve_with_theta(problem: Problem, solver: str) -> tuple[Problem, Solution]:
+def solve_with_theta(
+    problem: Problem, solve: Callable[[Problem, Vector | None], Solution]
+) -> tuple[Problem, Solution]:
     """Alternate between the coefficients and theta. They are orthogonal, so few rounds are needed.
 
-    Theta is infinite where the counts vary no more than Poisson counts do.
+    ``solve`` takes the problem and a start. Theta is infinite where the counts vary no more than
+    Poisson counts do.
     """
     family = problem.family
     assert isinstance(family, NegativeBinomial)
@@ -36,7 +40,7 @@ def solve_with_theta(problem: Problem, solver: str) -> tuple[Problem, Solution]:
     history: tuple[float, ...] = ()
     for _ in range(_MOST_ROUNDS):
         problem = replace(problem, family=replace(family, theta=theta))
-        solution = solve(problem, solver, start=start)
+        solution = solve(problem, start)
         history += solution.history[:-1]
         with np.errstate(all="ignore"):
             following = _best_theta(problem, family, solution.eta, counts, shares, theta)

@@ -61,6 +61,13 @@ class Link(ABC):
         p, slope = self.mean_and_slope(eta)
         return Tails(np.log(p), np.log1p(-p), slope / p, slope / (1 - p))
 
+    def logits(self, eta: Vector) -> Vector:
+        """The log-odds of the mean as a probability, which are infinite at 0 and 1."""
+        log_p, log_q, _, _ = self.tails(eta)
+        mean = self.mean(eta)
+        at_end = np.select([mean <= 0, mean >= 1], [-np.inf, np.inf], np.nan)
+        return np.where(np.isfinite(eta) & np.isfinite(log_p - log_q), log_p - log_q, at_end)
+
 
 @dataclass(frozen=True)
 class Power(Link):
@@ -130,6 +137,9 @@ class Logit(Link):
 
     def bend(self, eta: Vector) -> Vector:
         return -np.tanh(eta / 2)
+
+    def logits(self, eta: Vector) -> Vector:
+        return eta
 
     def tails(self, eta: Vector) -> Tails:
         return Tails(special.log_expit(eta), special.log_expit(-eta), self.mean(-eta), self.mean(eta))

@@ -15,8 +15,8 @@ from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.solve import compacted
 from glmstats.inference.settings import Setting, Variables
+from glmstats.models.estimates import Linear
 from glmstats.models.fit import Fit
-from glmstats.models.model import Linear
 
 
 class Average(NamedTuple):
@@ -63,9 +63,7 @@ class Averages:
         """The values, and their errors by the delta method."""
         values = floats([each.value for each in averages])
         gradients = floats([each.gradient for each in averages]).reshape(len(averages), len(self.fit.beta))
-        with np.errstate(all="ignore"):
-            errors = np.sqrt(np.maximum(((gradients @ self.fit.covariance) * gradients).sum(axis=1), 0))
-        return Linear(values, np.where(np.isfinite(values), errors, np.nan))
+        return Linear(values, np.where(np.isfinite(values), self.fit.delta_errors(gradients), np.nan))
 
     def _rest(self, names: frozenset[str]) -> _Rest:
         """What does not change when these variables are set. The last one is kept, for the next level."""

@@ -15,7 +15,7 @@ from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError
 from glmstats.families.discrete import NegativeBinomial, Poisson
 from glmstats.families.registry import find_family
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit, require_maximum
 from glmstats.tables import Table, Test
 
 #: One model lies within another if the larger reproduces its predictor to this share of its square.
@@ -40,7 +40,8 @@ def compare(*fits: Fit) -> Table:
     """
     if len(fits) < 2:
         raise InputError("compare needs at least two fits, as in compare(small, large).")
-    for number, fit in enumerate(map(require_fit, fits), 1):
+    fits = tuple(require_maximum(fit, "Comparisons by likelihood", refits=True) for fit in fits)
+    for number, fit in enumerate(fits, 1):
         _check_same_rows(fits[0], fit, number)
     tests = [Test.unavailable(""), *map(_likelihood_ratio, fits, fits[1:])]
     frame = pd.DataFrame(

@@ -14,8 +14,9 @@ from glmstats.design.matrix import Design
 from glmstats.errors import InputError, check_choice, listing, nearest
 from glmstats.families.registry import effect_measure
 from glmstats.inference.settings import Setting, Variables, describe
+from glmstats.models.estimates import Linear
 from glmstats.models.fit import Fit, require_fit
-from glmstats.models.model import Linear, Model
+from glmstats.models.model import Model
 from glmstats.tables import Table
 
 UNDETERMINED = "A blank estimate is one that the data do not determine, because of aliasing or separation."
@@ -69,7 +70,7 @@ def contrast(
         notes.append(f"The ratio is the exponential of the estimate: the {measure.name}.")
     notes += [UNDETERMINED] * bool(np.isnan(found.estimate).any())
     where = "mean" if scale == "mean" else fit.family.link.name
-    title = f"Contrast for {fit.outcome.describe()} on the {where} scale, with {text.percent(level)} limits"
+    title = f"Contrast for {fit.outcome.describe()} on the {where} scale{fit.with_limits_of(level)}"
     return fit.annotated(frame, title, level, *notes, ratios=tuple(name for name in frame if "ratio" in name))
 
 
@@ -124,5 +125,5 @@ def _mean_difference(fit: Fit, design: Design) -> Linear:
     with np.errstate(all="ignore"):
         mean, slope = fit.family.link.mean_and_slope(eta)
         gradient = fit.basis.apply(design).transposed_times(slope * [1, -1])
-        error = np.sqrt(gradient @ fit.covariance @ gradient) if np.isfinite(eta).all() else np.nan
+        error = fit.delta_errors(gradient[None, :])[0] if np.isfinite(eta).all() else np.nan
         return Linear(mean[:1] - mean[1:], np.array([error]))

@@ -74,7 +74,7 @@ def marginal_effects(fit: Fit, variables: Iterable[str] | None = None, *, level:
         if name in jumping and name in effects and name not in stepped
     ]
     notes += [UNDETERMINED] * (int(np.isnan(found.estimate).sum()) > len(stepped))
-    title = f"Average marginal effects on {fit.modelled}, with {text.percent(level)} limits"
+    title = f"Average marginal effects on {fit.modelled}{fit.with_limits_of(level)}"
     return fit.annotated(fit.inference(found, level, list(effects)), title, level, *notes)
 
 
@@ -138,6 +138,6 @@ def adjusted_risks(
     frame = pd.concat(
         [part for part in (levels, differences, through(logs, LOG.mean, LOG.slope)) if len(part)]
     )
-    title = f"Adjusted {word}s of {fit.outcome.describe()} by {variable}, with {text.percent(level)} limits"
+    title = f"Adjusted {word}s of {fit.outcome.describe()} by {variable}{fit.with_limits_of(level)}"
     notes = [UNDETERMINED] * any(np.isnan(each.value) for each in means)
     return fit.annotated(frame, title, level, *notes, unprinted=("measure", "value"))

@@ -13,7 +13,7 @@ from glmstats.arrays import SparseMatrix, Vector
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError, InputError, nearest
 from glmstats.inference.refits import Profile, best_deviance
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit, require_fit, require_maximum
 from glmstats.tables import Table, critical_value
 
 #: A limit is located to this share of its distance from the last point inside.
@@ -77,6 +77,7 @@ def profile_limits(
     fit: Fit, rows: SparseMatrix, estimate: Vector, error: Vector, level: float
 ) -> dict[str, Vector]:
     """The columns ``low`` and ``high`` for linear functions of the coefficients. A row of zeros gets NaN."""
+    fit = require_maximum(fit, "Profile limits", refits=True)
     if fit.is_robust:
         raise InputError(
             f"Profile limits come from the likelihood, so they would ignore this fit's "

@@ -11,7 +11,7 @@ from glmstats.design.formula import Term, term_label
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError
 from glmstats.inference.refits import without_columns
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit, require_maximum
 from glmstats.tables import Table, Test, tests_table
 
 #: A correlation matrix with a smaller eigenvalue than this is singular, as with fewer clusters than columns.
@@ -36,8 +36,9 @@ def anova(fit: Fit) -> Table:
     >>> gs.anova(fit)["df"].tolist()
     [1, 2]
     """
-    structure = require_fit(fit).encoder.structure
-    covariance = fit.cov_params().to_numpy() if fit.is_robust else None
+    given, fit = fit, require_maximum(fit, "Term tests")
+    structure, is_wald = fit.encoder.structure, fit.is_robust or not fit.holds_all_rows
+    covariance = fit.cov_params().to_numpy() if is_wald else None
 
     @cache
     def without(terms: frozenset[Term]) -> tuple[float, int]:
@@ -62,9 +63,13 @@ def anova(fit: Fit) -> Table:
         frame["corrected_p_value"] = [
             Test.chi_square(t.statistic / fit.inflation, t.df).p_value for t in tests.values()
         ]
-    kind = f"Wald tests, with {fit.cov_type} errors," if fit.is_robust else "likelihood-ratio tests"
-    penalised = "penalised " * (fit.method == "firth" and not fit.is_robust)
-    return fit.annotated(frame, f"Type II {penalised}{kind} for {fit.outcome.describe()}", 0.95)
+    kind = (
+        "Wald tests" + f", with {fit.cov_type} errors," * fit.is_robust
+        if is_wald
+        else "likelihood-ratio tests"
+    )
+    penalised = "penalised " * (fit.method == "firth" and not is_wald)
+    return given.annotated(frame, f"Type II {penalised}{kind} for {fit.outcome.describe()}", 0.95)
 
 
 def _wald(fit: Fit, covariance: Matrix, dropped: Indices) -> tuple[float, int]:

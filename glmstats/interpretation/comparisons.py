@@ -132,14 +132,8 @@ class Planner:
 
     def _counts(self, codes: Indices | None, levels: int) -> list[dict[str, Any]]:
         """The individuals and the events at each level, or in all."""
-        sample, family = self.fit.held_sample, self.fit.family
-        codes = np.zeros(len(sample.y), dtype=np.intp) if codes is None else codes
-        sizes = np.bincount(codes, self.variables.repeats, levels)
-        events = np.full(levels, np.nan)
-        if family.is_binomial or family.is_count:
-            events = np.bincount(
-                codes, sample.y if sample.weights is None else sample.y * sample.weights, levels
-            ).round(6)
+        codes = np.zeros(len(self.variables.columns), dtype=np.intp) if codes is None else codes
+        sizes, events = self.fit.tallies(codes, levels)
         return [{"n": float(n), "events": float(each)} for n, each in zip(sizes, events, strict=True)]
 
     def _of_levels(

@@ -9,7 +9,6 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from glmstats import text
 from glmstats.design.formula import term_variables
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Sparse
@@ -21,9 +20,9 @@ from glmstats.inference.contrasts import UNDETERMINED
 from glmstats.inference.profiles import limits_name, profile_limits
 from glmstats.inference.settings import Variables, describe
 from glmstats.interpretation.comparisons import Comparison, Planner, Subject, functionals
+from glmstats.models.estimates import Linear
+from glmstats.models.estimation import refit
 from glmstats.models.fit import Fit, require_fit
-from glmstats.models.fitting import refit
-from glmstats.models.model import Linear
 from glmstats.tables import Table, through
 
 
@@ -142,10 +141,7 @@ def effects(
             "the others."
         )
     kind = limits_name(fit) if interval == "profile" else "Wald"
-    title = (
-        f"{measure.plural.capitalize()} for {fit.outcome.describe()}, with {text.percent(level)} "
-        f"{kind} limits"
-    )
+    title = f"{measure.plural.capitalize()} for {fit.outcome.describe()}{fit.with_limits_of(level, kind)}"
     ratios = [name for name in frame if name.endswith(("estimate", "low", "high")) and measure.is_ratio]
     unprinted = (
         "variable",

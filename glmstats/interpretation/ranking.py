@@ -55,25 +55,27 @@ def importance(fit: Fit, *, reference: str | None = None, level: float = 0.95) -
         )
     p_values = fit.pvalues.to_numpy()
     reference = reference or min(
-        single, key=lambda name: not p_values[single[name]] < 1 - level, default=None
+        single,
+        key=lambda name: (not p_values[single[name]] < 1 - level, params[single[name]] == 0),
+        default=None,
     )
-    tests = anova(fit)
+    labels = [term_label(term) for term in structure.terms if term]
+    tests = pd.DataFrame({"statistic": np.nan}, labels) if fit.covariance is None else anova(fit)
     frame = pd.DataFrame(np.nan, tests.index, _COLUMNS)
     notes = [
         "The raw ratio changes with the units of measurement. The standardised ratio and the share do not."
     ]
     if reference is not None:
         frame = _ratios(fit, single, reference, level).reindex(tests.index)
-        notes.append(
-            f"Ratios are to {reference}, and the limits ({text.percent(level)}) are the standardised ratio's."
-        )
+        limits = f", and the limits ({text.percent(level)}) are the standardised ratio's"
+        notes.append(f"Ratios are to {reference}{limits * (fit.covariance is not None)}.")
         if np.isinf(frame["high"]).any():
             notes.append(
                 f"The effect of {reference} could be zero, so no ratio to it has an upper limit. Choose "
                 f"another reference."
             )
     frame = frame.join(pd.DataFrame(tests)).assign(share=tests["statistic"] / tests["statistic"].sum())
-    frame = frame.sort_values("share", ascending=False, kind="stable")
+    frame = frame.sort_values(["share", "standardised_ratio"], ascending=False, kind="stable")
     return fit.annotated(frame, f"Importance of the terms for {fit.outcome.describe()}", level, *notes)
 
 
@@ -82,29 +84,17 @@ def _ratios(fit: Fit, single: dict[str, int], reference: str, level: float) -> p
     spreads = np.array([deviation(design.column(column), fit.repeats) for column in columns])
     raw, base = fit.params.to_numpy()[columns], list(single).index(reference)
     standardised = raw * spreads
-    covariance = (
-        fit.cov_params().to_numpy()[np.ix_(columns, columns)] * np.outer(spreads, spreads) * fit.inflation
-    )
-    critical = critical_value(level, fit.df_inference)
     with np.errstate(all="ignore"):
-        limits = [
-            _fieller(
-                standardised[index],
-                standardised[base],
-                covariance[np.ix_([index, base], [index, base])],
-                critical,
-            )
-            for index in range(len(columns))
-        ]
-        limits[base] = (1.0, 1.0)
-        values = [
-            raw,
-            np.abs(raw / raw[base]),
-            standardised,
-            np.abs(standardised / standardised[base]),
-            *np.transpose(limits),
-        ]
-    return pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)), list(single))
+        sizes = [raw, np.abs(raw / raw[base]), standardised, np.abs(standardised / standardised[base])]
+        limits = np.full((len(columns), 2), np.nan)
+        if fit.covariance is not None:
+            covariance = fit.cov_params().to_numpy()[np.ix_(columns, columns)] * np.outer(spreads, spreads)
+            critical = critical_value(level, fit.df_inference) * fit.inflation**0.5
+            for index in range(len(columns)):
+                pair = covariance[np.ix_([index, base], [index, base])]
+                limits[index] = _fieller(standardised[index], standardised[base], pair, critical)
+            limits[base] = 1.0
+    return pd.DataFrame(dict(zip(_COLUMNS, [*sizes, *limits.T], strict=True)), list(single))
 
 
 def _fieller(top: float, bottom: float, covariance: Matrix, critical: float) -> tuple[float, float]:

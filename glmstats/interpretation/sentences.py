@@ -88,6 +88,8 @@ class _Writer:
         )
         if math.isnan(estimate):
             return f"{subject} has an association that these data cannot determine."
+        if estimate == 0 and self.fit.penalty is not None:
+            return f"{subject} makes no difference in this model: the penalty set its effect to zero."
         direction = "higher" if estimate > 0 else "lower"
         if math.isinf(estimate):
             return (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmstats.arrays import Indices, Matrix, Vector, count, floats
+from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, count, floats
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded, cross
 from glmstats.engine import passes
@@ -60,7 +60,7 @@ def sandwich(
     """
     repeats = 1.0 if sample.frequencies is None else sample.frequencies
     if sample.groups is not None:
-        meat = _cluster_meat(rows.design, rows.score * repeats, sample.groups)
+        meat = cluster_meat(cluster_sums(rows.design, rows.score * repeats, sample.groups))
         return rows.inverse @ meat @ rows.inverse, 0
     squares, alone = rows.score**2, 0
     if cov_type == "HC1":
@@ -73,14 +73,16 @@ def sandwich(
     return rows.inverse @ passes.gram(rows.design, squares * repeats) @ rows.inverse, alone
 
 
-def _cluster_meat(design: Design, score: Vector, groups: Indices) -> Matrix:
-    clusters = int(groups.max()) + 1
-    by_group = Coded(groups, clusters)
-    if clusters * design.slots <= 4 * design.size * design.row_size:
-        sums = np.hstack([cross(by_group, part, score) for part in design.parts])
-        sums = sums if design.chosen is None else sums[:, design.chosen]
-        meat = sums.T @ sums
-    else:  # many clusters and many levels: each cluster touches few of the columns
-        sums = by_group.sparse().multiply(score[:, None]).T.tocsr() @ design.sparse()
-        meat = (sums.T @ sums).toarray()
-    return floats(meat * clusters / (clusters - 1))
+def cluster_sums(design: Design, score: Vector, groups: Indices) -> Matrix | SparseMatrix:
+    """The scores of the coefficients, added up within each cluster."""
+    by_group = Coded(groups, int(groups.max()) + 1)
+    if by_group.slots * design.slots > 4 * design.size * design.row_size:
+        # Many clusters and many levels: each cluster touches few of the columns.
+        return by_group.sparse().multiply(score[:, None]).T.tocsr() @ design.sparse()
+    sums = np.hstack([cross(by_group, part, score) for part in design.parts])
+    return sums if design.chosen is None else sums[:, design.chosen]
+
+
+def cluster_meat(sums: Matrix | SparseMatrix) -> Matrix:
+    meat, clusters = sums.T @ sums, sums.shape[0]
+    return floats((meat if isinstance(meat, np.ndarray) else meat.toarray()) * clusters / (clusters - 1))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from glmstats import text
-from glmstats.arrays import Vector, mean, total
+from glmstats.arrays import Indices, Vector, count, floats, mean, total
 from glmstats.design.matrix import Design
 from glmstats.engine.problem import Problem
 from glmstats.engine.solve import Solution, solve
@@ -18,33 +18,121 @@ from glmstats.errors import ConvergenceError, InputError
 from glmstats.models import wording
 from glmstats.models.covariance import AtOptimum
 from glmstats.models.dispersion import Overdispersion, overdispersion
+from glmstats.models.estimates import Estimates
 from glmstats.models.model import Model
 from glmstats.models.new_rows import NewRows
+from glmstats.models.plan import Plan
 from glmstats.models.sample import RowAccount, Sample
-from glmstats.tables import Cells, Display
+from glmstats.tables import Cells, Display, Shown
+
+NO_ROWS = "A loaded or recalibrated model holds no rows, and this needs them. Refit the model to its data."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(Model):
+class Fitted(Estimates):
+    """The rows that any kind of fit keeps."""
+
+    held_sample: Sample
+    #: Facts about the input that the reader must know, such as how its file was decoded.
+    remarks: tuple[str, ...] = ()
+
+    #: A fit to streamed data holds only a sample.
+    holds_all_rows: ClassVar[bool] = True
+
+    @property
+    def rows(self) -> RowAccount:
+        """How many rows were given, used and dropped, and why."""
+        return self.held_sample.account
+
+    def by_row(self, values: Vector, name: str | None = None) -> pd.Series:
+        """Values for the rows used, under the caller's row labels."""
+        return pd.Series(values, pd.Index(self.held_sample.columns.labels), name=name)
+
+    def with_remarks(self, *remarks: str) -> Self:
+        """This fit, with more facts about its input to show in summaries and reports."""
+        return replace(self, remarks=(*self.remarks, *remarks))
+
+    @property
+    def sample(self) -> Sample:
+        """The rows used, with their outcome and weights."""
+        return self.held_sample
+
+    @property
+    def design(self) -> Design:
+        raise NotImplementedError
+
+    @property
+    def repeats(self) -> Vector | None:
+        """How many individuals each row stands for."""
+        return self.held_sample.weights
+
+    def tallies(self, codes: Indices, levels: int) -> tuple[Vector, Vector]:
+        """The individuals and the events under each code of the rows used, or NaN where there are none."""
+        return floats(np.bincount(codes, self.repeats, levels)), np.full(levels, np.nan)
+
+    @property
+    def input_notes(self) -> tuple[str, ...]:
+        """What a reader must know about the data, in sentences."""
+        return (*self.remarks, *wording.row_notes(self, self.rows))
+
+    @property
+    def sample_notes(self) -> tuple[str, ...]:
+        """What must be said of any result that is computed from the rows held."""
+        return ()
+
+    def facts(self) -> Cells:
+        """The head of the summary."""
+        raise NotImplementedError
+
+    def _rows_to_predict(self, data: Any, options: dict[str, Any]) -> NewRows:
+        if data is not None:
+            return super()._rows_to_predict(data, options)
+        if any(given is not self.row_options.get(option) for option, given in options.items()):
+            raise InputError("To predict with another offset, exposure or weight, pass the data as well.")
+        sample = self.sample
+        return NewRows(sample.columns.labels, None, self.design, sample.offset, sample.variance_weights)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(Fitted, Model):
     """A fitted model. It is immutable, and uses statsmodels' names.
 
     Statistics that are not needed for the coefficients are computed when first asked for.
     """
 
-    solver: str
-    estimates_theta: bool
+    plan: Plan
     solution: Solution
     #: The rows of leverage 1 that HC2 or HC3 errors could not use.
     lone_rows: int
-    #: The rows and their design. Read them through ``sample`` and ``problem``.
-    held_sample: Sample
+    #: The rows and their design are read through ``sample`` and ``problem``.
     held_problem: Problem
     #: Whether the design is the caller's own large array, which was not copied.
     borrows: bool = False
-    #: Facts about the input that the reader must know, such as how its file was decoded.
-    remarks: tuple[str, ...] = ()
 
-    def _check_unchanged(self) -> None:
+    @property
+    def estimates_theta(self) -> bool:
+        return self.plan.estimates_theta
+
+    @property
+    def as_estimated(self) -> Fit:
+        """The fit of the rows that the estimates rest on. Only sampling makes that another fit."""
+        return self
+
+    @property
+    def as_given(self) -> Sample:
+        """The rows used, before any weighting to a population."""
+        return self.held_sample
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why methods that need the maximum of these rows' likelihood do not apply, if they do not."""
+        if self.penalty is not None:
+            return "this one is penalised. Refit without alpha"
+        return (
+            'this descent stopped short of it. Refit with solver="auto"' if self.status == "stopped" else None
+        )
+
+    def check_unchanged(self) -> None:
         if not self.borrows:
             return
         problem, solution = self.held_problem, self.solution
@@ -57,24 +145,38 @@ class Fit(Model):
     @property
     def sample(self) -> Sample:
         """The rows used, with their outcome and weights."""
-        self._check_unchanged()
+        self.check_unchanged()
         return self.held_sample
+
+    @property
+    def design(self) -> Design:
+        return self.held_problem.design
 
     @property
     def problem(self) -> Problem:
         """The rows used, as the engine sees them."""
-        self._check_unchanged()
+        self.check_unchanged()
         return self.held_problem
-
-    @property
-    def rows(self) -> RowAccount:
-        """How many rows were given, used and dropped, and why."""
-        return self.held_sample.account
 
     @property
     def repeats(self) -> Vector | None:
         """How many individuals each row stands for: its frequency, times its trials if it is binomial."""
         return self.held_sample.weights if self.family.is_binomial else self.held_sample.frequencies
+
+    def trials(self) -> tuple[float, float]:
+        """For a binomial fit: the loss that grouping hides from the deviance, and the number of trials."""
+        y = self.held_sample.y
+        least = self.family.least_loss(y)
+        return 0.0 if least is None else total(least, self.repeats), count(y, self.repeats)
+
+    def tallies(self, codes: Indices, levels: int) -> tuple[Vector, Vector]:
+        """The individuals and the events under each code of the rows used, or NaN where there are none."""
+        sample, family = self.as_given, self.family
+        sizes = np.bincount(codes, sample.weights if family.is_binomial else sample.frequencies, levels)
+        events = np.bincount(codes, sample.y if sample.weights is None else sample.y * sample.weights, levels)
+        return floats(sizes), floats(
+            events.round(6) * (1.0 if family.is_binomial or family.is_count else np.nan)
+        )
 
     @property
     def at_optimum(self) -> AtOptimum:
@@ -99,12 +201,9 @@ class Fit(Model):
 
     @property
     def history(self) -> pd.DataFrame:
-        """The deviance at the start and after each iteration. Under Firth's method it is penalised."""
-        return pd.DataFrame({"deviance": self.solution.history}).rename_axis("iteration")
-
-    def by_row(self, values: Vector, name: str | None = None) -> pd.Series:
-        """Values for the rows used, under the caller's row labels."""
-        return pd.Series(values, pd.Index(self.held_sample.columns.labels), name=name)
+        """The deviance and the mean loss, at the start and after each iteration, with any penalty."""
+        problem = self.as_estimated.held_problem
+        return history_table(self.solution.history, count(problem.y, problem.weights))
 
     @property
     def mean(self) -> Vector:
@@ -176,15 +275,18 @@ class Fit(Model):
 
     @property
     def aic(self) -> float:
-        return 2 * self.parameters - 2 * self.llf
+        """Akaike's criterion. It is NaN under a penalty, where a count of coefficients means little."""
+        return 2 * self.parameters - 2 * self.llf if self.penalty is None else np.nan
 
     @property
     def bic(self) -> float:
-        return float(np.log(self.nobs)) * self.parameters - 2 * self.llf
+        return self.aic + (float(np.log(self.nobs)) - 2) * self.parameters
 
     @cached_property
     def overdispersion(self) -> Overdispersion | None:
         """The test for extra variation in Poisson and grouped binomial models."""
+        if self.obstacle is not None:
+            return None
         with np.errstate(all="ignore"):
             return overdispersion(
                 self.family, self.held_sample, self.solution.eta, self.pearson_chi2, self.df_resid
@@ -209,10 +311,6 @@ class Fit(Model):
         """What a reader must know about these estimates, in sentences."""
         return self._notes
 
-    def with_remarks(self, *remarks: str) -> Fit:
-        """This fit, with more facts about its input to show in summaries and reports."""
-        return replace(self, remarks=(*self.remarks, *remarks))
-
     @property
     def input_notes(self) -> tuple[str, ...]:
         """What a reader must know about the data, in sentences."""
@@ -232,7 +330,7 @@ class Fit(Model):
         ]
         if self.family.is_least_squares:
             rows.append(["R²", text.number(self.deviance_explained, 4)])
-        if self.family.has_likelihood:
+        if np.isfinite(self.aic):
             rows.append(["AIC", text.number(self.aic, 5)])
         return Cells(["", ""], rows, [False, False])
 
@@ -241,15 +339,48 @@ class Fit(Model):
         table = self.coefficients(level)
         return Display(self.description, self.facts(), table.cells(), *table.notes, *self.input_notes)
 
-    def _rows_to_predict(self, data: Any, options: dict[str, Any]) -> NewRows:
-        if data is not None:
-            return super()._rows_to_predict(data, options)
-        if any(given is not self.row_options.get(option) for option, given in options.items()):
-            raise InputError("To predict with another offset, exposure or weight, pass the data as well.")
-        sample = self.sample
-        return NewRows(
-            sample.columns.labels, None, self.held_problem.design, sample.offset, sample.variance_weights
-        )
+
+def _of_drawn(name: str) -> Any:
+    return property(lambda self: getattr(self.drawn, name))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SampledFit(Fit):
+    """A fit to rows drawn by outcome.
+
+    Its own rows are the untouched ones, weighted to the population, so fitted values, averages and
+    scores are at the real base rate. Whatever comes from the likelihood is that of the ``drawn`` rows.
+    """
+
+    drawn: Fit
+    given: Sample
+
+    as_estimated = _of_drawn("as_estimated")
+    null_deviance, llf, llnull = _of_drawn("null_deviance"), _of_drawn("llf"), _of_drawn("llnull")
+    pearson_chi2, overdispersion = _of_drawn("pearson_chi2"), _of_drawn("overdispersion")
+
+    @property
+    def as_given(self) -> Sample:
+        return self.given
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The predictions for the rows used, whether they were drawn or not."""
+        return self.predict().rename(None)
+
+    @property
+    def findings(self) -> wording.Findings:
+        return replace(self.drawn.findings, sample=self.given)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        assert self.plan.sampling is not None
+        return (self.plan.sampling.describe(self.given, self.drawn.held_sample), *self.drawn.notes)
+
+
+def history_table(deviances: tuple[float, ...], size: float) -> pd.DataFrame:
+    values = np.array(deviances)
+    return pd.DataFrame({"deviance": values, "loss": values / (2 * size)}).rename_axis("iteration")
 
 
 def pearson_chi2(problem: Problem, solution: Solution) -> float:
@@ -260,12 +391,40 @@ def pearson_chi2(problem: Problem, solution: Solution) -> float:
         return total(problem.family.pearson_residuals(problem.y, solution.eta) ** 2, problem.weights)
 
 
+def chosen(model: Any) -> Any:
+    """A model as it stands, or the one that a cross-validation chose."""
+    return (
+        getattr(model, "best", model)
+        if isinstance(model, Shown) and not isinstance(model, pd.DataFrame)
+        else model
+    )
+
+
 def require_fit(fit: object) -> Fit:
     """Refuse anything that does not carry the rows it was fitted to."""
     if isinstance(fit, Fit):
         return fit
-    if isinstance(fit, Model):
-        raise InputError("A loaded model holds no rows, and this needs them. Refit the model to its data.")
+    if chosen(fit) is not fit:
+        raise InputError("This needs one fit. Pass the one that the cross-validation chose: its .best.")
+    if isinstance(fit, Fitted):
+        raise InputError(
+            f"This is for generalized linear models, not for this one: {fit.description.lower()}."
+        )
+    if isinstance(fit, Estimates):
+        raise InputError(NO_ROWS)
     raise InputError(
         f"This needs a fit from glmstats.glm, logit, ols or glm_arrays, not a {type(fit).__name__}."
     )
+
+
+def require_maximum(fit: object, what: str, *, refits: bool = False) -> Fit:
+    """The fit whose likelihood the estimates maximise, or an error that says why ``what`` cannot be had."""
+    found = require_fit(fit).as_estimated
+    if found.obstacle is not None:
+        raise InputError(f"{what} need the maximum of the likelihood, but {found.obstacle}.")
+    if refits and not found.holds_all_rows:
+        raise InputError(
+            f"{what} need all the rows, but a streamed fit keeps only a sample. Use its Wald limits and "
+            "tests, or fit a frame that is in memory."
+        )
+    return found

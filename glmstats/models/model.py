@@ -2,82 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from glmstats import text
-from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, read_only
-from glmstats.design.encoder import Encoder
-from glmstats.design.expressions import Expression
-from glmstats.design.formula import Term, term_variables
+from glmstats.arrays import Vector
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
-from glmstats.engine.basis import Basis
-from glmstats.engine.separation import Limits, products
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice
 from glmstats.families.base import Family
-from glmstats.models.new_rows import NewRows
-from glmstats.models.outcome import Outcome
-from glmstats.storage import Location
-from glmstats.tables import Display, Shown, Table, through, wald_table
-
-#: A row obeys the dependency behind an aliased column if it does so to this share of its terms' size.
-#: That lets through data that was rounded to single precision.
-_OBEYS_ALIAS = 1e-6
-
-
-class Linear(NamedTuple):
-    """Linear functions of the coefficients, with their standard errors."""
-
-    estimate: Vector
-    std_error: Vector
+from glmstats.models.estimates import Estimates, Linear
+from glmstats.tables import Display, Table, through, wald_table
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Model(Shown):
+class Model(Estimates):
     """A generalized linear model's estimates. ``load`` returns one, and a ``Fit`` is one.
 
     Attributes
     ----------
     status
-        ``"converged"``; ``"separated"`` if some coefficients are infinite; or ``"boundary"`` if
-        the optimum lies on the edge of the possible values.
+        ``"converged"``; ``"separated"`` if some coefficients are infinite; ``"boundary"`` if the
+        optimum lies on the edge of the possible values; or ``"stopped"`` if a descent ended short of it.
     scale
         The dispersion: 1, or Pearson's chi-square over the residual degrees of freedom.
     """
 
-    formula: str
     family: Family
-    outcome: Outcome
-    status: str
     method: str
-    cov_type: str
-    nobs: float
-    df_resid: float
     scale: float
-    encoder: Encoder
-    #: The formula's offsets; and the columns given as offset, exposure and var_weights, or None for an array.
-    offset_terms: tuple[Expression, ...]
-    row_options: Mapping[str, str | None]
-    #: ``beta`` and ``covariance`` are finite, and in the working basis, where they are accurate.
-    basis: Basis
-    beta: Vector
-    covariance: Matrix
-    limits: Limits | None
-    #: What a saved model keeps of the findings on its rows. A Fit works them out instead.
-    saved_notes: tuple[str, ...] = ()
+    #: What a saved model keeps of the overdispersion in its rows. A Fit works it out instead.
     saved_inflation: float = 1.0
-
-    @property
-    def event(self) -> str | None:
-        """The class of a binary outcome whose probability is modelled."""
-        return self.outcome.event
 
     @property
     def theta(self) -> float | None:
@@ -85,43 +44,9 @@ class Model(Shown):
         return self.family.parameters.get("theta")
 
     @property
-    def is_robust(self) -> bool:
-        return self.cov_type != "nonrobust"
-
-    @property
     def df_inference(self) -> float:
         """The degrees of freedom of Wald tests. Infinite means z tests."""
         return self.df_resid if self.family.estimates_scale and not self.is_robust else np.inf
-
-    @property
-    def aliased(self) -> Indices:
-        """The positions of the coefficients that earlier columns determine."""
-        return np.zeros(0, dtype=np.intp) if self.limits is None else self.limits.aliased
-
-    @cached_property
-    def finite_params(self) -> Vector:
-        """Coefficients that give the right value for every estimable function, with no NaN or infinity."""
-        return read_only(self.basis.expand(self.beta))
-
-    @cached_property
-    def _covariance(self) -> Matrix:
-        return self.basis.expand_covariance(self.covariance)
-
-    @cached_property
-    def _coefficients(self) -> Linear:
-        estimate, variance = self.finite_params, self._covariance.diagonal()
-        if self.limits is not None:
-            from scipy import sparse
-
-            estimate = estimate + self.limits.drift(sparse.eye_array(len(estimate), format="csr"))
-            estimate[self.aliased] = np.nan
-        return Linear(estimate, self._errors(estimate, variance))
-
-    def _errors(self, estimate: Vector, variance: Vector) -> Vector:
-        known = np.isfinite(estimate)
-        if self.status == "boundary":
-            known &= variance > 0  # a value that the edge fixes has no Wald error
-        return np.where(known, np.sqrt(np.maximum(variance, 0)), np.nan)
 
     def _series(self, values: Any) -> pd.Series:
         return pd.Series(np.array(values), self.encoder.structure.names.view(), copy=False)
@@ -151,16 +76,11 @@ class Model(Shown):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Wald limits that miss with probability ``alpha``, in the columns ``low`` and ``high``."""
-        if not 0 < alpha < 0.5:
-            raise InputError(f"alpha is the chance of a miss, such as 0.05 for 95% limits, not {alpha}.")
-        return self._wald(1 - alpha)[["low", "high"]]
+        return self._wald(self._level(alpha))[["low", "high"]]
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the coefficients."""
-        known, names = ~np.isnan(self._coefficients.std_error), self.encoder.structure.names
-        return pd.DataFrame(
-            np.where(np.outer(known, known), self._covariance, np.nan), names.view(), names.view()
-        )
+        return self._covariance_frame(self.encoder.structure.names)
 
     @property
     def inflation(self) -> float:
@@ -181,17 +101,6 @@ class Model(Shown):
         frame = self.inference(self._coefficients, level, self.encoder.structure.names.view())
         return self.annotated(frame, f"Coefficients for {self.outcome.describe()}", level)
 
-    def annotated(self, frame: pd.DataFrame, title: str, level: float, *notes: str, **facts: Any) -> Table:
-        """A table of this model's estimates, with everything that its reader must be told."""
-        return Table.of(
-            frame, title, (*notes, *self.notes), level=level, event=self.event, status=self.status, **facts
-        )
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What a reader must know about these estimates, in sentences."""
-        return self.saved_notes
-
     def summary(self, level: float = 0.95) -> Display:
         """The model and its coefficients, as text that is a table in a notebook."""
         table = self.coefficients(level)
@@ -203,12 +112,12 @@ class Model(Shown):
     def description(self) -> str:
         """The kind of model, in words."""
         family = self.family
-        if family.is_least_squares:
-            return "Linear regression"
         kind = f"{family.name.replace('_', ' ').capitalize()} model with the {family.link.name} link"
+        if family.is_least_squares:
+            kind = "Linear regression"
         if family.is_binomial and family.is_canonical and not family.quasi:
             kind = "Logistic regression"
-        return kind + ", by Firth's method" * (self.method == "firth")
+        return kind + ", by Firth's method" * (self.method == "firth") + self._penalty_words
 
     @property
     def modelled(self) -> str:
@@ -220,61 +129,12 @@ class Model(Shown):
             f"{self.outcome.label}"
         )
 
-    def drift(self, design: Design, flat: SparseMatrix | None = None) -> Vector | None:
-        """What separation and aliasing add to each row's finite value: 0, an infinity, or NaN."""
-        limits = self.limits
-        if limits is None:
-            return None
-        flat = limits.flat if flat is None else flat
-
-        # Most rows are zero in every column that matters here, and one product finds the others.
-        involved = np.union1d(flat.tocoo().row, limits.loose.tocoo().row).astype(np.intp)
-        probe = np.random.default_rng(0).uniform(1, 2, len(involved))
-
-        def work(block: Design, _: slice) -> Vector:
-            result, touched = np.zeros(block.size), np.flatnonzero(block.select(involved).times(probe))
-            if len(touched):
-                rows = block.rows(touched).sparse()
-                breaks_alias = np.diff(products(rows, flat, _OBEYS_ALIAS).indptr) > 0
-                result[touched] = np.where(breaks_alias, np.nan, limits.drift(rows))
-            return result
-
-        return passes.by_row(design, work)
-
-    def linear(self, design: Design, with_errors: bool = True, flat: SparseMatrix | None = None) -> Linear:
-        """Each row of a design times the coefficients. Predictions and contrasts all come through here.
-
-        A value that the data do not determine is NaN. ``flat`` narrows the aliasing that counts for this.
-        """
-        working = self.basis.apply(design)
-        estimate = passes.times(working, self.beta)
-        if (drift := self.drift(design, flat)) is not None:
-            estimate += drift
-        if not with_errors:
-            return Linear(estimate, np.zeros(0))
-        return Linear(estimate, self._errors(estimate, passes.quadratic_forms(working, self.covariance)))
-
-    @cached_property
-    def redundant(self) -> tuple[Term, ...]:
-        """The main effects that are aliased whole, and so are simply not in the model."""
-        aliased = set(self.aliased.tolist())
-        columns = self.encoder.structure.columns
-        return tuple(
-            term for term in columns if len(term) == 1 and aliased.issuperset(columns[term].tolist())
-        )
-
-    @cached_property
-    def flat_for_effects(self) -> SparseMatrix | None:
-        """The aliasing that bears on effects: a redundant term does not hold the others fixed."""
-        if self.limits is None:
-            return None
-        gone = self.encoder.structure.columns_of(self.redundant)
-        return self.limits.flat[:, np.flatnonzero(~np.isin(self.aliased, gone))]
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        """The columns that the formula needs for a prediction."""
-        return tuple(dict.fromkeys([*self.encoder.structure.holding, *term_variables(self.offset_terms)]))
+    def settled_predictor(self, design: Design, offset: Vector | None) -> Vector:
+        """The linear predictor, with the finite part standing in wherever the data leave it open."""
+        eta = passes.times(self.basis.apply(design), self.beta)
+        if (drift := self.drift(design)) is not None:
+            eta += np.where(np.isnan(drift), 0, drift)
+        return eta if offset is None else eta + offset
 
     def predict(
         self,
@@ -310,16 +170,28 @@ class Model(Shown):
         """
         check_choice("which", which, ("mean", "linear"))
         options = self._row_sources(interval, offset=offset, exposure=exposure, var_weights=var_weights)
+        if self.is_streamed(data):
+            return self._predict_streamed(data, which=which, interval=interval, level=level, **options)
         with serial_blas(), np.errstate(all="ignore"):
             rows = self._rows_to_predict(data, options)
             eta, error = self.linear(rows.design, interval is not None)
             eta = rows.scattered(eta if rows.offset is None else eta + rows.offset)
             if interval is None:
-                values = eta if which == "linear" else self.family.link.mean(eta)
-                return pd.Series(values, pd.Index(rows.labels), name="prediction")
+                return pd.Series(self._on_scale(eta, which), pd.Index(rows.labels), name="prediction")
             if interval == "prediction":
                 error = np.sqrt(error**2 + self.scale / (1 if rows.weights is None else rows.weights))
         return self.with_limits(Linear(eta, rows.scattered(error)), which, level, pd.Index(rows.labels))
+
+    def _on_scale(self, eta: Vector, which: str) -> Vector:
+        return eta if which == "linear" else self.family.link.mean(eta)
+
+    def logits(self, eta: Vector) -> Vector:
+        """The log-odds of a binomial model's predictions."""
+        return self.family.link.logits(eta)
+
+    @property
+    def has_offset(self) -> bool:
+        return bool(self.offset_terms) or "offset" in self.row_options or "exposure" in self.row_options
 
     def _row_sources(self, interval: str | None, **given: Any) -> dict[str, Any]:
         """Where each option's values come from: the caller, or the column that the fit used."""
@@ -339,16 +211,6 @@ class Model(Shown):
             for option, value in given.items()
         }
 
-    def _rows_to_predict(self, data: Any, options: dict[str, Any]) -> NewRows:
-        if data is None:
-            raise InputError("A loaded model has no rows of its own. Pass the data to predict.")
-        for option, source in options.items():
-            if source is None and option in self.row_options:
-                raise InputError(
-                    f"The model was fitted with an array as its {option}. Pass {option}= for these rows."
-                )
-        return NewRows.read(data, self.encoder, self.offset_terms, options)
-
     def with_limits(self, found: Linear, which: str, level: float, index: Any = None) -> pd.DataFrame:
         """Linear predictors with their errors and limits, as they are or carried over to the mean."""
         frame = self.inference(found, level, index)
@@ -361,9 +223,3 @@ class Model(Shown):
         for name in frame.columns[frame.columns.str.endswith(("low", "high"))]:
             frame[name] = np.where(inside, np.clip(frame[name], start, end), frame[name])
         return through(frame, self.family.link.mean, self.family.link.slope)
-
-    def save(self, path: Location) -> None:
-        """Write the model as JSON, with no training rows. ``glmstats.load`` reads it back."""
-        from glmstats.models.saving import save
-
-        save(self, path)

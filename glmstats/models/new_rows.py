@@ -34,7 +34,7 @@ class NewRows(NamedTuple):
     ) -> NewRows:
         """``options`` holds the offset, exposure and variance weights, each as a name or as values."""
         named = [value for value in options.values() if isinstance(value, str)]
-        given, names = with_options(_columns(data, encoder, [*term_variables(offsets), *named]), options)
+        given, names = with_options(columns_for(data, encoder, [*term_variables(offsets), *named]), options)
         columns, complete, _ = complete_rows(given)
         weights = (
             not_negative(columns, names["var_weights"], "The weight") if "var_weights" in names else None
@@ -51,7 +51,7 @@ class NewRows(NamedTuple):
         return result
 
 
-def _columns(data: Any, encoder: Encoder, more: list[str]) -> Columns:
+def columns_for(data: Any, encoder: Encoder, more: list[str]) -> Columns:
     structure = encoder.structure
     variables = list(structure.holding)
     if isinstance(data, Mapping) or hasattr(data, "columns"):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from glmstats import text
-from glmstats.arrays import Mask, Vector
+from glmstats.arrays import Mask, Vector, floats
 from glmstats.design.columns import Categories, Column, Kind, Level
-from glmstats.design.levels import as_categories, as_number, as_numbers, positions
+from glmstats.design.levels import as_categories, as_number, as_numbers, positions, recode
 from glmstats.errors import InputError, in_rows, listing, nearest
 from glmstats.families.base import Family
 
@@ -34,9 +34,90 @@ class Outcome:
 
     label: str
     event: str | None = None
+    #: The classes of an outcome that has more than two, in the model's order; or the two, the event last.
+    classes: tuple[Level, ...] = ()
 
     def describe(self) -> str:
         return self.label if self.event is None else f"{self.label} = {self.event}"
+
+
+class Reader(Protocol):
+    """Turns an outcome's column into numbers."""
+
+    @property
+    def takes_counts(self) -> bool:
+        """Whether the outcome may be ``cbind(successes, failures)``."""
+
+    def read(
+        self, column: Column, kind: Kind, name: str, labels: Sequence[Any], has_trials: bool
+    ) -> tuple[Vector, Outcome]: ...
+
+
+class FamilyReader(NamedTuple):
+    """Reads the outcome of a generalized linear model that is about to be fitted."""
+
+    family: Family
+    event: Any
+
+    @property
+    def takes_counts(self) -> bool:
+        return self.family.is_binomial and self.event is None
+
+    def read(
+        self, column: Column, kind: Kind, name: str, labels: Sequence[Any], has_trials: bool
+    ) -> tuple[Vector, Outcome]:
+        if self.family.is_binomial:
+            return binomial_outcome(column, kind, name, labels, self.event, has_trials or self.family.quasi)
+        if self.event is not None:
+            raise InputError(
+                f"event names a class of a binary outcome. Leave it out for the {self.family.name} family."
+            )
+        y = numeric_outcome(column, name, labels, self.family)
+        if self.family.support[0] == 0 and not y.any():
+            raise InputError(f"The outcome {name!r} is 0 in every row used, so there is nothing to model.")
+        return y, Outcome(name)
+
+
+class KnownReader(NamedTuple):
+    """Reads more rows of an outcome that a model already knows. They need not hold every class."""
+
+    outcome: Outcome
+    family: Family | None
+
+    @property
+    def takes_counts(self) -> bool:
+        return True
+
+    def read(
+        self, column: Column, kind: Kind, name: str, labels: Sequence[Any], has_trials: bool
+    ) -> tuple[Vector, Outcome]:
+        outcome = self.outcome
+        if self.family is not None and not self.family.is_binomial:
+            return numeric_outcome(column, name, labels, self.family), outcome
+        if (
+            outcome.event in ("1", "True")
+            and not isinstance(column, Categories)
+            and not (column * (1 - column)).any()
+        ):
+            return column, outcome
+        if outcome.event is None and not outcome.classes:
+            _check_shares(y := as_numbers(column, name, labels), name, labels, True)
+            return y, outcome
+        found = as_categories(column, kind, name).observed()
+        known = outcome.classes or _with_other(found.levels, str(outcome.event))
+        folded = positions(list(map(_folded, found.levels)), list(map(_folded, known)))
+        exact = positions(found.levels, known)
+        spelled = [
+            known[index] if index >= 0 else level
+            for index, level in zip(np.where(exact < 0, folded, exact), found.levels, strict=True)
+        ]
+        return floats(recode(Categories(found.codes, tuple(spelled)), known, name, labels)), outcome
+
+
+def _with_other(levels: tuple[Level, ...], event: str) -> tuple[Level, ...]:
+    """The two classes, for a model that knows only its event."""
+    others = [level for level in levels if positions([_folded(level)], [_folded(event)])[0] < 0]
+    return (others[0] if others else "", event)
 
 
 def binomial_outcome(
@@ -47,14 +128,17 @@ def binomial_outcome(
         low, high = column.min(), column.max()
         is_binary = low >= 0 and high <= 1 and not column @ (1 - column)
         if event is None and is_binary and low < high:
-            return column, Outcome(name, "True" if kind == "bool" else "1")
+            return column, Outcome(name, "True", (False, True)) if kind == "bool" else Outcome(
+                name, "1", (0, 1)
+            )
         if event is None and not is_binary:
             _check_shares(column, name, labels, allows_shares)
             return column, Outcome(name)
         column = as_categories(column, "int" if kind == "float" and not (column % 1).any() else kind, name)
     classes = _classes(column.observed(), name, labels)
     index = _default_event(classes, name) if event is None else _chosen_event(classes.levels, event, name)
-    return (classes.codes == index).astype(np.float64), Outcome(name, str(classes.levels[index]))
+    pair = (classes.levels[1 - index], classes.levels[index])
+    return (classes.codes == index).astype(np.float64), Outcome(name, str(pair[1]), pair)
 
 
 def _check_shares(y: Vector, name: str, labels: Sequence[Any], allows_shares: bool) -> None:
@@ -109,7 +193,8 @@ def _classes(column: Categories, name: str, labels: Sequence[Any]) -> Categories
             f"The outcome {name!r} has {len(column.levels):,} classes "
             f"({listing(map(repr, column.levels))}), but a "
             f"binomial model needs two. The rarer ones are {in_rows(rare, labels, column.labels())}. Correct "
-            f"them, or model one class against the rest with I({name} == {column.levels[-1]!r}) ~ ..."
+            f"them, use multinomial or ordinal, or model one class against the rest with I({name} == "
+            f"{column.levels[-1]!r}) ~ ..."
         )
     return column
 
@@ -162,6 +247,4 @@ def numeric_outcome(column: Column, name: str, labels: Sequence[Any], family: Fa
                 f"The outcome {name!r} must {rule} for the {family.name} family, but is not so "
                 f"{in_rows(wrong, labels, y)}. Correct those values, or use a family such as {other}."
             )
-        if not y.any():
-            raise InputError(f"The outcome {name!r} is 0 in every row used, so there is nothing to model.")
     return y

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Indices, Mask, Vector, read_only
-from glmstats.design.columns import Categories, Column, Columns, Kind, read_array
+from glmstats.arrays import Indices, Mask, Vector, count, floats, read_only
+from glmstats.design.columns import Categories, Columns, read_array
 from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Call, Expression
 from glmstats.design.formula import Formula
 from glmstats.design.levels import as_categories, as_numbers
 from glmstats.design.matrix import Design
+from glmstats.design.transforms import State
 from glmstats.engine import passes
 from glmstats.errors import InputError, in_rows, listing
-from glmstats.families.base import Family
-from glmstats.models.outcome import Outcome, binomial_outcome, numeric_outcome
+from glmstats.models.outcome import Outcome, Reader
 
 #: The options that hold a value for each row: a column's name, or an array.
 ROW_OPTIONS = ("var_weights", "freq_weights", "offset", "exposure", "groups")
@@ -61,6 +61,32 @@ class Sample:
         """The variance weights, or ones where none were given."""
         return np.ones_like(self.y) if self.variance_weights is None else self.variance_weights
 
+    @property
+    def has_shares(self) -> bool:
+        """Whether a binomial outcome is ever a share of several trials."""
+        return bool(self.y @ (1 - self.y))
+
+    def observations(self, is_binomial: bool) -> float:
+        """How many individuals the rows stand for, and at least one each."""
+        return max(len(self.y), count(self.y, self.weights if is_binomial else self.frequencies))
+
+    def individuals(self) -> tuple[Indices, Sample]:
+        """A binomial sample as outcomes of 0 and 1, with frequencies; and the row that each came from."""
+        if not self.has_shares:
+            return np.arange(len(self.y)), self
+        trials = np.ones_like(self.y) if self.weights is None else self.weights
+        counts = np.column_stack([1 - self.y, self.y]) * trials[:, None]
+        counts = np.where(np.abs(counts - counts.round()) < 1e-6, counts.round(), counts)
+        rows, outcomes = np.nonzero(counts)
+        single = replace(self.rows(rows), y=floats(outcomes), account=self.account)
+        return rows, replace(single, variance_weights=None, frequencies=counts[rows, outcomes])
+
+    def repeated(self, frequencies: Vector) -> tuple[Indices, Sample]:
+        """The rows with new frequencies, as in a fold or a resample. Those with none are left out."""
+        rows = np.flatnonzero(frequencies)
+        kept = frequencies[rows]
+        return rows, replace(self.rows(rows), frequencies=None if (kept == 1).all() else kept)
+
     def rows(self, rows: Indices) -> Sample:
         def taken(values: Any) -> Any:
             return None if values is None else values[rows]
@@ -74,17 +100,14 @@ class Sample:
 def with_options(columns: Columns, options: Mapping[str, Any]) -> tuple[Columns, dict[str, str]]:
     """Add the options that came as arrays to the columns, and give each option's column name."""
     names: dict[str, str] = {}
-    values: dict[str, Column] = {}
-    kinds: dict[str, Kind] = {}
+    read = {}
     for option, given in options.items():
         if isinstance(given, str):
             names[option] = given
         elif given is not None:
             name = names[option] = option if option not in columns else f"{option} (array)"
-            values[name], kinds[name] = read_array(given, option, columns.labels)
-    if values:
-        columns = replace(columns, values={**columns.values, **values}, kinds={**columns.kinds, **kinds})
-    return columns, names
+            read[name] = read_array(given, option, columns.labels)
+    return (columns.adding(read) if read else columns), names
 
 
 def complete_rows(columns: Columns) -> tuple[Columns, Mask | None, dict[str, int]]:
@@ -132,9 +155,16 @@ def _checked(values: Vector, subject: str, columns: Columns) -> Vector:
 
 
 def prepare(
-    formula: Formula, columns: Columns, names: Mapping[str, str], family: Family, event: Any
+    formula: Formula,
+    columns: Columns,
+    names: Mapping[str, str],
+    reader: Reader,
+    state: Mapping[str, State] | None = None,
 ) -> tuple[Sample, Outcome, Evaluator]:
-    """Choose the rows, and read their outcome, weights and offset."""
+    """Choose the rows, and read their outcome, weights and offset.
+
+    With a ``state``, transforms keep what they learned from other rows.
+    """
     given = len(columns)
     columns, _, missing = complete_rows(columns)
     complete = len(columns)
@@ -144,7 +174,7 @@ def prepare(
         if option in names
     }
     if formula.outcome.calls("cbind") and complete:
-        weights["successes"], weights["trials"] = _grouped(formula.outcome, columns, family, event)
+        weights["successes"], weights["trials"] = _grouped(formula.outcome, columns, reader)
     empty = [values == 0 for key, values in weights.items() if key != "successes" and not values.all()]
     if "exposure" in names and complete:
         empty += _unexposed(formula.outcome, columns, names["exposure"], empty)
@@ -153,14 +183,18 @@ def prepare(
         columns, weights = columns.rows(kept), {key: values[kept] for key, values in weights.items()}
     account = RowAccount(given, len(columns), given - complete, missing, complete - len(columns))
     if account.used == 0:
-        raise _no_rows(account)
+        raise NoRowsError(account)
     frequencies, variance_weights = weights.get("freq_weights"), weights.get("var_weights")
-    evaluator = Evaluator(columns, {}, True, frequencies)
+    evaluator = Evaluator(columns, dict(state or {}), state is None, frequencies)
     if "trials" in weights:
-        y, outcome = _shares(formula.outcome, weights["successes"], weights["trials"])
+        y, outcome = weights["successes"] / weights["trials"], Outcome(formula.outcome.label)
         variance_weights = weights["trials"] * weights.get("var_weights", 1.0)
+        if state is None and (not y.any() or (y == 1).all()):
+            raise InputError(
+                f"{outcome.label} has only successes or only failures, so there is nothing to model."
+            )
     else:
-        y, outcome = _single(formula.outcome, evaluator, family, event, variance_weights is not None)
+        y, outcome = _single(formula.outcome, evaluator, reader, variance_weights is not None)
     offset = total_offset(evaluator, formula.offsets, names)
     groups = _groups(columns, names["groups"]) if "groups" in names else None
     return (
@@ -171,25 +205,18 @@ def prepare(
 
 
 def _single(
-    outcome: Expression, evaluator: Evaluator, family: Family, event: Any, has_trials: bool
+    outcome: Expression, evaluator: Evaluator, reader: Reader, has_trials: bool
 ) -> tuple[Vector, Outcome]:
-    name, labels = outcome.label, evaluator.columns.labels
-    values = evaluator.values(outcome.node, name)
+    values = evaluator.values(outcome.node, outcome.label)
     if not isinstance(values, Categories) and values.ndim != 1:
-        raise InputError(f"The outcome {name} gives several columns. A model has one outcome.")
-    if family.is_binomial:
-        return binomial_outcome(
-            values, evaluator.kind(outcome.node), name, labels, event, has_trials or family.quasi
-        )
-    if event is not None:
-        raise InputError(
-            f"event names a class of a binary outcome. Leave it out for the {family.name} family."
-        )
-    return numeric_outcome(values, name, labels, family), Outcome(name)
+        raise InputError(f"The outcome {outcome.label} gives several columns. A model has one outcome.")
+    return reader.read(
+        values, evaluator.kind(outcome.node), outcome.label, evaluator.columns.labels, has_trials
+    )
 
 
-def _grouped(outcome: Expression, columns: Columns, family: Family, event: Any) -> tuple[Vector, Vector]:
-    if not family.is_binomial or event is not None:
+def _grouped(outcome: Expression, columns: Columns, reader: Reader) -> tuple[Vector, Vector]:
+    if not reader.takes_counts:
         raise InputError(
             f"{outcome.label} counts successes and failures, so it needs the binomial or quasibinomial "
             "family, and no event: the first count is the event."
@@ -201,15 +228,6 @@ def _grouped(outcome: Expression, columns: Columns, family: Family, event: Any) 
         for node, what in zip(outcome.node.arguments, ("successes", "failures"), strict=True)
     )
     return successes, successes + failures
-
-
-def _shares(outcome: Expression, successes: Vector, trials: Vector) -> tuple[Vector, Outcome]:
-    y = successes / trials
-    if not y.any() or (y == 1).all():
-        raise InputError(
-            f"{outcome.label} has only successes or only failures, so there is nothing to model."
-        )
-    return y, Outcome(outcome.label)
 
 
 def _unexposed(outcome: Expression, columns: Columns, name: str, already: list[Mask]) -> list[Mask]:
@@ -237,13 +255,21 @@ def _groups(columns: Columns, name: str) -> Indices:
     return groups.codes
 
 
-def _no_rows(account: RowAccount) -> InputError:
-    if account.given == 0:
-        return InputError("The data has no rows. Check the filter or the file that it came from.")
-    worst = sorted(account.missing_by_column.items(), key=lambda item: -item[1])
-    causes = [f"{name!r} is missing in {rows:,}" for name, rows in worst]
-    causes += [f"{account.weightless:,} have a zero weight or no trials"] * (account.weightless > 0)
-    return InputError(
-        f"None of the {account.given:,} rows can be used: {listing(causes)}. "
-        "Take the emptiest column out of the model, or fill it in."
-    )
+class NoRowsError(InputError):
+    """None of the rows given can be used."""
+
+    def __init__(self, account: RowAccount) -> None:
+        super().__init__(account)
+        self.account = account
+
+    def __str__(self) -> str:
+        account = self.account
+        if account.given == 0:
+            return "The data has no rows. Check the filter or the file that it came from."
+        worst = sorted(account.missing_by_column.items(), key=lambda item: -item[1])
+        causes = [f"{name!r} is missing in {rows:,}" for name, rows in worst]
+        causes += [f"{account.weightless:,} have a zero weight or no trials"] * (account.weightless > 0)
+        return (
+            f"None of the {account.given:,} rows can be used: {listing(causes)}. "
+            "Take the emptiest column out of the model, or fill it in."
+        )

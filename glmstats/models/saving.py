@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,42 +14,47 @@ import numpy as np
 from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, floats, read_only
 from glmstats.design.encoder import Encoder, Structure
 from glmstats.design.expressions import Call, Expression, walk
-from glmstats.design.formula import parse_formula
+from glmstats.design.formula import MOST_COEFFICIENTS, Formula, outcome_of, parse_formula
 from glmstats.design.functions import SUMMARIES
 from glmstats.design.layout import Factor
 from glmstats.design.transforms import TRANSFORMS
 from glmstats.engine.basis import Basis
+from glmstats.engine.classes import stack_for
+from glmstats.engine.penalties import Penalty
 from glmstats.engine.separation import Limits
-from glmstats.errors import InputError
+from glmstats.errors import InputError, check_choice
+from glmstats.families.classes import Cumulative, Softmax
 from glmstats.families.registry import find_family
+from glmstats.models.classes.code_matrices import DECODINGS, Decoder, own
+from glmstats.models.classes.code_model import STRATEGIES, CodeModel
+from glmstats.models.classes.model import ClassModel
+from glmstats.models.estimates import Estimates
 from glmstats.models.model import Model
 from glmstats.models.outcome import Outcome
+from glmstats.models.recalibrated import Recalibrated, Repair
 from glmstats.storage import Location, replacing
 
 FORMAT, VERSION = "glmstats-model", 1
+_KINDS = ("glm", "recalibrated", "multinomial", "ordinal", "multiclass")
 
 
-def save(model: Model, path: Location) -> None:
+def save(model: Estimates, path: Location) -> None:
     """Write a model. The file appears whole or not at all."""
     structure, basis, limits = model.encoder.structure, model.basis, model.limits
     position = {factor.expression: index for index, factor in enumerate(structure.factors)}
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "kind": "glm",
+        **_particulars(model),
         "formula": model.formula,
-        "family": model.family.name,
-        "link": model.family.link.name,
-        "family_parameters": {name: json_number(value) for name, value in model.family.parameters.items()},
         "outcome": model.outcome.label,
         "event": model.outcome.event,
+        "classes": model.outcome.classes,
         "status": model.status,
-        "method": model.method,
+        "penalty": model.penalty and asdict(model.penalty),
         "cov_type": model.cov_type,
         "nobs": model.nobs,
         "df_resid": model.df_resid,
-        "scale": json_number(model.scale),
-        "inflation": model.inflation,
         "notes": model.notes,
         "factors": [_factor_entry(factor) for factor in structure.factors],
         "terms": [[position[expression] for expression in term] for term in structure.terms],
@@ -65,11 +70,39 @@ def save(model: Model, path: Location) -> None:
             "aliased": limits.aliased.tolist(),
             **{key: _entries(getattr(limits, key)) for key in ("flat", "loose", "rays")},
         },
-        "covariance": _packed(model.covariance),
+        "covariance": None if model.covariance is None else _packed(model.covariance),
     }
     lines = (f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
     with replacing(path) as stream:
         stream.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
+
+
+def _particulars(model: Estimates) -> dict[str, Any]:
+    """The model's kind, and what only that kind has."""
+    if isinstance(model, ClassModel):
+        return {"kind": model.family.name}
+    if isinstance(model, CodeModel):
+        decoder = model.decoder
+        return {
+            "kind": "multiclass",
+            "strategy": model.strategy,
+            "codes": decoder.codes.astype(int).tolist(),
+            "decoding": decoder.decoding,
+            "power": decoder.power,
+            "accuracy": None if decoder.accuracy is None else decoder.accuracy.tolist(),
+        }
+    assert isinstance(model, Model)
+    repairs = {"repairs": list(map(asdict, model.repairs))} if isinstance(model, Recalibrated) else {}
+    return {
+        "kind": "recalibrated" if repairs else "glm",
+        "family": model.family.name,
+        "link": model.family.link.name,
+        "family_parameters": {name: json_number(value) for name, value in model.family.parameters.items()},
+        "method": model.method,
+        "scale": json_number(model.scale),
+        "inflation": model.inflation,
+        **repairs,
+    }
 
 
 def json_number(value: float) -> float | str:
@@ -103,7 +136,7 @@ def _packed(symmetric: Matrix) -> str:
     return base64.b64encode(symmetric[np.tri(len(symmetric), dtype=bool)].astype("<f8").tobytes()).decode()
 
 
-def load(path: Location) -> Model:
+def load(path: Location) -> Any:
     """Read a model that ``save`` wrote. It predicts exactly as the fit did.
 
     The file is only data: its formula and terms pass the same allow-list as any other formula.
@@ -127,7 +160,7 @@ def load(path: Location) -> Model:
         raise InputError(
             f"{path} is not a whole glmstats model. Write one with fit.save or glmstats fit --save."
         )
-    if document.get("version") != VERSION or document.get("kind") != "glm":
+    if document.get("version") != VERSION or document.get("kind") not in _KINDS:
         raise InputError(
             f"{path} holds a {document.get('kind')} model in format version {document.get('version')}, which "
             f"this glmstats cannot read: it reads version {VERSION}. Upgrade glmstats."
@@ -139,9 +172,42 @@ def load(path: Location) -> Model:
         raise InputError(f"{path} is damaged or was edited. {reason} Save the model again.") from None
 
 
-def _model(document: dict[str, Any]) -> Model:
-    encoder = _encoder(document)
-    width = len(encoder.structure.names)
+def _model(document: dict[str, Any]) -> Estimates:
+    encoder, kind = _encoder(document), document["kind"]
+    width, classes = len(encoder.structure.names), list(document.get("classes", ()))
+    if kind in ("multinomial", "ordinal"):
+        family = (Softmax if kind == "multinomial" else Cumulative)(len(classes))
+        return ClassModel(**_shared(document, encoder, stack_for(family, width).size), family=family)
+    if kind == "multiclass":
+        codes, accuracy = own(document["codes"], classes), document["accuracy"]
+        check_choice("decoding", document["decoding"], DECODINGS)
+        check_choice("strategy", document["strategy"], STRATEGIES)
+        accuracy = accuracy and _vector(accuracy, len(codes))
+        decoder = Decoder(codes, document["decoding"], float(document["power"]), accuracy)
+        shared = _shared(document, encoder, width * codes.shape[1])
+        return CodeModel(**shared, strategy=document["strategy"], decoder=decoder)
+    parameters = {name: float(value) for name, value in document["family_parameters"].items()}
+    fields: dict[str, Any] = _shared(document, encoder, width) | {
+        "family": find_family(document["family"], document["link"], **parameters),
+        "method": str(document["method"]),
+        "scale": float(document["scale"]),
+        "saved_inflation": float(document["inflation"]),
+    }
+    return (
+        Model(**fields)
+        if kind == "glm"
+        else Recalibrated(**fields, repairs=tuple(map(_repair, document["repairs"])))
+    )
+
+
+def _repair(entry: dict[str, Any]) -> Repair:
+    intercept, slope = _vector([entry["intercept"], entry["slope"]], 2).tolist()
+    points = tuple((x, y) for x, y in (_vector(point, 2).tolist() for point in entry["points"]))
+    return Repair(str(entry["method"]), intercept, slope, points)
+
+
+def _shared(document: dict[str, Any], encoder: Encoder, width: int) -> dict[str, Any]:
+    """The fields of ``Estimates``, for a model with so many coefficients."""
     kept = _indices(document["kept"], width)
     replaced = {
         int(_indices([each["column"]], width)[0]): _vector(each["by"], width) for each in document["replaced"]
@@ -154,27 +220,24 @@ def _model(document: dict[str, Any]) -> Model:
         limits = Limits(
             _indices(limits["aliased"], width), flat, loose, _sparse(limits["rays"], loose.shape[1])
         )
-    parameters = {name: float(value) for name, value in document["family_parameters"].items()}
-    return Model(
-        formula=document["formula"],
-        family=find_family(document["family"], document["link"], **parameters),
-        outcome=Outcome(str(document["outcome"]), document["event"]),
-        status=str(document["status"]),
-        method=str(document["method"]),
-        cov_type=str(document["cov_type"]),
-        nobs=document["nobs"] + 0,
-        df_resid=document["df_resid"] + 0,
-        scale=float(document["scale"]),
-        encoder=encoder,
-        offset_terms=tuple(map(_expression, document["offset_terms"])),
-        row_options={option: name and str(name) for option, name in document["row_options"].items()},
-        basis=Basis(width, kept, replaced),
-        beta=_vector(document["beta"], len(kept)),
-        covariance=_unpacked(document["covariance"], len(kept)),
-        limits=limits,
-        saved_notes=tuple(map(str, document["notes"])),
-        saved_inflation=float(document["inflation"]),
-    )
+    penalty, covariance = document.get("penalty"), document["covariance"]
+    return {
+        "formula": document["formula"],
+        "outcome": Outcome(str(document["outcome"]), document["event"], tuple(document.get("classes", ()))),
+        "status": str(document["status"]),
+        "cov_type": str(document["cov_type"]),
+        "penalty": penalty and Penalty(float(penalty["alpha"]), float(penalty["l1_ratio"])),
+        "nobs": document["nobs"] + 0,
+        "df_resid": document["df_resid"] + 0,
+        "encoder": encoder,
+        "offset_terms": tuple(map(_expression, document["offset_terms"])),
+        "row_options": {option: name and str(name) for option, name in document["row_options"].items()},
+        "basis": Basis(width, kept, replaced),
+        "beta": _vector(document["beta"], len(kept)),
+        "covariance": None if covariance is None else _unpacked(covariance, len(kept)),
+        "limits": limits,
+        "saved_notes": tuple(map(str, document["notes"])),
+    }
 
 
 def _expression(entry: dict[str, Any]) -> Expression:
@@ -191,7 +254,10 @@ def _encoder(document: dict[str, Any]) -> Encoder:
         )
     terms = tuple(tuple(factors[index].expression for index in term) for term in document["terms"])
     structure = Structure(terms, tuple(factors))
-    formula = parse_formula(document["formula"], tuple(structure.holding))
+    if len(terms) > MOST_COEFFICIENTS and all(factor.expression.bare for factor in factors):
+        formula = Formula(document["formula"], outcome_of(document["formula"]), terms)  # a wide matrix
+    else:
+        formula = parse_formula(document["formula"], tuple(structure.holding))
     if (
         set(map(frozenset, formula.terms)) != set(map(frozenset, terms))
         or structure.names.tolist() != document["names"]

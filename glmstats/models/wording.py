@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +16,12 @@ from glmstats.engine.solve import Solution
 from glmstats.errors import listing
 from glmstats.families.registry import allows_firth
 from glmstats.models.dispersion import Overdispersion
+from glmstats.models.estimates import Estimates
 from glmstats.models.model import Model
-from glmstats.models.sample import Sample
+from glmstats.models.sample import RowAccount, Sample
 
 #: With fewer clusters than this, sandwich errors are known to be too small.
-_FEW_CLUSTERS = 30
+FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True)
@@ -33,32 +35,27 @@ class Findings:
 
 def facts(found: Findings) -> Iterator[list[str]]:
     """Labelled lines for the head of a summary."""
-    model, sample, account = found.model, found.sample, found.sample.account
+    model, sample = found.model, found.sample
     offsets = [term.label for term in model.offset_terms]
     offsets += [
         f"{option} {name or 'from an array'}"
         for option, name in model.row_options.items()
-        if option != "var_weights"
+        if option in ("offset", "exposure")
     ]
     if offsets:
         yield ["Offset", ", ".join(offsets)]
-    rows = f"{account.used:,} used" + f" of {account.given:,}" * (account.used < account.given)
-    if sample.frequencies is not None:
-        rows += f", standing for {text.counted(model.nobs, 'observation')}"
+    rows = rows_used(model, sample)
     if model.family.is_binomial:
         rows += f", with {text.counted(round(total(sample.y, sample.weights), 6), 'event')}"
         if sample.variance_weights is not None:
             rows += f" in {text.counted(round(total(np.ones_like(sample.y), sample.weights), 6), 'trial')}"
     yield ["Rows", rows]
     steps = text.counted(len(found.solution.history) - 1, "iteration")
-    yield [
-        "Status",
-        f"{model.status}, {'by one direct solve' if model.family.is_least_squares else f'after {steps}'}",
-    ]
-    errors = model.cov_type if model.is_robust else "model-based"
-    if sample.groups is not None:
-        errors = f"clustered in {int(sample.groups.max()) + 1:,} groups"
-    yield ["Errors", f"{errors}, with {'z' if np.isinf(model.df_inference) else 't'} tests"]
+    is_descent = found.solution.distance is not None
+    is_direct = model.family.is_least_squares and model.penalty is None and not is_descent
+    how = "by one direct solve" if is_direct else f"after {steps}" + " of gradient descent" * is_descent
+    yield ["Status", f"{model.status}, {how}"]
+    yield from error_facts(model, sample, "z" if np.isinf(model.df_inference) else "t")
     if model.family.estimates_scale:
         yield ["Scale", text.number(model.scale, 4)]
     for name, value in model.family.parameters.items():
@@ -70,9 +67,53 @@ def facts(found: Findings) -> Iterator[list[str]]:
         ]
 
 
+def rows_used(model: Estimates, sample: Sample) -> str:
+    account = sample.account
+    rows = f"{account.used:,} used" + f" of {account.given:,}" * (account.used < account.given)
+    return rows + f", standing for {text.counted(model.nobs, 'observation')}" * (
+        sample.frequencies is not None
+    )
+
+
+def error_facts(model: Estimates, sample: Sample, tests: str) -> Iterator[list[str]]:
+    """The line on the standard errors, or on the penalty that rules them out."""
+    if (penalty := model.penalty) is not None:
+        used = f"{np.count_nonzero(model.finite_params):,} of {model.basis.width:,} coefficients are not zero"
+        yield ["Penalty", f"alpha {penalty.alpha:.4g}, l1_ratio {penalty.l1_ratio:g}; {used}"]
+    elif model.covariance is not None:
+        errors = model.cov_type if model.is_robust else "model-based"
+        if sample.groups is not None:
+            errors = f"clustered in {int(sample.groups.max()) + 1:,} groups"
+        yield ["Errors", f"{errors}, with {tests} tests"]
+
+
+PENALISED = (
+    "Penalised: the coefficients are shrunk towards zero on purpose, so they have no standard errors, "
+    "limits or p-values."
+)
+
+
+def _stopped(distance: float) -> str:
+    where = (
+        "and there is no maximum to reach, because the predictors separate the outcome"
+        if np.isinf(distance)
+        else f"{text.number(distance)} standard errors short of the maximum"
+    )
+    return (
+        f"Stopped: gradient descent ended {'early, ' * np.isinf(distance).item()}{where}. The "
+        f"coefficients depend "
+        "on where it stopped, so they have no errors or p-values. Let it run longer, or refit with "
+        'solver="auto".'
+    )
+
+
 def notes(found: Findings) -> Iterator[str]:
     """What must be said wherever the estimates are shown."""
     model, solution = found.model, found.solution
+    if model.penalty is not None:
+        yield PENALISED
+    if solution.status == "stopped" and solution.distance is not None:
+        yield _stopped(solution.distance)
     if solution.separated is not None:
         yield _separation(found)
     if solution.held is not None:
@@ -85,25 +126,44 @@ def notes(found: Findings) -> Iterator[str]:
         )
     if model.theta == np.inf:
         yield "Theta is infinite: the counts vary no more than Poisson counts, so this is the Poisson fit."
-    if len(model.aliased):
-        yield (
-            f"Aliased: earlier columns determine "
-            f"{listing(model.encoder.structure.names[model.aliased])}, "
-            "or no row has that combination, so there is no estimate. The others are those of the "
-            "model without."
-        )
+    yield from aliasing(model)
     if found.overdispersion is not None and found.overdispersion.is_found:
         yield _overdispersion(model, found.overdispersion)
-    if model.df_resid <= 0 and (model.family.estimates_scale or model.is_robust):
+    if (
+        model.df_resid <= 0
+        and model.covariance is not None
+        and (model.family.estimates_scale or model.is_robust)
+    ):
         yield "The model has as many coefficients as rows, so nothing is left to estimate its errors from."
     if found.lone_rows:
         yield (
             f"{model.cov_type} cannot judge the variance of a row that fixes a coefficient by itself, so the "
             f"model's own variance stands in for {text.counted(found.lone_rows, 'such row')}."
         )
-    groups = found.sample.groups
-    if groups is not None and (clusters := int(groups.max()) + 1) < _FEW_CLUSTERS:
+    yield from few_clusters(found.sample)
+
+
+def aliasing(model: Estimates) -> Iterator[str]:
+    if len(columns := model.aliased_columns()):
+        yield (
+            f"Aliased: earlier columns determine "
+            f"{listing(model.encoder.structure.names[columns])}, or no row "
+            "has that combination, so there is no estimate. The others are those of the model without."
+        )
+
+
+def few_clusters(sample: Sample) -> Iterator[str]:
+    if sample.groups is not None and (clusters := int(sample.groups.max()) + 1) < FEW_CLUSTERS:
         yield f"With only {clusters} clusters, cluster errors tend to be too small."
+
+
+def diverging(model: Estimates, names: Any) -> str:
+    """Which coefficients have no finite estimate."""
+    estimate = model.estimates
+    places = np.setdiff1d(np.flatnonzero(~np.isfinite(estimate)), model.aliased)
+    signs = [f"{names[i]} ({'sign open' if np.isnan(estimate[i]) else f'{estimate[i]:+}'})" for i in places]
+    others = "The other estimates are their exact limits. " * bool(np.isfinite(estimate).any())
+    return f"There is no finite estimate for {listing(signs)}. {others}"
 
 
 def _separation(found: Findings) -> str:
@@ -113,20 +173,16 @@ def _separation(found: Findings) -> str:
     diverges = ~np.isfinite(params.to_numpy())
     diverges[model.aliased] = False
     terms = [term for term, columns in structure.columns.items() if diverges[columns].any()]
-    signs = [f"{name} ({'sign open' if np.isnan(b) else f'{b:+}'})" for name, b in params[diverges].items()]
     levels = list(_separated_levels(found, {name for term in terms for f in term for name in f.variables}))
     where = f", including all with {listing(levels)}" if levels else ""
     remedy = 'refit with Firth\'s method (method="firth")'
     if not allows_firth(model.family):
         remedy = "merge or drop those levels, or use Firth's method with a logistic or Poisson model"
     return (
-        f"Separation: {listing([term_label(term) for term in terms if term] or ['the intercept'])} can "
-        f"predict the "
-        f"outcome perfectly in {int(separated.sum()):,} of {len(separated):,} rows{where}. There "
-        f"is no finite "
-        f"estimate for {listing(signs)}. "
-        + "The other estimates are their exact limits. " * bool(np.isfinite(params).any())
-        + f"For finite estimates, {remedy}."
+        f"Separation: {listing([term_label(term) for term in terms if term] or ['the intercept'])} "
+        f"can predict "
+        f"the outcome perfectly in {int(separated.sum()):,} of {len(separated):,} rows{where}. "
+        f"{diverging(model, structure.names)}For finite estimates, {remedy}."
     )
 
 
@@ -157,9 +213,8 @@ def _overdispersion(model: Model, test: Overdispersion) -> str:
     )
 
 
-def input_notes(found: Findings) -> Iterator[str]:
-    """What became of the rows, and what looks odd in the columns."""
-    account, model, sample = found.sample.account, found.model, found.sample
+def row_notes(model: Estimates, account: RowAccount) -> Iterator[str]:
+    """What became of the rows, and what looks odd in the predictors."""
     if account.missing:
         by_column = listing(f"{name}: {rows:,}" for name, rows in account.missing_by_column.items())
         yield f"Dropped {text.counted(account.missing, 'row')} with a missing value ({by_column})."
@@ -181,6 +236,12 @@ def input_notes(found: Findings) -> Iterator[str]:
             )
         elif factor.expression.coding is None and spells_numbers(levels):
             yield f"{label} holds numbers as text, and is treated as a factor with {len(levels):,} levels."
+
+
+def input_notes(found: Findings) -> Iterator[str]:
+    """The notes on the rows, and on an outcome that does not suit its family."""
+    model, sample = found.model, found.sample
+    yield from row_notes(model, sample.account)
     if (
         model.family.is_count
         and not model.family.quasi

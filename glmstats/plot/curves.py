@@ -17,8 +17,8 @@ from glmstats.arrays import Vector, floats, quantiles
 from glmstats.design.columns import Columns
 from glmstats.errors import InputError
 from glmstats.inference.settings import Setting, Variables, describe
+from glmstats.models.estimates import Linear
 from glmstats.models.fit import Fit, require_fit
-from glmstats.models.model import Linear
 from glmstats.plot import canvas
 
 _CURVE_POINTS, _GRID_POINTS, _MOST_LEVELS, _MOST_CURVES = 120, 150, 30, 6

@@ -1,0 +1,78 @@
+"""Coordinate descent on a quadratic with an L1 penalty: the step of a penalised fit.
+
+Sweeps bring coefficients in. Once the signs are known the rest is a linear system, and solving it
+replaces the hundreds of sweeps that correlated columns would need.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from glmstats.arrays import Indices, Matrix, Vector, floats
+from glmstats.engine.cholesky import Cholesky
+
+#: A slope below this share of the largest is rounding.
+_FLAT = 1e-11
+#: A pivot this weak means dependent columns, which more columns than rows always bring.
+_DEPENDENT = 1e-11
+_MOST_ROUNDS = 500
+
+
+def lasso_step(curvature: Matrix, gradient: Vector, beta: Vector, l1: Vector, l2: Vector) -> Vector:
+    """The minimum of a quadratic, known by its gradient at ``beta``, plus l1 |b| + l2 b**2 / 2."""
+    start, beta, is_free = beta, beta.copy(), l1 == 0
+    slope = gradient + l2 * beta
+    flat = _FLAT * max(float(np.abs(gradient).max(initial=0)), float(l1.max(initial=0)))
+    for _ in range(_MOST_ROUNDS):
+        # The signs that are already held settle first, so that the sweep sees only true newcomers.
+        held = np.flatnonzero((beta != 0) | is_free)
+        pull = slope[held] + l1[held] * np.sign(beta[held])
+        if np.abs(pull).max(initial=0) > flat:
+            block = curvature.take(held, 0).take(held, 1)
+            block.flat[:: len(held) + 1] += l2[held]
+            beta[held] = _settle(block, pull, beta[held], is_free[held])
+            slope = gradient + curvature @ (beta - start) + l2 * beta
+        excess = np.where((beta == 0) & ~is_free, np.abs(slope) - l1, 0)
+        entering = np.flatnonzero(excess > flat)
+        if len(entering) == 0:
+            break
+        _sweep(curvature, slope, beta, l1, l2, entering[np.argsort(-excess[entering])])
+    return beta
+
+
+def _sweep(curvature: Matrix, slope: Vector, beta: Vector, l1: Vector, l2: Vector, zeros: Indices) -> None:
+    """Minimise over each of some zero coefficients in turn. ``slope`` and ``beta`` change in place."""
+    for column in zeros.tolist():
+        excess = abs(slope[column]) - l1[column]
+        if excess > 0 and (bend := curvature[column, column] + l2[column]) > 0:
+            beta[column] = value = -excess / bend if slope[column] > 0 else excess / bend
+            slope += value * curvature[column]
+            slope[column] += value * l2[column]
+
+
+def _settle(curvature: Matrix, pull: Vector, beta: Vector, is_free: np.ndarray) -> Vector:
+    """The minimum with no change of sign. A coefficient that reaches zero on the way stays there.
+
+    One factorisation serves throughout: each such coefficient only adds a constraint to it.
+    """
+    factor = Cholesky.of(curvature)
+    if factor is None or factor.weakest < _DEPENDENT:
+        factor = Cholesky.of(curvature + np.diag(_DEPENDENT * curvature.diagonal() + 1e-300))
+    if factor is None and (factor := Cholesky.damped(curvature)) is None:
+        return beta
+    target, signs = beta - factor.solve(pull), np.where(is_free, 0, np.sign(beta))
+    pinned = np.zeros((0, len(beta)))
+    while len(crossing := np.flatnonzero(target * signs < 0)):
+        shares = beta[crossing] / (beta[crossing] - target[crossing])
+        first = crossing[shares.argmin()]
+        beta = beta + shares.min() * (target - beta)
+        along = factor.solve(np.eye(1, len(beta), first)[0]) - pinned[:, first] @ pinned
+        if not along[first] > 0:  # rounding has used up the constraints: the next round starts afresh
+            beta[first] = 0
+            return floats(beta)
+        target -= target[first] / along[first] * along
+        pinned = np.vstack([pinned, along / np.sqrt(along[first])])
+        signs[first] = 0
+        at_zero = (signs == 0) & ~is_free
+        target[at_zero] = beta[at_zero] = 0
+    return floats(target)

@@ -1,0 +1,246 @@
+"""Gradient descent: by all rows, by batches or row by row, in textbook form or with automatic steps.
+
+The maximum that Newton's method finds is the yardstick: it says when a descent is near enough, and
+how far short it stopped. No step uses it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmstats.arrays import Matrix, Vector, count, floats
+from glmstats.engine import passes
+from glmstats.engine.basis import Basis
+from glmstats.engine.cholesky import Cholesky
+from glmstats.engine.newton import Point
+from glmstats.engine.problem import Problem, likelihood
+from glmstats.engine.solve import NEAR_ENOUGH, Solution, compacted, spread
+from glmstats.engine.standardised import Scaling
+from glmstats.engine.starts import constant_guess
+from glmstats.errors import ConvergenceError, check_positive, check_seed
+from glmstats.families.base import Information
+
+#: Between two full gradients, automatic stochastic descent draws this many rows for each coefficient.
+_DRAWS_EACH, _FEWEST_STEPS = 10, 10
+_MOST_HALVINGS = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientDescent:
+    """Gradient descent on the mean loss, which is half the deviance over the number of rows.
+
+    With a ``learning_rate`` this is the textbook method: it starts at zero and takes fixed steps.
+    Without one it starts at the null model and chooses its own steps. With no stopping rule it ends
+    within 0.1 standard errors of the maximum. A fit that ends further away has status ``"stopped"``.
+
+    Parameters
+    ----------
+    learning_rate
+        The multiple of the gradient that each step subtracts.
+    batch_size
+        The rows behind each step: all by default, or 1 for stochastic descent. An iteration is then
+        one pass through the shuffled rows, or with automatic steps one run between full gradients.
+    standardize
+        Descend on centred and scaled columns, which automatic steps also decorrelate. The
+        coefficients are reported on the original scale.
+    loss_change, gradient_norm
+        Stop when an iteration changes the mean loss by less, or leaves its gradient shorter, than this.
+    max_iter, seed
+        The most iterations, and the seed of the batches.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> slow = gs.GradientDescent(learning_rate=0.1, max_iter=20)
+    >>> gs.logit("vote ~ age + party", gs.datasets.election(), solver=slow).status
+    'stopped'
+    """
+
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    standardize: bool = True
+    loss_change: float | None = None
+    gradient_norm: float | None = None
+    max_iter: int = 10_000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("learning_rate", "batch_size", "loss_change", "gradient_norm"):
+            if (value := getattr(self, name)) is not None:
+                check_positive(name, value, whole=name == "batch_size")
+        check_positive("max_iter", self.max_iter, whole=True)
+        check_seed(self.seed)
+
+
+DESCENTS = {
+    "gd": GradientDescent(),
+    "sgd": GradientDescent(batch_size=1),
+    "minibatch": GradientDescent(batch_size=32),
+}
+
+
+class _Walk:
+    """The iterates of one descent. A step is ``metric @ gradient``, which is how columns are standardised."""
+
+    def __init__(self, problem: Problem, settings: GradientDescent, has_intercept: bool) -> None:
+        self.problem, self.settings = problem, settings
+        self.objective, self.size = likelihood(problem, Information.NONE), count(problem.y, problem.weights)
+        self.generator, width = np.random.default_rng(settings.seed), problem.design.width
+        self.start = np.zeros(width)
+        if settings.learning_rate is None or not np.isfinite(self.objective(self.start, False).value):
+            self.start = constant_guess(problem)
+        self.weights = problem.working(problem.predictor(self.start))[1] / self.size
+        self.metric = self._metric(has_intercept) if settings.standardize else np.eye(width)
+
+    def _metric(self, has_intercept: bool) -> Matrix:
+        design = self.problem.design
+        if self.settings.learning_rate is None and (
+            factor := Cholesky.damped(passes.gram(design, self.weights))
+        ):
+            return factor.inverse()
+        scaling = Scaling.of_rows(design, self.problem.weights, has_intercept)
+        axes = floats([scaling.original(axis) for axis in np.eye(design.width)])
+        return axes.T @ axes
+
+    def at(self, beta: Vector) -> Point:
+        value, gradient, _ = self.objective(beta, False)
+        return Point(value / self.size, gradient / self.size, None)
+
+    def __iter__(self) -> Iterator[tuple[Vector, Point]]:
+        beta, point = self.start, self.at(self.start)
+        rate = self.settings.learning_rate or 1.0
+        while True:
+            yield beta, point
+            if self.settings.learning_rate is not None:
+                beta = self._textbook(beta, point, rate)
+                point = self.at(beta)
+                continue
+            for _ in range(_MOST_HALVINGS):
+                trial = self._automatic(beta, point, rate)
+                if (there := self.at(trial)).value < point.value:
+                    break
+                rate /= 2
+            else:
+                return
+            # Barzilai and Borwein's rate, from the curvature along the last step.
+            change = there.gradient - point.gradient
+            if self.settings.batch_size is None and (bend := (trial - beta) @ change) > 0:
+                rate = float(bend / (change @ self.metric @ change))
+            else:
+                rate *= 1.2
+            beta, point = trial, there
+
+    def _batch_gradient(
+        self, batch: Problem, rows: slice, beta: Vector, less: Vector | None = None
+    ) -> Vector:
+        block = batch.design.rows(rows)
+        score = batch.family.terms(
+            batch.y[rows], batch.block_predictor(block, rows, beta), Information.NONE
+        ).score
+        return (
+            -block.transposed_times(batch.weighted(score if less is None else score - less[rows], rows))
+            / block.size
+        )
+
+    def _batches(self, rows: int) -> Iterator[slice]:
+        size = int(self.settings.batch_size or rows)
+        return (slice(first, first + size) for first in range(0, rows, size))
+
+    def _textbook(self, beta: Vector, point: Point, rate: float) -> Vector:
+        if self.settings.batch_size is None:
+            return floats(beta - rate * (self.metric @ point.gradient))
+        rows = len(self.problem.y)
+        shuffled = self.problem.rows(self.generator.permutation(rows))
+        for batch in self._batches(rows):
+            beta = beta - rate * rows / self.size * (
+                self.metric @ self._batch_gradient(shuffled, batch, beta)
+            )
+        return beta
+
+    def _automatic(self, beta: Vector, point: Point, rate: float) -> Vector:
+        """With batches, this is the variance-reduced descent of Johnson and Zhang (2013).
+
+        Each batch corrects the last full gradient, so its noise fades as the optimum nears. Rows are
+        drawn in proportion to their leverage, so that a rare level is not missed.
+        """
+        if self.settings.batch_size is None:
+            return floats(beta - rate * (self.metric @ point.gradient))
+        problem, size = self.problem, int(self.settings.batch_size)
+        eta = problem.predictor(beta)
+        leverage = problem.working(eta)[1] * passes.quadratic_forms(problem.design, self.metric) / self.size
+        chances = (leverage / leverage.sum() + 0.1 / len(eta)) / 1.1
+        rows = self.generator.choice(len(eta), max(_DRAWS_EACH * len(beta), _FEWEST_STEPS * size), p=chances)
+        drawn = problem.rows(rows)
+        drawn = replace(drawn, weights=drawn.weighted(1 / (self.size * chances[rows])))
+        before = problem.family.terms(drawn.y, eta[rows], Information.NONE).score
+        rate *= 0.5 / (1 + leverage.sum() / size)
+        for batch in self._batches(len(rows)):
+            beta = beta - rate * (
+                self.metric @ (point.gradient + self._batch_gradient(drawn, batch, beta, before))
+            )
+        return beta
+
+
+def descend(
+    problem: Problem, settings: GradientDescent, best: Solution, scale: float, has_intercept: bool
+) -> Solution:
+    """Descend on the columns that the maximum ``best`` keeps. ``scale`` is the dispersion there."""
+    is_plain = settings.learning_rate is not None or not settings.standardize
+    has_no_maximum = is_plain and best.separated is not None
+    separated = None if has_no_maximum else best.separated
+    rest = problem if separated is None else problem.rows(np.flatnonzero(~separated))
+    kept = best.basis.kept
+    if has_no_maximum and best.limits is not None:
+        kept = np.setdiff1d(np.arange(best.basis.width), best.limits.aliased).astype(np.intp)
+    if len(kept) == 0:
+        return best
+    basis = Basis(best.basis.width, kept) if is_plain else best.basis
+    with np.errstate(all="ignore"):
+        working = compacted(rest.on(basis.apply(rest.design)))
+        walk = _Walk(working, settings, has_intercept)
+        scale = max(np.nan_to_num(scale), 1e-12 * walk.at(walk.start).value)
+        near = (
+            -np.inf if has_no_maximum else (best.deviance + scale * (NEAR_ENOUGH / 2) ** 2) / (2 * walk.size)
+        )
+        beta, losses = _run(walk, near)
+        eta = working.predictor(beta)
+    history = tuple(2 * walk.size * loss for loss in losses)
+    eta = eta if separated is None else spread(eta, separated, best.eta[separated])
+    ended = replace(best, eta=eta, deviance=history[-1], history=history)
+    if has_no_maximum:
+        limits = best.limits and best.limits.without_separation()
+        return replace(
+            ended, basis=basis, beta=beta, known_inverse=None, limits=limits, separated=None, distance=np.inf
+        )
+    distance = float(np.sqrt(max(history[-1] - best.deviance, 0) / scale)) if scale else 0.0
+    beta = best.basis.reduce(basis.expand(beta)) if is_plain else beta
+    return replace(
+        ended, beta=beta, distance=distance, known_inverse=None if distance > NEAR_ENOUGH else best.inverse
+    )
+
+
+def _run(walk: _Walk, near: float) -> tuple[Vector, list[float]]:
+    """Follow a descent until a rule stops it. With no rule of its own, that is a loss down to ``near``."""
+    settings, beta = walk.settings, walk.start
+    has_rule = settings.loss_change is not None or settings.gradient_norm is not None
+    losses: list[float] = []
+    for beta, (loss, gradient, _) in walk:  # noqa: B007
+        change = abs(loss - losses[-1]) if losses else np.inf
+        losses.append(loss)
+        if not np.isfinite(loss):
+            raise ConvergenceError(
+                f"Gradient descent left the possible values after {len(losses) - 1:,} iterations. Use a "
+                "smaller learning_rate, or leave it out to have the steps chosen."
+            )
+        if (
+            len(losses) > settings.max_iter
+            or change < (settings.loss_change or 0)
+            or (loss <= near and not has_rule)
+        ):
+            break
+        if settings.gradient_norm and gradient @ walk.metric @ gradient < settings.gradient_norm**2:
+            break
+    return beta, losses

@@ -1,0 +1,206 @@
+"""The elastic net, on any loss: warm-started paths by proximal Newton steps on screened columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmstats.arrays import Indices, Vector, count, floats
+from glmstats.engine.basis import Basis
+from glmstats.engine.coordinates import lasso_step
+from glmstats.engine.problem import Problem
+from glmstats.engine.solve import Solution, compacted
+from glmstats.engine.standardised import Loss, centred, loss_of
+from glmstats.errors import ConvergenceError
+
+#: A fit ends when a step promises less than this share of the null loss. The step is still taken,
+#: so the first leaves about eight digits in the coefficients, and the second about five.
+EXACT, ROUGH = 1e-17, 1e-8
+#: Up to this many columns, screening saves nothing.
+_ALL_UP_TO = 150
+#: Beyond this many candidates a curvature costs more than the gradient passes that can replace it.
+_MOST_CANDIDATES = 1500
+#: An old curvature is kept while each step promises less than this share of the one before.
+_REUSE_BELOW = 0.02
+_MOST_STEPS = 300
+#: Ridge has no strength that zeroes a coefficient, so its path starts where this little lasso would.
+_LEAST_L1_RATIO = 1e-3
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """alpha (l1_ratio |b|_1 + (1 - l1_ratio) |b|^2 / 2), on standardised columns."""
+
+    alpha: float
+    l1_ratio: float
+
+    @property
+    def name(self) -> str:
+        return {0.0: "a ridge", 1.0: "a lasso"}.get(self.l1_ratio, "an elastic net")
+
+    def of(self, beta: Vector) -> float:
+        return self.alpha * float(self.l1_ratio * np.abs(beta).sum() + (1 - self.l1_ratio) * beta @ beta / 2)
+
+
+class Path:
+    """Solves for one penalty after another, each from the last. Coefficients are standardised."""
+
+    def __init__(self, loss: Loss, l1_ratio: float, tolerance: float = EXACT) -> None:
+        self.loss, self.l1_ratio = loss, l1_ratio
+        self.beta = loss.start
+        self.value, self.gradient = loss.at(self.beta)
+        self.negligible = tolerance * max(self.value, 1e-300)
+        self.history: list[float] = []
+        self._columns: Indices = np.zeros(0, dtype=np.intp)
+        self._curvature = np.zeros((0, 0))
+        self._l1 = self._l2 = np.zeros_like(self.beta)
+        self.null = self._descend(np.flatnonzero(loss.is_free))
+        self.negligible = tolerance * max(self.value, 1e-300)
+        self._move_to(self.null)
+        self._steepest = float(np.abs(self.gradient[loss.is_penalised]).max(initial=0))
+        #: The least strength at which every penalised coefficient is zero.
+        self.largest = self._steepest / max(l1_ratio, _LEAST_L1_RATIO)
+
+    def along(self, alphas: Iterable[float]) -> Iterator[Vector]:
+        """The coefficients for each strength. Falling strengths are fastest."""
+        for alpha in alphas:
+            strength = alpha * self.loss.is_penalised
+            self._l1, self._l2 = strength * self.l1_ratio, strength * (1 - self.l1_ratio)
+            self.history = []
+            yield self.null if alpha * self.l1_ratio >= self._steepest * (1 - 1e-12) else self._descend(None)
+
+    def _penalty(self, beta: Vector) -> float:
+        return float(self._l1 @ np.abs(beta) + self._l2 @ beta**2 / 2)
+
+    def _move_to(self, beta: Vector) -> None:
+        self.beta, (self.value, self.gradient) = beta, self.loss.at(beta)
+
+    def _candidates(self) -> Indices | None:
+        """The columns to work on, or None while the present ones hold all that could be non-zero."""
+        usable, pressure = self.loss.is_free | self.loss.is_penalised, np.abs(self.gradient) - self._l1
+        needed = usable & ((self.beta != 0) | (pressure > 0) | (self._l1 == 0))
+        if needed[self._columns].sum() == needed.sum():
+            return None
+        # The nearest of the others come too, as in the strong rule, so that the set lasts a while.
+        pressure[(self.beta != 0) | (self._l1 == 0)] = np.inf
+        held = int((usable & np.isinf(pressure)).sum())
+        wanted = min(max(_ALL_UP_TO, held + held // 2 + 50), int(usable.sum()))
+        return np.sort(np.argsort(np.where(usable, -pressure, np.inf), kind="stable")[:wanted])
+
+    def _descend(self, only: Indices | None) -> Vector:
+        refresh, before = only is not None, np.inf
+        self._columns = self._columns if only is None else only
+        for _ in range(_MOST_STEPS):
+            self.history.append(self.value + self._penalty(self.beta))
+            if only is None and (wider := self._candidates()) is not None:
+                self._columns, refresh = wider, True
+            if len(self._columns) > _MOST_CANDIDATES:
+                return self._without_curvature()
+            if refresh:
+                self._curvature = self.loss.curvature(self.beta, self._columns)
+            own, target = self._columns, self.beta.copy()
+            target[own] = lasso_step(
+                self._curvature, self.gradient[own], self.beta[own], self._l1[own], self._l2[own]
+            )
+            step = (target - self.beta)[own]
+            promise = float(step @ self._curvature @ step + self._l2[own] @ step**2) / 2
+            is_whole = only is not None or self._candidates() is None
+            if promise <= self.negligible and is_whole:
+                return target
+            if not self._line_search(target, promise):
+                if refresh:
+                    break
+                refresh = True
+                continue
+            if self.loss.is_quadratic and (only is not None or self._candidates() is None):
+                return target
+            refresh = not self.loss.is_quadratic and (self.loss.is_cheap or promise > _REUSE_BELOW * before)
+            before = promise
+        raise ConvergenceError(
+            "The penalised fit did not converge. Try a larger alpha, or a link that cannot leave the "
+            "outcome's range, such as log or logit."
+        )
+
+    def _line_search(self, target: Vector, promise: float) -> bool:
+        """Move towards the target. The change of slope on the way corrects the curvature (BFGS)."""
+        start, gradient, level = self.beta, self.gradient, self.value + self._penalty(self.beta)
+        for halvings in range(50):
+            self._move_to(start + (target - start) / 2**halvings if halvings else target)
+            gain = level - self.value - self._penalty(self.beta)
+            is_rounding = promise < 1e-11 * abs(level) and np.isfinite(gain)
+            if gain >= 0.01 * promise / 2**halvings or is_rounding or self.loss.is_quadratic:
+                break
+        else:
+            self._move_to(start)
+            return False
+        step, change = (self.beta - start)[self._columns], (self.gradient - gradient)[self._columns]
+        if not (self.loss.is_quadratic or self.loss.is_cheap or is_rounding) and step @ change > 0:
+            expected = self._curvature @ step
+            self._curvature += np.outer(change, change / (step @ change))
+            self._curvature -= np.outer(expected, expected / (step @ expected))
+        return True
+
+    def _without_curvature(self) -> Vector:
+        """Quasi-Newton steps for very many candidates. A lasso's two signs are separate unknowns."""
+        from scipy.optimize import Bounds, minimize
+
+        own = np.flatnonzero(self.loss.is_free | self.loss.is_penalised)
+        split, unit = own[self._l1[own] > 0], max(self.value, 1e-300)
+
+        def joined(halves: Vector) -> Vector:
+            beta = floats(np.bincount(own, halves[: len(own)], len(self.beta)))
+            beta[split] -= halves[len(own) :]
+            return beta
+
+        l1 = np.append(self._l1[own], self._l1[split])
+
+        def objective(halves: Vector) -> tuple[float, Vector]:
+            self._move_to(joined(halves))
+            slope = self.gradient + self._l2 * self.beta
+            value = self.value + l1 @ halves + self._l2 @ self.beta**2 / 2
+            if not np.isfinite(value):
+                return 1e6, np.zeros_like(halves)
+            return value / unit, (np.append(slope[own], -slope[split]) + l1) / unit
+
+        floor = np.where(l1 > 0, 0, -np.inf)
+        start = np.maximum(np.append(self.beta[own], -self.beta[split]), floor)
+        options = {"ftol": self.negligible / unit / 100, "gtol": 0, "maxiter": 20_000, "maxfun": 40_000}
+        found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=Bounds(floor), options=options)
+        if found.status == 1:
+            raise ConvergenceError("The penalised fit did not converge. Try a larger alpha.")
+        self._move_to(joined(found.x))
+        self._columns = np.zeros(0, dtype=np.intp)
+        self.history.append(self.value + self._penalty(self.beta))
+        return self.beta
+
+
+def solve_path_to(loss: Loss, penalty: Penalty) -> tuple[Vector, list[float]]:
+    """One penalty's coefficients, and the objective on the way. A few stronger ones give the start."""
+    path = Path(loss, penalty.l1_ratio)
+    exact, history = path.negligible, [path.value]
+    if penalty.l1_ratio > 0 and len(loss.start) > _ALL_UP_TO:
+        path.negligible = exact / EXACT * 1e-4
+        halvings = np.arange(1, max(np.log2(max(path.largest / penalty.alpha, 1)), 1))
+        list(path.along(path.largest / 2**halvings))
+    path.negligible = exact
+    (beta,) = path.along([penalty.alpha])
+    return beta, history + path.history[1:]
+
+
+def solve_penalised(problem: Problem, penalty: Penalty, has_intercept: bool) -> Solution:
+    """The elastic net's optimum. Its basis keeps the columns whose coefficient is not zero."""
+    with np.errstate(all="ignore"):
+        basis = centred(problem.design, problem.weights, has_intercept)
+        working = compacted(problem.on(basis.apply(problem.design)))
+        loss = loss_of(working, has_intercept)
+        standardised, history = solve_path_to(loss, penalty)
+        beta = loss.scaling.original(standardised)
+        eta = working.predictor(beta)
+        deviance = problem.deviance(eta)
+    kept = np.flatnonzero((beta != 0) | loss.is_free)
+    basis = Basis(basis.width, kept, {column: mix for column, mix in basis.replaced.items() if beta[column]})
+    size = 2 * count(problem.y, problem.weights)
+    final = deviance / size + penalty.of(standardised[loss.is_penalised])
+    return Solution(basis, beta[kept], None, eta, deviance, tuple(size * each for each in (*history, final)))

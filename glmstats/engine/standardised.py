@@ -1,0 +1,231 @@
+"""Losses as a penalty sees them: a mean over rows, on columns of mean 0 and deviation 1.
+
+The columns themselves are never scaled. Only coefficients, gradients and curvatures are.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from glmstats.arrays import Indices, Mask, Matrix, Vector, count, floats, mean
+from glmstats.design.matrix import Design
+from glmstats.engine import passes
+from glmstats.engine.basis import Basis, check_range
+from glmstats.engine.newton import Objective
+from glmstats.engine.problem import Problem, likelihood
+from glmstats.engine.starts import first_guess
+from glmstats.families.base import Information
+
+#: A column whose variance is below this share of its mean square is centred row by row first.
+_OFF_CENTRE = 1e-6
+#: And below this share it is constant.
+_CONSTANT = 1e-13
+#: Below this many operations, a fresh curvature costs no more than a step.
+_CHEAP = 5e6
+#: Least squares with up to this many columns, and more rows than that, is solved from its Gram matrix.
+_GRAM_UP_TO = 1500
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The map from standardised coefficients to the columns' own."""
+
+    centre: Vector
+    spread: Vector
+    is_penalised: Mask
+    #: Intercepts. A column that is neither penalised nor free is constant, and keeps a coefficient of 0.
+    is_free: Mask
+    #: For each column, the intercept that absorbs its centre.
+    anchor: Indices
+
+    @classmethod
+    def of(cls, means: Vector, squares: Vector, has_intercept: bool) -> Scaling:
+        """From each column's mean and mean square. An intercept stands first."""
+        variance = squares - means**2
+        varies = variance > _CONSTANT * squares
+        is_free = np.zeros(len(means), dtype=bool)
+        is_free[np.flatnonzero(~varies & (squares > 0))[:1]] = True
+        centre = np.where(varies & has_intercept, means, 0.0)
+        return cls(
+            centre, np.sqrt(np.where(varies, variance, 1)), varies, is_free, np.zeros(len(means), np.intp)
+        )
+
+    @classmethod
+    def of_rows(cls, design: Design, weights: Vector | None, has_intercept: bool) -> Scaling:
+        return cls.of(*_moments(design, weights), has_intercept)
+
+    def tiled(self, copies: int) -> Scaling:
+        """For several sets of coefficients on the same columns."""
+        first = np.arange(copies).repeat(len(self.centre)) * len(self.centre)
+        centre, spread = np.tile(self.centre, copies), np.tile(self.spread, copies)
+        return Scaling(
+            centre, spread, np.tile(self.is_penalised, copies), np.tile(self.is_free, copies), first
+        )
+
+    def original(self, standardised: Vector) -> Vector:
+        beta = standardised / self.spread
+        return floats(beta - np.bincount(self.anchor, beta * self.centre, len(beta)))
+
+    def gradient(self, gradient: Vector) -> Vector:
+        return floats((gradient - self.centre * gradient[self.anchor]) / self.spread)
+
+    def curvature(self, curvature: Matrix, columns: Indices) -> Matrix:
+        """From the curvature of some columns, in order, which include their intercepts."""
+        centre, spread = self.centre[columns], self.spread[columns]
+        anchor = np.searchsorted(columns, self.anchor[columns])
+        for _ in range(2):
+            curvature = ((curvature - centre * curvature[:, anchor]) / spread).T
+        return np.ascontiguousarray(curvature)
+
+
+def _moments(design: Design, weights: Vector | None) -> tuple[Vector, Vector]:
+    def work(block: Design, rows: slice) -> list[Any]:
+        own = np.ones(block.size) if weights is None else weights[rows]
+        return [block.transposed_times(own), block.squares(own), own.sum()]
+
+    sums, squares, size = passes.add_up(design, work)
+    return sums / size, squares / size
+
+
+def centred(design: Design, weights: Vector | None, has_intercept: bool) -> Basis:
+    """A basis that centres the columns, such as timestamps, whose spread their mean would swamp."""
+    means, squares = _moments(design, weights)
+    check_range(design, np.sqrt(squares))
+    replaced = {}
+    for column in np.flatnonzero(has_intercept & (squares - means**2 < _OFF_CENTRE * squares))[1:].tolist():
+        values = design.column(column)
+        centre = mean(values, weights) if np.ptp(values) > 0 else values[0]
+        replaced[column] = floats(np.bincount([0, column], [-centre, 1], design.width))
+    return Basis(design.width, np.arange(design.width), replaced)
+
+
+class Loss(ABC):
+    """Half the mean deviance, as a function of standardised coefficients."""
+
+    is_quadratic = False
+    is_cheap = True
+
+    def __init__(self, scaling: Scaling, start: Vector) -> None:
+        self.scaling, self.start = scaling, start
+        self.is_penalised, self.is_free = scaling.is_penalised, scaling.is_free
+
+    @abstractmethod
+    def at(self, beta: Vector) -> tuple[float, Vector]:
+        """The value and the gradient."""
+
+    @abstractmethod
+    def curvature(self, beta: Vector, columns: Indices) -> Matrix:
+        """The curvature in some columns."""
+
+
+class ObjectiveLoss(Loss):
+    """Any objective that is a sum over ``size`` rows."""
+
+    def __init__(self, objective: Objective, size: float, scaling: Scaling, start: Vector) -> None:
+        super().__init__(scaling, start)
+        self.objective, self.size = objective, size
+
+    def at(self, beta: Vector) -> tuple[float, Vector]:
+        value, gradient, _ = self.objective(self.scaling.original(beta), False)
+        return value / self.size, self.scaling.gradient(gradient / self.size)
+
+    def curvature(self, beta: Vector, columns: Indices) -> Matrix:
+        whole = self.objective(self.scaling.original(beta), True).curvature
+        assert whole is not None
+        return self.scaling.curvature(whole[np.ix_(columns, columns)] / self.size, columns)
+
+
+class RowLoss(ObjectiveLoss):
+    """A generalized linear model's loss. Its curvature touches only the columns asked for."""
+
+    def __init__(self, problem: Problem, has_intercept: bool) -> None:
+        design, scaling = problem.design, Scaling.of_rows(problem.design, problem.weights, has_intercept)
+        start, free = np.zeros(design.width), np.flatnonzero(scaling.is_free)
+        if len(free):
+            start[free] = first_guess(problem.on(design.narrowed(free)), None)
+        objective = likelihood(problem, Information.NONE)
+        super().__init__(objective, count(problem.y, problem.weights), scaling, start)
+        self.problem, self.is_quadratic = problem, problem.family.is_least_squares
+        self.is_cheap = design.size * min(design.row_size, 300) ** 2 < _CHEAP or design.size < design.width
+
+    def curvature(self, beta: Vector, columns: Indices) -> Matrix:
+        problem, weights = self.problem, self.problem.weights
+        design = problem.design if len(columns) == len(beta) else problem.design.narrowed(columns)
+        if not self.is_quadratic:
+            eta = problem.on(design).predictor(self.scaling.original(beta)[columns])
+            weights = problem.family.terms(problem.y, eta, Information.OBSERVED).weight
+            assert weights is not None
+            weights = problem.weighted(weights) if weights.min() >= 0 else problem.working(eta)[1]
+        return self.scaling.curvature(passes.gram(design, weights) / self.size, columns)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """All that least squares needs of some rows. Those of a fold's training rows are a difference."""
+
+    size: float
+    columns: Vector
+    gram: Matrix
+    products: Vector
+    squares: float
+
+    @classmethod
+    def of(cls, problem: Problem, level: float) -> Sums:
+        """``level`` is taken off the outcome, which keeps the digits of one that is far from zero."""
+        target = problem.y - level - (0 if problem.offset is None else problem.offset)
+
+        def work(block: Design, rows: slice) -> list[Any]:
+            own = None if problem.weights is None else problem.weights[rows]
+            both = np.array([problem.weighted(each, rows) for each in (np.ones(block.size), target[rows])])
+            return [
+                both[0].sum(),
+                both[1] @ target[rows],
+                block.transposed_times_each(both),
+                *block.gram_pieces(own),
+            ]
+
+        size, squares, (columns, products), *pieces = passes.add_up(problem.design, work, with_gram=True)
+        return cls(size, columns, problem.design.gram_from(pieces), products, squares)
+
+    def less(self, part: Sums) -> Sums:
+        return replace(self, **{name: value - getattr(part, name) for name, value in vars(self).items()})
+
+
+class SquaresLoss(Loss):
+    """Least squares from its sums, with no further pass over the rows."""
+
+    is_quadratic = True
+
+    def __init__(self, sums: Sums, level: float, has_intercept: bool) -> None:
+        scaling = Scaling.of(sums.columns / sums.size, sums.gram.diagonal() / sums.size, has_intercept)
+        super().__init__(scaling, floats(level * scaling.is_free))
+        self.gram = scaling.curvature(sums.gram / sums.size, np.arange(len(sums.gram)))
+        self.products, self.squares = scaling.gradient(sums.products / sums.size), sums.squares / sums.size
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        return problem.family.is_least_squares and problem.design.width <= min(_GRAM_UP_TO, len(problem.y))
+
+    @staticmethod
+    def level(problem: Problem, has_intercept: bool) -> float:
+        return mean(problem.y, problem.weights) * has_intercept
+
+    def at(self, beta: Vector) -> tuple[float, Vector]:
+        change = beta - self.start
+        gradient = self.gram @ change - self.products
+        return (self.squares + float(change @ (gradient - self.products))) / 2, gradient
+
+    def curvature(self, beta: Vector, columns: Indices) -> Matrix:
+        return self.gram[np.ix_(columns, columns)]
+
+
+def loss_of(problem: Problem, has_intercept: bool) -> Loss:
+    """The quickest form of a generalized linear model's loss."""
+    if SquaresLoss.suits(problem):
+        level = SquaresLoss.level(problem, has_intercept)
+        return SquaresLoss(Sums.of(problem, level), level, has_intercept)
+    return RowLoss(problem, has_intercept)

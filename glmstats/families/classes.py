@@ -1,0 +1,165 @@
+"""Distributions over several classes, as functions of one linear predictor for each class but one.
+
+Arrays have a row for each predictor or class, and a column for each row of the data. A *margin* is a
+linear function of the predictors whose growth can only improve a row's fit. Under separation some
+margins are infinite, and a mask marks them.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from glmstats.arrays import Indices, Mask, Matrix, Vector, floats
+
+#: The second derivatives by each pair of predictors (k, l) with k <= l. Pairs left out are zero.
+PairWeights: TypeAlias = dict[tuple[int, int], Vector]
+
+
+class ClassTerms(NamedTuple):
+    """Each row's negative log-likelihood, and its derivatives."""
+
+    loss: Vector
+    score: Matrix
+    weights: PairWeights
+
+
+@dataclass(frozen=True)
+class ClassFamily(ABC):
+    classes: int
+    name: ClassVar[str]
+    #: Whether the predictors share their slopes and differ only in their intercepts.
+    is_parallel: ClassVar[bool]
+
+    @abstractmethod
+    def probabilities(self, eta: Matrix) -> Matrix:
+        """Each class's probability."""
+
+    @abstractmethod
+    def slopes(self, eta: Matrix, which: int) -> Matrix:
+        """The derivative of one class's probability by each predictor."""
+
+    @abstractmethod
+    def predictors(self, shares: Vector) -> Vector:
+        """The predictors that give these probabilities."""
+
+    @abstractmethod
+    def terms(self, y: Indices, eta: Matrix, infinite: Mask | None, with_weights: bool) -> ClassTerms:
+        """Loss, score and observed information."""
+
+    @abstractmethod
+    def margins(self, y: Indices, eta: Matrix) -> Matrix:
+        """Each row's margins, with NaN in the places that it does not use."""
+
+    @abstractmethod
+    def contrasts(self, y: Indices, places: Indices) -> Matrix:
+        """For rows of these classes, the weights on the predictors of the margins in these places."""
+
+
+class Softmax(ClassFamily):
+    """The multinomial logit. Each predictor is the log-odds of a class against the first."""
+
+    name, is_parallel = "multinomial", False
+
+    @staticmethod
+    def with_reference(eta: Matrix) -> Matrix:
+        return np.vstack([np.zeros((1, eta.shape[1])), eta])
+
+    def probabilities(self, eta: Matrix) -> Matrix:
+        return floats(special.softmax(self.with_reference(eta), axis=0))
+
+    def slopes(self, eta: Matrix, which: int) -> Matrix:
+        p = self.probabilities(eta)
+        return floats(p[which] * ((np.arange(1, self.classes) == which)[:, None] - p[1:]))
+
+    def predictors(self, shares: Vector) -> Vector:
+        return floats(np.log(shares[1:] / shares[0]))
+
+    def terms(self, y: Indices, eta: Matrix, infinite: Mask | None, with_weights: bool) -> ClassTerms:
+        p, own = self.with_reference(eta), y * len(y) + np.arange(len(y))
+        if infinite is not None:
+            p[infinite] = -np.inf
+        p -= p.max(axis=0)
+        loss = -p.take(own)
+        np.exp(p, out=p)
+        whole = p.sum(axis=0)
+        p /= whole
+        pairs = [(k, j) for k in range(self.classes - 1) for j in range(k, self.classes - 1)]
+        weights = {(k, j): p[k + 1] * ((k == j) - p[j + 1]) for k, j in pairs} if with_weights else {}
+        p.ravel()[own] -= 1
+        return ClassTerms(loss + np.log(whole), -p[1:], weights)
+
+    def margins(self, y: Indices, eta: Matrix) -> Matrix:
+        every = self.with_reference(eta)
+        return np.where(np.arange(self.classes)[:, None] == y, np.nan, every[y, np.arange(len(y))] - every)
+
+    def contrasts(self, y: Indices, places: Indices) -> Matrix:
+        axes = np.eye(self.classes)[:, 1:]
+        return floats(axes[y] - axes[places])
+
+
+class Cumulative(ClassFamily):
+    """The proportional odds model. Each predictor is the log-odds of a class or any below it."""
+
+    name, is_parallel = "ordinal", True
+
+    @staticmethod
+    def _padded(eta: Matrix) -> Matrix:
+        end = np.full((1, eta.shape[1]), np.inf)
+        return np.vstack([-end, eta, end])
+
+    def probabilities(self, eta: Matrix) -> Matrix:
+        ends = self._padded(eta)
+        low, high = ends[:-1], ends[1:]
+        # A product, not a difference, keeps its digits in both tails.
+        between = special.expit(high) * special.expit(-low) * -np.expm1(low - high)
+        return np.where(low == high, 0.0, between)
+
+    def slopes(self, eta: Matrix, which: int) -> Matrix:
+        signs = np.eye(self.classes, self.classes - 1) - np.eye(self.classes, self.classes - 1, -1)
+        return floats(signs[which][:, None] * special.expit(eta) * special.expit(-eta))
+
+    def predictors(self, shares: Vector) -> Vector:
+        return floats(special.logit(np.cumsum(shares)[:-1]))
+
+    def terms(self, y: Indices, eta: Matrix, infinite: Mask | None, with_weights: bool) -> ClassTerms:
+        up, down = np.nan_to_num(self.margins(y, eta), nan=np.inf, posinf=np.inf)
+        if infinite is not None:
+            up[infinite[0]], down[infinite[1]] = np.inf, np.inf
+        loss = -special.log_expit(up) - special.log_expit(down) - np.log(-np.expm1(-up - down))
+        squeeze, rows = 1 / np.expm1(up + down), np.arange(len(y))
+        above, below = special.expit(-up), special.expit(-down)
+
+        def placed(upper: Vector | float, lower: Vector) -> Matrix:
+            result = np.zeros((self.classes + 1, len(y)))
+            result[y + 1, rows], result[y, rows] = upper, lower
+            return result[1:-1]
+
+        weights: PairWeights = {}
+        if with_weights:
+            bend = squeeze * (1 + squeeze)
+            own = placed(above * (1 - above) + bend, below * (1 - below) + bend)
+            weights = self._banded(own, placed(0.0, -bend))
+        return ClassTerms(loss, placed(above + squeeze, -below - squeeze), weights)
+
+    @staticmethod
+    def _banded(own: Matrix, beside: Matrix) -> PairWeights:
+        return {(k, k): each for k, each in enumerate(own)} | {
+            (k, k + 1): beside[k] for k in range(len(own) - 1)
+        }
+
+    def expected_weights(self, eta: Matrix) -> PairWeights:
+        density, p = special.expit(eta) * special.expit(-eta), np.maximum(self.probabilities(eta), 1e-300)
+        return self._banded(density**2 / p[:-1] + density**2 / p[1:], -density[:-1] * density[1:] / p[1:-1])
+
+    def margins(self, y: Indices, eta: Matrix) -> Matrix:
+        gap = np.full((1, len(y)), np.nan)
+        ends, rows = np.vstack([gap, eta, gap]), np.arange(len(y))
+        return np.array([ends[y + 1, rows], -ends[y, rows]])
+
+    def contrasts(self, y: Indices, places: Indices) -> Matrix:
+        return floats(np.eye(self.classes - 1)[y - places] * (1 - 2 * places)[:, None])

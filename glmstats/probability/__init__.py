@@ -1,0 +1,1 @@
+"""Whether outputs are true probabilities: the audit, its evidence, repairs, and decisions."""

@@ -1,0 +1,300 @@
+"""Chooses how some scored rows are examined, and turns the examination into a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from glmstats import text
+from glmstats.arrays import Vector, floats
+from glmstats.design.columns import Column
+from glmstats.design.formula import term_variables
+from glmstats.design.levels import as_categories
+from glmstats.engine.problem import Problem
+from glmstats.engine.solve import Solution, solve
+from glmstats.engine.standardised import Scaling
+from glmstats.errors import ConvergenceError
+from glmstats.families.links import LOGIT
+from glmstats.families.registry import find_family
+from glmstats.models.classes.code_model import CodeModel
+from glmstats.models.classes.model import Classifier, ClassModel
+from glmstats.models.fit import Fit
+from glmstats.models.model import Model
+from glmstats.models.recalibrated import Recalibrated
+from glmstats.probability import bounds, remedies
+from glmstats.probability.bounds import ALPHA
+from glmstats.probability.examination import Examination, beyond_maximum, examine_held_out, examine_maximum
+from glmstats.probability.rows import Counts, Rows
+from glmstats.probability.scanning import combined
+from glmstats.probability.scored import Scored
+from glmstats.probability.verdicts import Audit, Error, Finding
+
+#: Only so many predictors are examined, the strongest first.
+MOST_FEATURES = 120
+#: Outputs whose deviance is this close to the plain fit's are that fit.
+_SAME_FIT = 0.02
+#: With less information than this there is nothing to test.
+_NO_INFORMATION = 1e-3
+_CLUSTERED = (
+    "The tests allow for the clusters. The check for patterns of any shape needs independent rows, "
+    "so the audit "
+    "can refute these outputs but cannot support them."
+)
+_NO_REFIT = (
+    "These rows cannot carry the unpenalised fit that the outputs would be compared with. Audit "
+    "them on held-out rows."
+)
+
+
+def model_features(scored: Scored) -> tuple[dict[str, Column], int]:
+    """The model's predictors in these rows, the strongest first; and how many more there are."""
+    model, columns = scored.model, scored.sample.columns
+    assert model is not None
+    assert scored.design is not None
+    structure = model.encoder.structure
+    names = list(structure.holding)
+    if len(names) > 10:
+        some = scored.design.rows(slice(None, None, scored.design.size // 20_000 + 1))
+        beta = (
+            model.stack.coefficients(model.finite_params)
+            if isinstance(model, ClassModel)
+            else model.finite_params
+        )
+        sizes = np.abs(beta.reshape(-1, some.width)).max(axis=0) * Scaling.of_rows(some, None, False).spread
+        strength = dict.fromkeys(names, 0.0)
+        for term, own in structure.columns.items():
+            for name in term_variables(term):
+                strength[name] += float(sizes[own] @ sizes[own])
+        names.sort(key=lambda name: -strength[name])
+    coded = {factor.expression.bare for factor in structure.factors if factor.levels is not None}
+    features = {
+        name: as_categories(columns[name], "float", name) if name in coded else columns[name]
+        for name in names[:MOST_FEATURES]
+    }
+    if scored.sample.offset is not None and np.isfinite(scored.sample.offset).all():
+        features[remedies.OFFSET] = scored.sample.offset
+    return features, max(len(names) - MOST_FEATURES, 0)
+
+
+def _counts(scored: Scored, logits: Vector) -> tuple[Counts, float, tuple[str, ...]]:
+    """The trials, scaled down where they are worth less than their number; that scale; and a note on it."""
+    model, sample = scored.model, scored.sample
+    trials, worth, notes = np.ones_like(logits) if scored.weights is None else scored.weights, 1.0, ()
+    own = sample.variance_weights
+    if (
+        own is not None
+        and not sample.has_shares
+        and ((own % 1).any() or (model is not None and model.is_robust))
+    ):
+        information = Counts(trials, 0 * trials).information(logits)
+        worth = float(information.sum() / max(information @ own, 1e-300))
+        return (
+            Counts(trials * worth * scored.y, trials * worth * (1 - scored.y)),
+            worth,
+            ("The weights are taken as sampling weights, not as numbers of trials.",),
+        )
+    if isinstance(model, Model) and model.family.quasi and sample.has_shares and model.scale > 0:
+        worth = 1 / model.scale
+        return (
+            Counts(trials * worth * scored.y, trials * worth * (1 - scored.y)),
+            worth,
+            (f"The tests allow for a dispersion of {text.number(model.scale)}.",),
+        )
+    return Counts(trials * scored.y, trials * (1 - scored.y)), worth, notes
+
+
+def _plain_fit(scored: Scored, logits: Vector, counts: Counts) -> tuple[Problem, Solution] | None:
+    """The maximum of these rows' likelihood along the model's columns, which is often the fit itself."""
+    model, design = scored.model, scored.design
+    assert design is not None
+    is_whole = isinstance(model, Fit) and design is model.design and not scored.is_class_weighted
+    if (
+        isinstance(model, Fit)
+        and is_whole
+        and model.as_estimated is model
+        and model.obstacle is None
+        and model.holds_all_rows
+        and scored.prevalence is None
+    ):
+        return model.held_problem, model.solution
+    if design.width > min(counts.events.sum(), counts.others.sum(), 3000):
+        return None
+    problem = Problem(design, scored.y, find_family("binomial"), counts.events + counts.others, logits)
+    if (
+        isinstance(model, Model)
+        and not isinstance(model, Recalibrated)
+        and model.family.link != LOGIT
+        and scored.prevalence is None
+    ):
+        problem = replace(problem, family=model.family, offset=scored.sample.offset)
+    try:
+        return problem, solve(problem)
+    except ConvergenceError:
+        return None
+
+
+def _examine_own(
+    scored: Scored, logits: Vector, counts: Counts, features: Mapping[str, Column], tolerance: float
+) -> Examination | None:
+    if (found := _plain_fit(scored, logits, counts)) is None:
+        return None
+    problem, solution = found
+    link, groups = problem.family.link, scored.sample.groups
+    plain, tails = link.logits(solution.eta), link.tails(solution.eta)
+    gain = np.ones_like(plain) if link == LOGIT else tails.rise + tails.fall
+    rows = Rows(counts, plain, solution.basis.apply(problem.design), features, gain, groups)
+    if not (is_finite := np.isfinite(plain)).all():
+        rows = rows.taken(np.flatnonzero(is_finite))
+    if rows.counts.information(rows.logits).sum() < _NO_INFORMATION:
+        return None
+    examined = examine_maximum(rows, len(solution.basis.kept), tolerance)
+    if solution is getattr(scored.model, "solution", None):
+        return examined
+    gap = 2 * (rows.counts.log_likelihood(rows.logits) - counts.log_likelihood(logits))
+    if gap <= _SAME_FIT:
+        return examined
+    return beyond_maximum(replace(examined, coefficients=solution.rank), counts, logits, gap, groups)
+
+
+def _certain(scored: Scored) -> tuple[Finding | None, bool]:
+    """A finding on outputs of exactly 0 or 1, and whether any of them was wrong."""
+    is_certain, model = np.isinf(scored.logits), scored.model
+    wrong = int((is_certain & (scored.y != (scored.logits > 0))).sum())
+    is_separated = model is not None and model.status == "separated"
+    if not (wrong or (is_certain.any() and model is not None)):
+        return None, False
+    terms: list[str] = []
+    if model is not None and is_separated and not isinstance(model, CodeModel):
+        diverges = ~np.isfinite(model.estimates)
+        diverges[model.aliased] = False
+        columns = model.encoder.structure.columns
+        terms = [
+            name
+            for term, own in columns.items()
+            if diverges[model.places_of(own)].any()
+            for name in term_variables(term)
+        ]
+    return remedies.certain(scored, int(is_certain.sum()), wrong, tuple(dict.fromkeys(terms))), wrong > 0
+
+
+def judge(scored: Scored, features: Mapping[str, Column], unexamined: int, tolerance: float) -> Audit:
+    """The audit of some scored rows. ``unexamined`` predictors are those beyond the features given."""
+    certain, is_contradicted = _certain(scored)
+    is_balanced = (
+        scored.looks_balanced and not isinstance(scored.model, Classifier) and " vs " not in scored.outcome
+    )
+    findings = [*([remedies.balanced(scored)] if is_balanced else []), *([certain] if certain else [])]
+    obstacle = "No number of rows can support the outputs until that is dealt with." if findings else None
+    base = Audit(
+        "inconclusive",
+        np.nan,
+        Error(np.nan, 1.0, np.inf),
+        tolerance,
+        tuple(findings),
+        None,
+        scored.outcome,
+        scored.size,
+        scored.events,
+        scored.is_held_out,
+        obstacle,
+        scored.notes,
+    )
+    with np.errstate(all="ignore"):
+        found = _judge_finite(base, scored, features, unexamined)
+    if is_contradicted:
+        return replace(
+            found, verdict="refuted", p_value=0.0, error=Error(np.inf, np.inf, np.inf), more_rows=None
+        )
+    return found
+
+
+def _judge_finite(base: Audit, scored: Scored, features: Mapping[str, Column], unexamined: int) -> Audit:
+    limit, excess, is_finite = float(np.log(base.tolerance)), scored.excess, np.isfinite(scored.logits)
+    if not is_finite.all():
+        is_own = (
+            isinstance(scored.model, Fit)
+            and scored.design is scored.model.design
+            and scored.model.as_estimated is scored.model
+        )
+        if not is_own:
+            scored, features = (
+                scored.where(is_finite),
+                {name: each[is_finite] for name, each in features.items()},
+            )
+    logits = scored.logits + np.log(excess)
+    counts, _, notes = _counts(scored, logits)
+    information = float(counts.information(logits).sum())
+    base = replace(base, notes=(*base.notes, *notes))
+    if information < _NO_INFORMATION or not (counts.events.any() and counts.others.any()):
+        if base.findings and not scored.is_held_out:  # certainty from these rows alone is surely wrong
+            return replace(base, verdict="refuted", error=Error(np.inf, np.inf, np.inf))
+        if not counts.residuals(special.expit(logits)).round(6).any():
+            return replace(
+                base, obstacle="The outputs are all so near 0 or 1 that these rows cannot test them."
+            )
+    if scored.is_held_out:
+        examined: Examination | None = examine_held_out(counts, logits, features, scored.sample.groups, limit)
+    else:
+        examined = _examine_own(scored, logits, counts, features, limit)
+    if examined is None:
+        return replace(base, obstacle=_NO_REFIT)
+    return _verdict(base, scored, examined, information, unexamined)
+
+
+def _verdict(
+    base: Audit, scored: Scored, examined: Examination, information: float, unexamined: int
+) -> Audit:
+    limit, coefficients = float(np.log(base.tolerance)), examined.coefficients
+    adviser = remedies.Adviser(scored, information, examined.lines)
+    findings = [*base.findings, *map(adviser.finding, examined.named)]
+    if (
+        coefficients
+        and examined.lines is None
+        and special.chdtri(coefficients, 1 - ALPHA) > limit**2 * information
+    ):
+        findings.append(remedies.too_few_events(coefficients, information, limit))
+    obstacle = base.obstacle or (_CLUSTERED if scored.sample.groups is not None else None)
+    if unexamined and obstacle is None:
+        obstacle = (
+            f"Only the {MOST_FEATURES} strongest predictors were examined, so the outputs cannot "
+            f"be supported."
+        )
+    estimate, low, high = np.exp(np.minimum(np.sqrt(floats(examined.excess) / information), np.inf)).tolist()
+    high = np.inf if obstacle else high
+    notes = list(base.notes)
+    if examined.thinned_to is not None:
+        notes.append(
+            f"The tests of form used {examined.thinned_to:,} of the rows, drawn to keep the most information."
+        )
+    if examined.is_screened:
+        notes.append(
+            "Every pair of predictors was screened for an interaction, but only the most promising "
+            "were measured."
+        )
+    if scored.prevalence is not None:
+        notes.append(
+            f"The rows are taken as sampled by outcome, from a prevalence of "
+            f"{text.percent(scored.prevalence)}."
+        )
+    if examined.lines is not None and not scored.is_held_out:
+        notes.append(
+            "These outputs are judged through the plain fit of the same rows, which is cautious. Held-out "
+            "rows say more."
+        )
+    found = replace(
+        base,
+        p_value=combined(examined.evidence),
+        error=Error(estimate, low, high),
+        findings=tuple(findings),
+        obstacle=obstacle,
+        notes=tuple(notes),
+    )
+    if low > base.tolerance or high <= base.tolerance:
+        return replace(found, verdict="refuted" if low > base.tolerance else "supported")
+    growth = bounds.growth_to_decide(
+        examined.misfit / information, coefficients, examined.directions, information, limit
+    )
+    return replace(found, more_rows=None if obstacle else float(f"{(growth - 1) * base.rows:.1e}"))
