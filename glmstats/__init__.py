@@ -33,15 +33,21 @@ if TYPE_CHECKING:
     from glmstats.models.sampling import CaseControl, Oversample, Undersample
     from glmstats.models.saving import load
     from glmstats.probability.auditing import audit, audit_predictions
+    from glmstats.probability.decisions import decision_curve, thresholds
+    from glmstats.probability.evidence import calibration
+    from glmstats.probability.repairing import recalibrate
     from glmstats.reporting.writing import report
+    from glmstats.validation.optimism import validate
+    from glmstats.validation.tuning import glm_cv
 
 __version__ = "0.1.0"
 __all__ = [
     "CaseControl", "ConvergenceError", "Fit", "GradientDescent", "InputError", "Model", "Oversample",
-    "Undersample", "adjusted_risks", "anova", "audit", "audit_predictions", "compare", "contrast",
-    "crosscheck", "datasets", "dfbetas", "effects", "glm", "glm_arrays", "goodness_of_fit", "importance",
-    "influence", "interpret", "load", "logit", "marginal_effects", "multiclass", "multinomial", "odds_ratios",
-    "ols", "ordinal", "plot", "profile_intervals", "report", "residuals", "vif",
+    "Undersample", "adjusted_risks", "anova", "audit", "audit_predictions", "calibration", "compare",
+    "contrast", "crosscheck", "datasets", "decision_curve", "dfbetas", "effects", "glm", "glm_arrays",
+    "glm_cv", "goodness_of_fit", "importance", "influence", "interpret", "load", "logit", "marginal_effects",
+    "multiclass", "multinomial", "odds_ratios", "ols", "ordinal", "plot", "profile_intervals", "recalibrate",
+    "report", "residuals", "thresholds", "validate", "vif",
 ]  # fmt: skip
 
 _HOMES = {
@@ -67,7 +73,12 @@ _HOMES = {
     "models.sampling": ("CaseControl", "Oversample", "Undersample"),
     "models.saving": ("load",),
     "probability.auditing": ("audit", "audit_predictions"),
+    "probability.decisions": ("decision_curve", "thresholds"),
+    "probability.evidence": ("calibration",),
+    "probability.repairing": ("recalibrate",),
     "reporting.writing": ("report",),
+    "validation.optimism": ("validate",),
+    "validation.tuning": ("glm_cv",),
 }
 
 

@@ -129,11 +129,13 @@ class Table(Shown, pd.DataFrame):  # type: ignore[misc]
     def cells(self, most: int | None = None) -> Cells:
         """The table as text, without the columns that are empty or that repeat the row labels."""
         frame = self.iloc[:most]
-        labels = [text.plain(label) for label in frame.index]
+        digits = self.attrs.get("label_digits")
+        labels = [text.plain(label) if digits is None else f"{label:.{digits}g}" for label in frame.index]
         header, columns, numeric = [str(frame.index.name or "")], [labels], [False]
         ratios = self.attrs.get("ratios", ())
         for name, values in frame.items():
-            column = [text.cell(str(name), value, name in ratios) for value in values.tolist()]
+            kind = "n" if name in self.attrs.get("counts", ()) else str(name)
+            column = [text.cell(kind, value, name in ratios) for value in values.tolist()]
             if any(column) and name not in self.attrs.get("unprinted", ()):
                 header.append(str(name).replace("_", " ") if self.attrs.get("spaced", True) else str(name))
                 columns.append(column)

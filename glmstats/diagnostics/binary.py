@@ -3,14 +3,52 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from glmstats.arrays import Vector, floats, quantiles
 from glmstats.tables import Test
 
 #: Rows with the same predictors can differ by rounding. Scores closer than this are tied.
 _TIED = 1e-11
+#: A probability that went through its log-odds and back is right to this share.
+_ROUNDING = 1e-13
+
+
+class Confusion(NamedTuple):
+    """The confusion matrix at each of some cut-offs. A ratio of nothing to nothing is NaN."""
+
+    true_positives: Vector
+    false_positives: Vector
+    false_negatives: Vector
+    true_negatives: Vector
+
+    @property
+    def recall(self) -> Vector:
+        return _share(self.true_positives, self.false_negatives)
+
+    @property
+    def precision(self) -> Vector:
+        return _share(self.true_positives, self.false_positives)
+
+    @property
+    def specificity(self) -> Vector:
+        return _share(self.true_negatives, self.false_positives)
+
+    @property
+    def accuracy(self) -> Vector:
+        return _share(self.true_positives + self.true_negatives, self.false_positives + self.false_negatives)
+
+    @property
+    def f1(self) -> Vector:
+        return _share(2 * self.true_positives, self.false_positives + self.false_negatives)
+
+
+def _share(part: Vector, rest: Vector) -> Vector:
+    with np.errstate(invalid="ignore"):
+        return part / (part + rest)
 
 
 @dataclass(frozen=True)
@@ -40,6 +78,35 @@ class Ranked:
         """The chance that an event outranks a non-event, with ties counting half."""
         below = np.cumsum(self.others) - self.others / 2
         return float(self.events @ below / (self.events.sum() * self.others.sum()))
+
+    @property
+    def auc_error(self) -> float:
+        """The standard error of DeLong, DeLong and Clarke-Pearson (1988)."""
+        variance, auc = 0.0, self.auc
+        for own, rivals, centre in ((self.events, self.others, auc), (self.others, self.events, 1 - auc)):
+            beaten = (np.cumsum(rivals) - rivals / 2) / rivals.sum()
+            variance += own @ (beaten - centre) ** 2 / (own.sum() * (own.sum() - 1))
+        return float(np.sqrt(variance))
+
+    def confusion(self, cutoffs: Vector) -> Confusion:
+        """Flagging each row whose probability, to within rounding, is at least the cut-off."""
+        first = np.searchsorted(
+            self.probability,
+            np.where(
+                np.isin(cutoffs, self.probability),
+                cutoffs,
+                cutoffs - _ROUNDING * np.minimum(cutoffs, 1 - cutoffs),
+            ),
+        )
+        missed, spared = (np.append(0, np.cumsum(each)) for each in (self.events, self.others))
+        return Confusion(missed[-1] - missed[first], spared[-1] - spared[first], missed[first], spared[first])
+
+    @property
+    def log_loss(self) -> float:
+        p = self.probability
+        return float(
+            -(special.xlogy(self.events, p) + special.xlog1py(self.others, -p)).sum() / self.trials.sum()
+        )
 
     @property
     def brier(self) -> float:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,16 @@ import pandas as pd
 from glmstats import text
 from glmstats.arrays import Indices, Vector, floats
 from glmstats.design.levels import as_categories
+from glmstats.diagnostics.agreement import CrossCheck, agreement, side_by_side
+from glmstats.diagnostics.other_peers import check_classes, check_penalised
 from glmstats.diagnostics.peer import NoAnswerError, PeerFit, peer_fit
 from glmstats.engine import passes
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError, InputError, listing
-from glmstats.models.estimation import refit
-from glmstats.models.fit import Fit, require_fit
-from glmstats.tables import Display, Shown, Table
+from glmstats.models.classes.code_model import CodeFit
+from glmstats.models.classes.fit import ClassFit
+from glmstats.models.estimation import Terms, estimate, refit
+from glmstats.models.fit import Fit, chosen, require_fit
 
 #: Two values agree when they differ by less than this share of their size, or of a standard error.
 #: It is ten thousand times statsmodels' stopping tolerance, and far below anything that is reported.
@@ -26,44 +30,17 @@ TOLERANCE = 1e-5
 MOST_ROWS, MOST_WORK = 50_000, 150_000_000
 #: A sample of a model with more coefficients than this keeps only the commonest levels of each factor.
 _WIDE, _COMMONEST = 150, 25
-
-
-@dataclass(frozen=True, repr=False)
-class CrossCheck(Shown):
-    """The two fits side by side.
-
-    Attributes
-    ----------
-    agrees
-        True, False, or None where statsmodels has no answer.
-    higher_likelihood
-        Where they differ: "glmstats", "statsmodels", or None if neither.
-    quantities
-        For each kind of quantity, both values where they differ most.
-    rows
-        How many rows were checked.
-    """
-
-    agrees: bool | None
-    verdict: str
-    rows: int = 0
-    higher_likelihood: str | None = None
-    quantities: Table = field(default_factory=Table)
-    coefficients: Table = field(default_factory=Table)
-    fitted: pd.DataFrame = field(default_factory=pd.DataFrame)
-    notes: tuple[str, ...] = ()
-
-    def summary(self) -> Display:
-        tables = [table.cells(50) for table in (self.quantities, self.coefficients) if len(table)]
-        return Display(self.verdict, *tables, *self.notes)
+#: Of a code's binary fits, so many are checked.
+_MOST_FITS = 15
 
 
 @serial_blas()
-def crosscheck(fit: Fit, *, max_rows: int | None = None) -> CrossCheck:
+def crosscheck(fit: Any, *, max_rows: int | None = None) -> CrossCheck:
     """Refit with ``statsmodels.GLM``, on a design that statsmodels builds, and compare.
 
     Where the two define a quantity differently, statsmodels' is converted to R's definition. On large
     data both refit a random sample, and the whole fit is checked to solve its own score equations.
+    Penalised, multinomial and ordinal fits are checked against statsmodels' own models of those kinds.
 
     Parameters
     ----------
@@ -76,14 +53,50 @@ def crosscheck(fit: Fit, *, max_rows: int | None = None) -> CrossCheck:
     >>> gs.crosscheck(gs.logit("vote ~ age + party", gs.datasets.election())).agrees
     True
     """
-    if require_fit(fit).method == "firth":
-        return CrossCheck(None, "Not checked: statsmodels has no such model as Firth's.")
     if max_rows is not None and max_rows < 1:
         raise InputError(f"max_rows must be positive, not {max_rows}.")
+    try:
+        if isinstance(fit, CodeFit):
+            return _check_binary_fits(fit, max_rows)
+        return (
+            check_classes(fit, max_rows)
+            if isinstance(fit, ClassFit)
+            else _check_glm(require_fit(chosen(fit)).as_estimated, max_rows)
+        )
+    except NoAnswerError as error:
+        return CrossCheck(None, f"Not checked: statsmodels {error}.")
+
+
+def _check_binary_fits(fit: CodeFit, max_rows: int | None) -> CrossCheck:
+    checks = {
+        name: crosscheck(each, max_rows=max_rows)
+        for name, each in zip(fit.questions[:_MOST_FITS], fit.fits, strict=False)
+    }
+    if differing := [name for name, check in checks.items() if check.agrees is False]:
+        return replace(checks[differing[0]], verdict=f"For {differing[0]}: {checks[differing[0]].verdict}")
+    agreeing = sum(check.agrees is True for check in checks.values())
+    verdict = (
+        f"statsmodels agrees on {agreeing:,} of the {len(fit.fits):,} binary fits"
+        + ", and the others were not checked" * (agreeing < len(fit.fits))
+    )
+    return CrossCheck(
+        True if agreeing else None,
+        f"{verdict}." if agreeing else "Not checked: statsmodels has no answer for the binary fits.",
+        fit.rows.used,
+    )
+
+
+def _check_glm(fit: Fit, max_rows: int | None) -> CrossCheck:
+    if fit.method == "firth":
+        return CrossCheck(None, "Not checked: statsmodels has no such model as Firth's.")
+    if fit.solution.distance is not None:
+        return _check_descent(fit, max_rows)
     rows, how = _sample(fit, max_rows)
-    if rows is None:
+    if rows is None and fit.holds_all_rows:
         return _check(fit, True, fit.notes)
-    if (step := _newton_step(fit)) > TOLERANCE:
+    rows = np.arange(len(fit.sample.y)) if rows is None else rows
+    is_solved = fit.penalty is None and fit.holds_all_rows
+    if is_solved and (step := _newton_step(fit)) > TOLERANCE:
         verdict = (
             f"The fit does not solve its score equations: it is {text.number(step)} standard errors "
             f"from the optimum."
@@ -99,15 +112,36 @@ def crosscheck(fit: Fit, *, max_rows: int | None = None) -> CrossCheck:
         )
     note = (
         f"Both refitted a random sample of {len(rows):,} of the {fit.rows.used:,} rows{how}, so these "
-        f"values are the "
-        "sample's. The fit of all rows was checked against its own score equations."
+        f"values are "
+        "the sample's." + " The fit of all rows was checked against its own score equations." * is_solved
     )
     found = _check(part, False, (note,), fit.status == "separated")
     return replace(found, verdict=f"On a sample of {len(rows):,} rows: {found.verdict}")
 
 
+def _check_descent(fit: Fit, max_rows: int | None) -> CrossCheck:
+    """A descent is not meant to be exact. Its distance from the maximum is, once statsmodels confirms that."""
+    best = estimate(Terms.of(fit), fit.sample, fit.design, replace(fit.plan, solver="auto"))
+    found = _check_glm(best, max_rows)
+    if not found.agrees:
+        return found
+    distance = f"{text.number(fit.solution.distance or 0, 2)} standard errors"
+    notes = ("The tables show the maximum, as Newton's method finds it.", *found.notes)
+    if fit.status != "stopped":
+        return replace(
+            found,
+            verdict=f"{found.verdict} That is the maximum, and the descent ended {distance} from it.",
+            notes=notes,
+        )
+    verdict = (
+        f"glmstats and statsmodels differ: the descent stopped {distance} short of the maximum "
+        f"that both find."
+    )
+    return replace(found, agrees=False, verdict=verdict, higher_likelihood="statsmodels", notes=notes)
+
+
 def _sample(fit: Fit, max_rows: int | None) -> tuple[Indices | None, str]:
-    size, width = fit.rows.used, fit.basis.width
+    size, width = len(fit.sample.y), fit.basis.width
     if size <= (max_rows or min(MOST_ROWS, MOST_WORK // width**2)):
         return None, ""
     eligible, narrowed, columns = np.ones(size, dtype=bool), [], fit.sample.columns
@@ -153,6 +187,9 @@ def _newton_step(fit: Fit) -> float:
 
 
 def _check(fit: Fit, is_whole: bool, notes: tuple[str, ...], is_separated: bool | None = None) -> CrossCheck:
+    if fit.penalty is not None:
+        penalised = check_penalised(fit, is_whole)
+        return replace(penalised, notes=(*penalised.notes, *notes))
     separated = fit.solution.separated
     rows = np.arange(fit.rows.used) if separated is None else np.flatnonzero(~separated)
     is_separated = separated is not None if is_separated is None else is_separated
@@ -184,8 +221,7 @@ def _check(fit: Fit, is_whole: bool, notes: tuple[str, ...], is_separated: bool 
             else "it ended at impossible means"
         )
         return replace(found, agrees=None, verdict=f"statsmodels has no answer: {reason}.")
-    differing = listing(found.quantities.index[~found.quantities["agrees"]])
-    verdict = f"glmstats and statsmodels differ in: {differing}. "
+    verdict = f"{found.verdict} "
     if abs(ours - theirs) <= 1e-12 * theirs:
         return replace(found, verdict=verdict + "Their coefficients give the same likelihood.")
     better = "glmstats" if ours < theirs else "statsmodels"
@@ -213,30 +249,14 @@ def _side_by_side(fit: Fit, rows: Indices, peer: PeerFit, notes: tuple[str, ...]
         "log-likelihood": ([fit.llf], [peer.llf], 1.0),
         "fitted values": (mean, peer.mean, 1e6 * noise),
     }
-    table = {}
-    for name, (ours, theirs, floor) in pairs.items():
-        ours, theirs = floats(ours), floats(theirs)
-        if np.isnan(ours).all() or (is_exact and name not in ("coefficients", "fitted values")):
-            continue
-        gaps = np.nan_to_num(np.abs(ours - theirs) / np.maximum(np.abs(theirs) + floor, 1e-300), nan=np.inf)
-        worst = int(gaps.argmax())
-        table[name] = (ours[worst], theirs[worst], gaps[worst], bool(gaps[worst] <= TOLERANCE))
-    quantities = pd.DataFrame(
-        table.values(), list(table), ["glmstats", "statsmodels", "difference", "agrees"]
-    )
-    sides = {
-        "estimate": params.to_numpy(),
-        "statsmodels_estimate": peer.params,
-        "std_error": errors,
-        "statsmodels_std_error": peer.bse,
+    pairs = {
+        name: pair
+        for name, pair in pairs.items()
+        if not is_exact or name in ("coefficients", "fitted values")
     }
-    return CrossCheck(
-        bool(quantities["agrees"].all()),
-        f"statsmodels agrees: its {', '.join(list(table)[:-1])} and fitted values match to within "
-        f"{TOLERANCE:.3%}.",
-        len(rows),
-        quantities=Table.of(quantities, "Largest relative differences"),
-        coefficients=Table.of(pd.DataFrame(sides, params.index)[known], "Coefficients side by side"),
+    return replace(
+        agreement(pairs, TOLERANCE, len(rows)),
+        coefficients=side_by_side(params.index, (params.to_numpy(), errors), (peer.params, peer.bse)),
         fitted=pd.DataFrame(
             {"glmstats": mean, "statsmodels": peer.mean}, pd.Index(fit.sample.columns.labels)[rows]
         ),

@@ -15,6 +15,7 @@ from glmstats.diagnostics.binary import Ranked
 from glmstats.diagnostics.specification import ScoreTests, constant_variance, normality
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError
+from glmstats.models.classes.fit import ClassFit
 from glmstats.models.fit import Fit, require_fit
 from glmstats.tables import Cells, Display, Shown, Table, Test, tests_table
 
@@ -115,7 +116,7 @@ class GoodnessOfFit(Shown):
 
 
 @serial_blas()
-def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
+def goodness_of_fit(fit: Fit | ClassFit, *, groups: int = 10) -> GoodnessOfFit:
     """Measure and test how well a model fits the rows that it was fitted to.
 
     Grouped binomial data count as their single trials in the AUC, Brier score, log loss, R² measures
@@ -139,6 +140,8 @@ def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
     """
     if not isinstance(groups, int) or groups < 3:
         raise InputError(f"groups must be a whole number of at least 3, such as 10, not {groups!r}.")
+    if isinstance(fit, ClassFit):
+        return _of_classes(fit)
     estimated = require_fit(fit).as_estimated
     with np.errstate(all="ignore"):
         values: dict[str, Any] = _measures(estimated) | (_scores(fit) if fit.family.is_binomial else {})
@@ -155,7 +158,20 @@ def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
             "The AUC, Brier score, log loss and Tjur's R² are at the real base rate. The other figures "
             "are those of the rows as they were sampled."
         )
-    return GoodnessOfFit(fit.outcome.describe(), (*notes, *fit.notes), **values)
+    return GoodnessOfFit(fit.outcome.describe(), (*notes, *fit.sample_notes, *fit.notes), **values)
+
+
+def _of_classes(fit: ClassFit) -> GoodnessOfFit:
+    """The Brier score is the sum over the classes, so it runs from 0 to 2."""
+    misses = fit.fittedvalues.to_numpy() - np.eye(fit.family.classes)[fit.problem.y]
+    values: dict[str, Any] = {
+        name: getattr(fit, name) for name in ("deviance", "null_deviance", "llf", "aic", "bic")
+    }
+    values |= {"brier": mean((misses**2).sum(axis=1), fit.repeats), "log_loss": -fit.llf / fit.total_weight}
+    values |= _pseudo_r_squared(fit.llf, fit.llnull, fit.total_weight, True)
+    if fit.obstacle is None:
+        values["likelihood_ratio"] = Test.chi_square(fit.null_deviance - fit.deviance, fit.df_model)
+    return GoodnessOfFit(fit.outcome.label, (*fit.sample_notes, *fit.notes), **values)
 
 
 def _measures(fit: Fit) -> dict[str, Any]:

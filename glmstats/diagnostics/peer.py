@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +22,7 @@ from glmstats.families.base import Family
 from glmstats.families.continuous import Gamma, Gaussian, InverseGaussian, Tweedie
 from glmstats.families.discrete import NegativeBinomial
 from glmstats.models.covariance import FULL_LEVERAGE
-from glmstats.models.fit import Fit
+from glmstats.models.fit import Fit, Fitted
 
 _LINK_CLASSES = {
     "cloglog": "CLogLog",
@@ -52,10 +54,10 @@ class PeerFit:
     supplied: tuple[str, ...]
 
 
-class _Translation:
+class Translation:
     """The fit's terms as a formula on plainly named columns of raw data."""
 
-    def __init__(self, fit: Fit, learned_here: bool) -> None:
+    def __init__(self, fit: Fitted, learned_here: bool) -> None:
         self.fit, self.columns = fit, fit.sample.columns
         self.native = learned_here and fit.sample.frequencies is None
         self.data: dict[str, Any] = {"y": fit.sample.y}
@@ -146,7 +148,7 @@ class _Translation:
         return floats(built.exog)
 
 
-def _family(family: Family) -> Any:
+def peer_family(family: Family) -> Any:
     from statsmodels.genmod import families
 
     link = getattr(families.links, _LINK_CLASSES.get(family.link.name, family.link.name.capitalize()))()
@@ -162,10 +164,17 @@ def _family(family: Family) -> Any:
 
 def peer_fit(fit: Fit, rows: Indices, learned_here: bool) -> PeerFit:
     """Fit some of a fit's rows with statsmodels, or raise ``NoAnswerError``."""
+    with asking():
+        return _peer_fit(fit, rows, Translation(fit, learned_here))
+
+
+@contextmanager
+def asking() -> Iterator[None]:
+    """Run statsmodels quietly, and turn its failures into ``NoAnswerError``."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:
-            return _peer_fit(fit, rows, _Translation(fit, learned_here))
+            yield
         except NoAnswerError:
             raise
         except Exception as error:  # its failures come in many types, and none may stop a report
@@ -174,7 +183,7 @@ def peer_fit(fit: Fit, rows: Indices, learned_here: bool) -> PeerFit:
             ) from error
 
 
-def _peer_fit(fit: Fit, rows: Indices, translation: _Translation) -> PeerFit:
+def _peer_fit(fit: Fit, rows: Indices, translation: Translation) -> PeerFit:
     from statsmodels.genmod.generalized_linear_model import GLM
 
     design, sample = translation.design(), fit.sample.rows(rows)
@@ -185,7 +194,7 @@ def _peer_fit(fit: Fit, rows: Indices, translation: _Translation) -> PeerFit:
     design = design[np.ix_(rows, fit.basis.kept)]
     sizes = np.sqrt((design**2).mean(axis=0))  # it loses rank on badly scaled columns
     weights = {"var_weights": sample.variance_weights, "freq_weights": sample.frequencies}
-    model = GLM(sample.y, design / sizes, _family(fit.family), sample.offset, hasconst=False, **weights)
+    model = GLM(sample.y, design / sizes, peer_family(fit.family), sample.offset, hasconst=False, **weights)
     unit = 1.0 if fit.family.link.unitless else float(np.abs(fit.solution.eta[rows]).mean())
     options = {"tol_criterion": "params", "atol": _TOLERANCE * unit, "rtol": 100 * _TOLERANCE}
     result = model.fit(maxiter=_MOST_ITERATIONS, scale=1.0, **options)

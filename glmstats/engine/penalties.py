@@ -59,9 +59,9 @@ class Path:
         self.null = self._descend(np.flatnonzero(loss.is_free))
         self.negligible = tolerance * max(self.value, 1e-300)
         self._move_to(self.null)
-        self._steepest = float(np.abs(self.gradient[loss.is_penalised]).max(initial=0))
+        self.steepest = float(np.abs(self.gradient[loss.is_penalised]).max(initial=0))
         #: The least strength at which every penalised coefficient is zero.
-        self.largest = self._steepest / max(l1_ratio, _LEAST_L1_RATIO)
+        self.largest = self.steepest / max(l1_ratio, _LEAST_L1_RATIO)
 
     def along(self, alphas: Iterable[float]) -> Iterator[Vector]:
         """The coefficients for each strength. Falling strengths are fastest."""
@@ -69,7 +69,7 @@ class Path:
             strength = alpha * self.loss.is_penalised
             self._l1, self._l2 = strength * self.l1_ratio, strength * (1 - self.l1_ratio)
             self.history = []
-            yield self.null if alpha * self.l1_ratio >= self._steepest * (1 - 1e-12) else self._descend(None)
+            yield self.null if alpha * self.l1_ratio >= self.steepest * (1 - 1e-12) else self._descend(None)
 
     def _penalty(self, beta: Vector) -> float:
         return float(self._l1 @ np.abs(beta) + self._l2 @ beta**2 / 2)

@@ -6,7 +6,8 @@ The columns themselves are never scaled. Only coefficients, gradients and curvat
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -165,7 +166,7 @@ class RowLoss(ObjectiveLoss):
 
 @dataclass(frozen=True)
 class Sums:
-    """All that least squares needs of some rows. Those of a fold's training rows are a difference."""
+    """All that least squares needs of some rows. Those of several folds add up."""
 
     size: float
     columns: Vector
@@ -191,8 +192,15 @@ class Sums:
         size, squares, (columns, products), *pieces = passes.add_up(problem.design, work, with_gram=True)
         return cls(size, columns, problem.design.gram_from(pieces), products, squares)
 
-    def less(self, part: Sums) -> Sums:
-        return replace(self, **{name: value - getattr(part, name) for name, value in vars(self).items()})
+    @classmethod
+    def total(cls, parts: Sequence[Sums]) -> Sums:
+        return cls(**{name: sum(getattr(part, name) for part in parts) for name in vars(parts[0])})  # type: ignore[arg-type]
+
+    def mean_squares(self, betas: Matrix) -> Vector:
+        """The mean squared residual under each row of coefficients."""
+        return (
+            floats(self.squares + ((betas @ self.gram - 2 * self.products) * betas).sum(axis=1)) / self.size
+        )
 
 
 class SquaresLoss(Loss):

@@ -40,8 +40,12 @@ class ClassFamily(ABC):
         """Each class's probability."""
 
     @abstractmethod
-    def slopes(self, eta: Matrix, which: int) -> Matrix:
-        """The derivative of one class's probability by each predictor."""
+    def slopes(self, p: Matrix, which: int) -> Matrix:
+        """The derivative of one class's probability by each predictor, at these probabilities."""
+
+    @abstractmethod
+    def bends(self, p: Matrix, which: int, change: Matrix) -> Matrix:
+        """The derivative of ``slopes`` along a change in the predictors."""
 
     @abstractmethod
     def predictors(self, shares: Vector) -> Vector:
@@ -72,8 +76,11 @@ class Softmax(ClassFamily):
     def probabilities(self, eta: Matrix) -> Matrix:
         return floats(special.softmax(self.with_reference(eta), axis=0))
 
-    def slopes(self, eta: Matrix, which: int) -> Matrix:
-        p = self.probabilities(eta)
+    def bends(self, p: Matrix, which: int, change: Matrix) -> Matrix:
+        gaps = self.with_reference(change) - (p[1:] * change).sum(axis=0)
+        return floats(self.slopes(p, which) * gaps[which] - p[which] * p[1:] * gaps[1:])
+
+    def slopes(self, p: Matrix, which: int) -> Matrix:
         return floats(p[which] * ((np.arange(1, self.classes) == which)[:, None] - p[1:]))
 
     def predictors(self, shares: Vector) -> Vector:
@@ -119,9 +126,12 @@ class Cumulative(ClassFamily):
         between = special.expit(high) * special.expit(-low) * -np.expm1(low - high)
         return np.where(low == high, 0.0, between)
 
-    def slopes(self, eta: Matrix, which: int) -> Matrix:
+    def bends(self, p: Matrix, which: int, change: Matrix) -> Matrix:
+        return floats(self.slopes(p, which) * (1 - 2 * np.cumsum(p, axis=0)[:-1]) * change)
+
+    def slopes(self, p: Matrix, which: int) -> Matrix:
         signs = np.eye(self.classes, self.classes - 1) - np.eye(self.classes, self.classes - 1, -1)
-        return floats(signs[which][:, None] * special.expit(eta) * special.expit(-eta))
+        return floats(signs[which][:, None] * np.cumsum(p, axis=0)[:-1] * np.cumsum(p[::-1], axis=0)[-2::-1])
 
     def predictors(self, shares: Vector) -> Vector:
         return floats(special.logit(np.cumsum(shares)[:-1]))

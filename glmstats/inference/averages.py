@@ -15,7 +15,7 @@ from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.solve import compacted
 from glmstats.inference.settings import Setting, Variables
-from glmstats.models.estimates import Linear
+from glmstats.models.estimates import Estimates, Linear
 from glmstats.models.fit import Fit
 
 
@@ -43,6 +43,25 @@ class _Rest(NamedTuple):
     eta: Vector
 
 
+def with_errors(fit: Estimates, averages: Sequence[Average]) -> Linear:
+    """The values, and their errors by the delta method."""
+    values = floats([each.value for each in averages])
+    gradients = floats([each.gradient for each in averages]).reshape(len(averages), len(fit.beta))
+    return Linear(values, np.where(np.isfinite(values), fit.delta_errors(gradients), np.nan))
+
+
+def everywhere(variables: Variables, setting: Setting) -> Columns:
+    """The rows, with some variables set to the same value in all of them."""
+    size = len(variables.columns)
+    changes: dict[str, Column] = {}
+    for name, value in setting.items():
+        if isinstance(value, str) or variables.levels(name):
+            changes[name] = Categories(np.zeros(size, dtype=np.intp), (value,))
+        else:
+            changes[name] = np.full(size, float(value))
+    return variables.columns.replacing(changes)
+
+
 class Averages:
     """Each row counts for the individuals that it stands for, and keeps its offset."""
 
@@ -59,12 +78,6 @@ class Averages:
     def unknown(self) -> Average:
         return Average(np.nan, np.full(len(self.fit.beta), np.nan))
 
-    def with_errors(self, averages: Sequence[Average]) -> Linear:
-        """The values, and their errors by the delta method."""
-        values = floats([each.value for each in averages])
-        gradients = floats([each.gradient for each in averages]).reshape(len(averages), len(self.fit.beta))
-        return Linear(values, np.where(np.isfinite(values), self.fit.delta_errors(gradients), np.nan))
-
     def _rest(self, names: frozenset[str]) -> _Rest:
         """What does not change when these variables are set. The last one is kept, for the next level."""
         if self._last_rest is None or self._last_rest.names != names:
@@ -75,17 +88,6 @@ class Averages:
             eta = problem.predictor(self.fit.finite_params[columns])
             self._last_rest = _Rest(names, terms, columns, problem.design, eta)
         return self._last_rest
-
-    def _everywhere(self, setting: Setting) -> Columns:
-        """The rows, with some variables set to the same value in all of them."""
-        size = len(self.problem.y)
-        changes: dict[str, Column] = {}
-        for name, value in setting.items():
-            if isinstance(value, str) or self.variables.levels(name):
-                changes[name] = Categories(np.zeros(size, dtype=np.intp), (value,))
-            else:
-                changes[name] = np.full(size, float(value))
-        return self.variables.columns.replacing(changes)
 
     def level(self, setting: Setting, shift: float) -> float:
         """The value of ``mean`` alone. With no setting it needs no pass over the design."""
@@ -100,7 +102,7 @@ class Averages:
     def mean(self, setting: Setting, shift: float = 0.0) -> Average:
         """The average prediction if every row had this setting, with ``shift`` added to its eta."""
         fit, rest = self.fit, self._rest(frozenset(setting))
-        positions, own = fit.encoder.encode_terms(self._everywhere(setting), rest.terms)
+        positions, own = fit.encoder.encode_terms(everywhere(self.variables, setting), rest.terms)
         design = rest.design.beside(own).select(np.argsort(np.concatenate([rest.columns, positions])))
         drift, beta = fit.drift(design, fit.flat_for_effects), fit.finite_params[positions]
 
@@ -136,6 +138,12 @@ class Averages:
     @cached_property
     def _curving(self) -> Vector:
         return passes.transposed_times(self._working, self._rates[1])
+
+    def means(self, setting: Setting) -> list[Average]:
+        return [self.mean(setting)]
+
+    def slopes(self, name: str) -> list[Average] | None:
+        return [found] if (found := self.slope(name)) else None
 
     def slope(self, name: str) -> Average | None:
         """The average derivative of the mean by one variable, or None if it acts only in steps."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Vector
+from glmstats.arrays import Vector, floats
 from glmstats.engine import passes
 from glmstats.engine.problem import Problem
 from glmstats.engine.solve import solve
@@ -15,7 +15,8 @@ from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError
 from glmstats.families.discrete import NegativeBinomial, Poisson
 from glmstats.families.registry import find_family
-from glmstats.models.fit import Fit, require_maximum
+from glmstats.models.classes.fit import ClassFit, require_either
+from glmstats.models.fit import Fit, check_maximum
 from glmstats.tables import Table, Test
 
 #: One model lies within another if the larger reproduces its predictor to this share of its square.
@@ -23,7 +24,7 @@ _REPRODUCED = 1e-14
 
 
 @serial_blas()
-def compare(*fits: Fit) -> Table:
+def compare(*fits: Fit | ClassFit) -> Table:
     """Compare fits by AIC and BIC, and test each against the one before it where they are nested.
 
     The test is the likelihood ratio: the fall in deviance over the larger model's scale, against
@@ -40,14 +41,18 @@ def compare(*fits: Fit) -> Table:
     """
     if len(fits) < 2:
         raise InputError("compare needs at least two fits, as in compare(small, large).")
-    fits = tuple(require_maximum(fit, "Comparisons by likelihood", refits=True) for fit in fits)
+    fits = tuple(require_either(fit).as_estimated for fit in fits)
     for number, fit in enumerate(fits, 1):
+        check_maximum(fit, "Comparisons by likelihood", refits=True)
         _check_same_rows(fits[0], fit, number)
     tests = [Test.unavailable(""), *map(_likelihood_ratio, fits, fits[1:])]
     frame = pd.DataFrame(
         {
             "formula": [fit.formula for fit in fits],
-            "family": [f"{fit.family.name}, {fit.family.link.name}" for fit in fits],
+            "family": [
+                fit.family.name + ("" if isinstance(fit, ClassFit) else f", {fit.family.link.name}")
+                for fit in fits
+            ],
             **{
                 name: [getattr(fit, name) for fit in fits]
                 for name in ("parameters", "deviance", "llf", "aic", "bic")
@@ -67,7 +72,14 @@ def _same(first: Vector | None, second: Vector | None) -> bool:
     return bool(np.all((1.0 if first is None else first) == (1.0 if second is None else second)))
 
 
-def _check_same_rows(first: Fit, other: Fit, number: int) -> None:
+def _outcomes(fit: Fit | ClassFit) -> Vector:
+    """The outcome as numbers that do not depend on the order of the classes."""
+    if not isinstance(fit, ClassFit):
+        return fit.sample.y
+    return floats(np.argsort(np.argsort(list(map(str, fit.classes))))[fit.problem.y])
+
+
+def _check_same_rows(first: Fit | ClassFit, other: Fit | ClassFit, number: int) -> None:
     ours, theirs = first.sample, other.sample
     subject = f"Models 1 and {number}"
     labels = [pd.Index(sample.columns.labels) for sample in (ours, theirs)]
@@ -86,12 +98,18 @@ def _check_same_rows(first: Fit, other: Fit, number: int) -> None:
         raise InputError(
             f"{subject} were fitted to different rows, or in another order. Fit both to one frame."
         )
-    if not (_same(ours.y, theirs.y) and _same(ours.weights, theirs.weights) and first.nobs == other.nobs):
+    if not (
+        _same(_outcomes(first), _outcomes(other))
+        and _same(ours.weights, theirs.weights)
+        and first.nobs == other.nobs
+    ):
         raise InputError(
             f"{subject} differ in the outcome or the weights of their rows, so their likelihoods cannot be "
             "compared. Fit both to the same rows, with the same outcome, event and weights."
         )
-    kinds = [(fit.family.is_binomial or fit.family.is_count) for fit in (first, other)]
+    kinds = [
+        isinstance(fit, ClassFit) or fit.family.is_binomial or fit.family.is_count for fit in (first, other)
+    ]
     if kinds[0] != kinds[1]:
         raise InputError(
             f"{subject} treat the outcome as discrete and as continuous, and a probability cannot "
@@ -100,10 +118,14 @@ def _check_same_rows(first: Fit, other: Fit, number: int) -> None:
         )
 
 
-def _likelihood_ratio(before: Fit, after: Fit) -> Test:
+def _likelihood_ratio(before: Fit | ClassFit, after: Fit | ClassFit) -> Test:
     small, large = sorted((before, after), key=lambda fit: fit.parameters)
     if any(fit.is_robust or fit.method == "firth" for fit in (small, large)):
         return Test.unavailable("no likelihood ratio for robust or Firth fits: use anova")
+    if isinstance(small, ClassFit) or isinstance(large, ClassFit):
+        if small.family != large.family or not _is_within(small, large):
+            return Test.unavailable("not nested: use AIC or BIC")
+        return Test.chi_square(max(small.deviance - large.deviance, 0), large.rank - small.rank)
     adds_theta = isinstance(small.family, Poisson) and not small.family.quasi and large.estimates_theta
     family = large.family
     if isinstance(family, NegativeBinomial) and small.estimates_theta and large.estimates_theta:
@@ -127,7 +149,7 @@ def _likelihood_ratio(before: Fit, after: Fit) -> Test:
     return replace(test, p_value=(test.p_value + without_theta) / 2, note="theta is tested on its edge")
 
 
-def _is_within(small: Fit, large: Fit) -> bool:
+def _is_within(small: Fit | ClassFit, large: Fit | ClassFit) -> bool:
     """Whether the larger design reproduces a random predictor of the smaller, offsets included."""
     design, generator = small.problem.design, np.random.default_rng(0)
     sizes = np.sqrt(passes.gram(design).diagonal())

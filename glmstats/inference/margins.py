@@ -13,18 +13,23 @@ from glmstats.design.evaluation import has_steps
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError
 from glmstats.families.links import LOG, LOGIT
-from glmstats.inference.averages import Average, Averages
+from glmstats.inference.averages import Average, Averages, with_errors
+from glmstats.inference.class_margins import ClassAverages
 from glmstats.inference.contrasts import UNDETERMINED
+from glmstats.models.classes.fit import ClassFit, require_either
 from glmstats.models.fit import Fit, require_fit
 from glmstats.tables import Table, through
 
 
 @serial_blas()
-def marginal_effects(fit: Fit, variables: Iterable[str] | None = None, *, level: float = 0.95) -> Table:
+def marginal_effects(
+    fit: Fit | ClassFit, variables: Iterable[str] | None = None, *, level: float = 0.95
+) -> Table:
     """The average effect of each predictor on the mean, with delta-method errors.
 
     A number gets the average derivative, through every term that holds it; a 0/1 number too. A factor
-    gets each level's average difference from the reference. The rows are taken as fixed.
+    gets each level's average difference from the reference. The rows are taken as fixed. A model
+    of many classes gets a row for each class, as ``"class: variable"``.
 
     References
     ----------
@@ -37,27 +42,29 @@ def marginal_effects(fit: Fit, variables: Iterable[str] | None = None, *, level:
     >>> gs.marginal_effects(fit).index.tolist()
     ['age', 'party[Independent]', 'party[Republican]']
     """
-    averages = Averages(require_fit(fit))
-    known = averages.variables
+    fit = require_either(fit)
+    averages = ClassAverages(fit) if isinstance(fit, ClassFit) else Averages(fit)
+    known, prefixes = (
+        averages.variables,
+        [f"{each}: " for each in fit.classes] if isinstance(fit, ClassFit) else [""],
+    )
     names = (
         known.names if variables is None else [variables] if isinstance(variables, str) else list(variables)
     )
     known.check(names)
-    effects: dict[str, Average] = {}
+    effects: dict[str, list[Average]] = {}
     stepped = []
     for name in names:
-        own: dict[str, Average] = {}
-        if levels := known.levels(name):
-            reference = averages.mean({name: levels[0]})
-            own = {f"{name}[{each}]": averages.mean({name: each}).minus(reference) for each in levels[1:]}
-        elif slope := averages.slope(name):
-            own = {name: slope}
-        else:
-            stepped.append(name)
+        with np.errstate(all="ignore"):
+            own = _effects_of(averages, name)
+        stepped += [name] * (not own)
         effects |= (
-            dict.fromkeys(own or [name], averages.unknown) if known.is_redundant(name) or not own else own
+            dict.fromkeys(own or [name], [averages.unknown] * len(prefixes))
+            if known.is_redundant(name) or not own
+            else own
         )
-    found = averages.with_errors(list(effects.values()))
+    labels = [prefix + label for prefix in prefixes for label in effects]
+    found = with_errors(fit, [each[index] for index in range(len(prefixes)) for each in effects.values()])
     notes = [
         f"{name} acts only in steps, so it has no slope. Compare its values with adjusted_risks."
         for name in stepped
@@ -73,9 +80,19 @@ def marginal_effects(fit: Fit, variables: Iterable[str] | None = None, *, level:
         for name in names
         if name in jumping and name in effects and name not in stepped
     ]
-    notes += [UNDETERMINED] * (int(np.isnan(found.estimate).sum()) > len(stepped))
+    notes += [UNDETERMINED] * (int(np.isnan(found.estimate).sum()) > len(stepped) * len(prefixes))
     title = f"Average marginal effects on {fit.modelled}{fit.with_limits_of(level)}"
-    return fit.annotated(fit.inference(found, level, list(effects)), title, level, *notes)
+    return fit.annotated(fit.inference(found, level, labels), title, level, *notes)
+
+
+def _effects_of(averages: Averages | ClassAverages, name: str) -> dict[str, list[Average]]:
+    if levels := averages.variables.levels(name):
+        reference = averages.means({name: levels[0]})
+        return {
+            f"{name}[{each}]": list(map(Average.minus, averages.means({name: each}), reference))
+            for each in levels[1:]
+        }
+    return {name: slopes} if (slopes := averages.slopes(name)) else {}
 
 
 @serial_blas()
@@ -123,9 +140,7 @@ def adjusted_risks(
 
     def table(measure: str, found: list[Average], compared: list[str]) -> pd.DataFrame:
         index = [f"{measure}[{label}]" for label in compared]
-        return fit.inference(averages.with_errors(found), level, index).assign(
-            measure=measure, value=compared
-        )
+        return fit.inference(with_errors(fit, found), level, index).assign(measure=measure, value=compared)
 
     if fit.family.is_binomial and all(0 < each.value < 1 for each in means):
         logits = [each.log().minus(Average(1 - each.value, -each.gradient).log()) for each in means]

@@ -15,7 +15,7 @@ from glmstats.design.formula import term_variables
 from glmstats.design.levels import as_categories, as_number, as_numbers, positions, recode
 from glmstats.design.matrix import Design
 from glmstats.errors import InputError, listing, nearest
-from glmstats.models.fit import Fit
+from glmstats.models.fit import Fitted
 
 #: A value for each of some variables.
 Setting: TypeAlias = Mapping[str, Any]
@@ -24,7 +24,7 @@ Setting: TypeAlias = Mapping[str, Any]
 class Variables:
     """The predictors of a fit, summarised over the individuals that its rows stand for."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fitted) -> None:
         self.fit, self.structure = fit, fit.encoder.structure
         self.columns, self.repeats = fit.sample.columns, fit.repeats
         self._factors = {f.expression.bare: f for f in self.structure.factors if f.levels is not None}

@@ -11,7 +11,8 @@ from glmstats.design.formula import Term, term_label
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError
 from glmstats.inference.refits import without_columns
-from glmstats.models.fit import Fit, require_maximum
+from glmstats.models.classes.fit import ClassFit, require_either
+from glmstats.models.fit import Fit, check_maximum
 from glmstats.tables import Table, Test, tests_table
 
 #: A correlation matrix with a smaller eigenvalue than this is singular, as with fewer clusters than columns.
@@ -19,7 +20,7 @@ _SINGULAR = 1e-13
 
 
 @serial_blas()
-def anova(fit: Fit) -> Table:
+def anova(fit: Fit | ClassFit) -> Table:
     """Test each term after all the others, except those that contain it (type II).
 
     The statistic is the rise in deviance over the full model's scale, against chi-square. A fit with
@@ -36,7 +37,8 @@ def anova(fit: Fit) -> Table:
     >>> gs.anova(fit)["df"].tolist()
     [1, 2]
     """
-    given, fit = fit, require_maximum(fit, "Term tests")
+    given, fit = fit, require_either(fit).as_estimated
+    check_maximum(fit, "Term tests")
     structure, is_wald = fit.encoder.structure, fit.is_robust or not fit.holds_all_rows
     covariance = fit.cov_params().to_numpy() if is_wald else None
 
@@ -44,9 +46,11 @@ def anova(fit: Fit) -> Table:
     def without(terms: frozenset[Term]) -> tuple[float, int]:
         dropped = structure.columns_of(terms)
         if covariance is not None:
-            return _wald(fit, covariance, dropped)
+            return _wald(fit, covariance, fit.places_of(dropped))
         try:
-            deviance, rank = without_columns(fit, dropped)
+            deviance, rank = (
+                fit.without(dropped) if isinstance(fit, ClassFit) else without_columns(fit, dropped)
+            )
         except ConvergenceError:
             return np.nan, fit.rank - len(dropped)
         return (deviance / fit.scale if fit.scale > 0 else np.nan), rank
@@ -72,14 +76,14 @@ def anova(fit: Fit) -> Table:
     return given.annotated(frame, f"Type II {penalised}{kind} for {fit.outcome.describe()}", 0.95)
 
 
-def _wald(fit: Fit, covariance: Matrix, dropped: Indices) -> tuple[float, int]:
+def _wald(fit: Fit | ClassFit, covariance: Matrix, dropped: Indices) -> tuple[float, int]:
     """The Wald statistic for these coefficients being zero, and the rank left."""
     dropped = dropped[~np.isin(dropped, fit.aliased)]
-    rank, errors = fit.rank - len(dropped), fit.bse.to_numpy()[dropped]
+    rank, errors = fit.rank - len(dropped), fit.std_errors[dropped]
     if not (errors > 0).all():
         return np.nan, rank
     correlation = covariance[np.ix_(dropped, dropped)] / np.outer(errors, errors)
     values, axes = np.linalg.eigh(correlation)
     if (values < _SINGULAR).any():
         return np.nan, rank
-    return float(((fit.params.to_numpy()[dropped] / errors @ axes) ** 2 / values).sum()), rank
+    return float(((fit.estimates[dropped] / errors @ axes) ** 2 / values).sum()), rank

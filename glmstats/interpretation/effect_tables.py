@@ -4,26 +4,57 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from glmstats.arrays import Vector, floats
 from glmstats.design.formula import term_variables
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Sparse
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError, InputError, check_choice
 from glmstats.families.links import LOG, LOGIT
-from glmstats.families.registry import effect_measure
+from glmstats.families.registry import Measure, effect_measure
 from glmstats.inference.contrasts import UNDETERMINED
 from glmstats.inference.profiles import limits_name, profile_limits
 from glmstats.inference.settings import Variables, describe
 from glmstats.interpretation.comparisons import Comparison, Planner, Subject, functionals
+from glmstats.models.classes.fit import ClassFit, require_either
 from glmstats.models.estimates import Linear
 from glmstats.models.estimation import refit
 from glmstats.models.fit import Fit, require_fit
 from glmstats.tables import Table, through
+
+
+class Reading(NamedTuple):
+    """One linear predictor to report on: what it is of, its class, and its weights on the model's own."""
+
+    outcome: str
+    name: Any = None
+    contrast: Vector | None = None
+
+    def label(self, row: str) -> str:
+        return row if self.name is None else f"{self.name}: {row}"
+
+
+def readings_of(fit: Fit | ClassFit) -> list[Reading]:
+    if not isinstance(fit, ClassFit):
+        return [Reading(fit.outcome.describe())]
+    axes, label = np.eye(fit.stack.predictors), fit.outcome.label
+    if fit.is_ordinal:
+        return [Reading(f"a higher {label}", None, -axes[0])]
+    return [
+        Reading(f"{label} = {each} rather than {fit.classes[0]}", each, axis)
+        for each, axis in zip(fit.classes[1:], axes, strict=True)
+    ]
+
+
+def measure_of(fit: Fit | ClassFit) -> Measure:
+    if not isinstance(fit, ClassFit):
+        return effect_measure(fit.family)
+    return Measure("odds ratio" if fit.is_ordinal else "relative-risk ratio", "odds", is_ratio=True)
 
 
 @dataclass(frozen=True)
@@ -35,9 +66,9 @@ class Plan:
 
     @classmethod
     def of(
-        cls, fit: Fit, per: Any, at: Any, names: Iterable[str] | None, rounded_units: bool = False
+        cls, fit: Fit | ClassFit, per: Any, at: Any, names: Iterable[str] | None, rounded_units: bool = False
     ) -> Plan:
-        variables = Variables(require_fit(fit))
+        variables = Variables(require_either(fit))
         planner = Planner(variables, per, at, rounded_units)
         chosen = planner.subjects
         if names is not None:
@@ -52,13 +83,19 @@ class Plan:
     def comparisons(self) -> list[Comparison]:
         return [each for _, own in self.subjects for each in own]
 
-    def estimate(self, level: float, interval: str = "wald") -> pd.DataFrame:
-        """Each comparison on the link scale. A reference is exactly 0, with no error."""
+    def estimate(self, level: float, interval: str = "wald", contrast: Vector | None = None) -> pd.DataFrame:
+        """Each comparison on the link scale. A reference is exactly 0, with no error.
+
+        In a model of many classes, ``contrast`` combines its linear predictors.
+        """
         from scipy import sparse
 
         fit, comparisons = self.variables.fit, self.comparisons
         pieces = [functionals(self.variables, subject, own) for subject, own in self.subjects]
-        rows = sparse.vstack([sparse.csr_array((0, fit.basis.width)), *pieces], format="csr")
+        rows = sparse.vstack([sparse.csr_array((0, len(fit.encoder.structure.names))), *pieces], format="csr")
+        if isinstance(fit, ClassFit):
+            contrasts = np.tile(floats(contrast), (len(comparisons), 1))  # type: ignore[arg-type]
+            rows = fit.stack.functionals(Design(len(comparisons), (Sparse(rows),)), contrasts).sparse()
         estimate, error = fit.linear(Design(len(comparisons), (Sparse(rows),)), flat=fit.flat_for_effects)
         is_reference = np.array([each.is_reference for each in comparisons], dtype=bool)
         left_out = [
@@ -74,14 +111,16 @@ class Plan:
         frame = fit.inference(Linear(estimate, error), level, [each.label for each in comparisons])
         if interval == "profile":
             frame = frame.assign(
-                **profile_limits(fit, rows.multiply(~unknown[:, None]).tocsr(), estimate, error, level)
+                **profile_limits(
+                    require_fit(fit), rows.multiply(~unknown[:, None]).tocsr(), estimate, error, level
+                )
             )
         return frame
 
 
 @serial_blas()
 def effects(
-    fit: Fit,
+    fit: Fit | ClassFit,
     *,
     per: float | str | Mapping[str, float | str] | None = None,
     at: Mapping[str, Any] | None = None,
@@ -95,7 +134,8 @@ def effects(
     That is an odds ratio (logit), a risk, rate or mean ratio (log), a hazard ratio (cloglog), or a
     difference; the column ``measure`` names it. A factor gets a row for each level, a number its effect
     for each unit, and a logarithm for each doubling. A curve is compared at stated values, and a
-    variable in an interaction at stated values of the others.
+    variable in an interaction at stated values of the others. A multinomial model gets relative-risk
+    ratios, as ``"class: variable"``, and an ordinal model the odds ratios for a higher class.
 
     Parameters
     ----------
@@ -118,34 +158,41 @@ def effects(
     ['rate ratio', 'per 10']
     """
     check_choice("interval", interval, ("wald", "profile"))
-    plan, measure = Plan.of(fit, per, at, variables), effect_measure(fit.family)
-    frame = on_measure_scale(plan.estimate(level, interval), measure.is_ratio)
+    plan, measure, readings = Plan.of(fit, per, at, variables), measure_of(fit), readings_of(fit)
+    frames = [plan.estimate(level, interval, each.contrast).rename(index=each.label) for each in readings]
+    frame = on_measure_scale(pd.concat(frames), measure.is_ratio)
     notes = [UNDETERMINED] * bool(frame["estimate"].isna().any())
     if crude:
         alone = on_measure_scale(_crude(plan, level, interval), measure.is_ratio)
         shown = [name for name in alone if not name.endswith(("std_error", "statistic"))]
         frame = frame.assign(**{f"crude_{name}": alone[name].to_numpy() for name in shown})
         notes.append("Crude effects come from a model of each predictor alone, on the same rows.")
-    comparisons = plan.comparisons
-    described = {
+    comparisons = plan.comparisons * len(readings)
+    described: dict[str, Any] = {
         "variable": [each.variable for each in comparisons],
         "comparison": [each.words for each in comparisons],
         "at": [describe(each.at) for each in comparisons],
         "n": np.array([each.n for each in comparisons]),
         "events": np.array([each.events for each in comparisons]),
     }
+    if readings[0].name is not None:
+        described["class"] = [each.name for each in readings for _ in plan.comparisons]
     frame = pd.concat([pd.DataFrame(described, frame.index), frame], axis=1).assign(measure=measure.name)
     if any(each.at for each in comparisons):
         notes.append(
             "A variable in an interaction has no single effect, so it is shown at stated values of "
             "the others."
         )
-    kind = limits_name(fit) if interval == "profile" else "Wald"
-    title = f"{measure.plural.capitalize()} for {fit.outcome.describe()}{fit.with_limits_of(level, kind)}"
+    kind = limits_name(require_fit(fit)) if interval == "profile" else "Wald"
+    subject = readings[0].outcome
+    if isinstance(fit, ClassFit) and not fit.is_ordinal:
+        subject = f"each class of {fit.outcome.label} against {fit.classes[0]}"
+    title = f"{measure.plural.capitalize()} for {subject}{fit.with_limits_of(level, kind)}"
     ratios = [name for name in frame if name.endswith(("estimate", "low", "high")) and measure.is_ratio]
     unprinted = (
         "variable",
         "at",
+        "class",
         "measure",
         "statistic",
         *(("std_error", "corrected_std_error") * measure.is_ratio),
@@ -155,7 +202,7 @@ def effects(
     )
 
 
-def odds_ratios(fit: Fit, **options: Any) -> Table:
+def odds_ratios(fit: Fit | ClassFit, **options: Any) -> Table:
     """The odds ratios of a logistic model. This is ``effects``, and takes its options.
 
     Any other link is refused, since its coefficients are not log odds ratios.
@@ -168,8 +215,7 @@ def odds_ratios(fit: Fit, **options: Any) -> Table:
     >>> ratios.loc["treated", ["events", "n", "estimate"]].astype(float).round(3).tolist()
     [10.0, 100.0, 0.444]
     """
-    family = require_fit(fit).family
-    if family.link != LOGIT:
+    if not isinstance(fit, ClassFit) and (family := require_fit(fit).family).link != LOGIT:
         raise InputError(
             f"Only the logit link gives odds ratios. This fit has the {family.link.name} link, and "
             f"each of its "
@@ -183,7 +229,9 @@ def on_measure_scale(frame: pd.DataFrame, is_ratio: bool) -> pd.DataFrame:
 
 
 def _crude(plan: Plan, level: float, interval: str) -> pd.DataFrame:
-    fit, frames = plan.variables.fit, []
+    fit, frames = require_fit(plan.variables.fit), []
+    if not fit.holds_all_rows:
+        raise InputError("Crude effects need all the rows. Fit each predictor alone to the Dask frame.")
     for subject, comparisons in plan.subjects:
         own = [
             term for term in subject.terms if subject.expression or term_variables(term) == (subject.name,)

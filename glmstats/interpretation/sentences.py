@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
@@ -11,11 +11,11 @@ import numpy as np
 
 from glmstats import text
 from glmstats.engine.threads import serial_blas
-from glmstats.families.registry import effect_measure
 from glmstats.inference.averages import Averages
 from glmstats.inference.settings import describe
 from glmstats.interpretation.comparisons import Comparison
-from glmstats.interpretation.effect_tables import Plan
+from glmstats.interpretation.effect_tables import Plan, measure_of, readings_of
+from glmstats.models.classes.fit import ClassFit
 from glmstats.models.fit import Fit
 from glmstats.tables import Display
 
@@ -35,7 +35,7 @@ class Sentences(list[str]):
 
 @serial_blas()
 def interpret(
-    fit: Fit,
+    fit: Fit | ClassFit,
     *,
     per: float | str | Mapping[str, float | str] | None = None,
     at: Mapping[str, Any] | None = None,
@@ -55,18 +55,13 @@ def interpret(
     'Each doubling of age is associated'
     """
     plan = Plan.of(fit, per, at, variables, rounded_units=True)
-    writer = _Writer(fit, level)
     adjusted = " Each association holds the other predictors fixed." * (len(plan.variables.names) > 1)
     sentences = [f"The model describes {fit.modelled}.{adjusted}"]
-    rows = zip(plan.comparisons, plan.estimate(level).to_dict("records"), strict=True)
-    for variable, group in groupby(rows, key=lambda row: row[0].variable):
-        own = [row for row in group if not row[0].is_reference]
-        largest = sorted(range(len(own)), key=lambda index: -np.nan_to_num(own[index][0].n))[:_MOST_SENTENCES]
-        sentences += [writer.sentence(*own[index]) for index in sorted(largest)]
-        if len(own) > len(largest):
-            sentences.append(
-                f"{variable} has {len(own) - len(largest):,} more comparisons in the table of effects."
-            )
+    for reading in readings_of(fit):
+        estimates = plan.estimate(level, contrast=reading.contrast).to_dict("records")
+        sentences += _Writer(fit, level, reading.outcome).sentences(
+            zip(plan.comparisons, estimates, strict=True)
+        )
     closing = (
         "These are associations in these data. They do not show that changing a predictor would "
         "change the outcome."
@@ -75,11 +70,20 @@ def interpret(
 
 
 class _Writer:
-    def __init__(self, fit: Fit, level: float) -> None:
-        self.fit, self.level = fit, level
-        self.measure, self.averages = effect_measure(fit.family), Averages(fit)
-        self.outcome = fit.outcome.describe()
+    def __init__(self, fit: Fit | ClassFit, level: float, outcome: str) -> None:
+        self.fit, self.level, self.outcome, self.measure = fit, level, outcome, measure_of(fit)
+        self.averages = Averages(fit) if isinstance(fit, Fit) and not fit.family.is_least_squares else None
         self._means: dict[tuple[Any, ...], float] = {}
+
+    def sentences(self, rows: Iterable[tuple[Comparison, Mapping[str, float]]]) -> Iterator[str]:
+        for variable, group in groupby(rows, key=lambda row: row[0].variable):
+            own = [row for row in group if not row[0].is_reference]
+            largest = sorted(range(len(own)), key=lambda index: -np.nan_to_num(own[index][0].n))[
+                :_MOST_SENTENCES
+            ]
+            yield from (self.sentence(*own[index]) for index in sorted(largest))
+            if len(own) > len(largest):
+                yield f"{variable} has {len(own) - len(largest):,} more comparisons in the table of effects."
 
     def sentence(self, comparison: Comparison, row: Mapping[str, float]) -> str:
         subject, estimate = self._subject(comparison), row["estimate"]
@@ -144,12 +148,13 @@ class _Writer:
         )
 
     def _mean(self, setting: Mapping[str, Any], shift: float = 0.0) -> float:
+        assert self.averages is not None
         if (key := (*setting.items(), shift)) not in self._means:
             self._means[key] = self.averages.level(setting, shift)
         return self._means[key]
 
     def _absolute(self, comparison: Comparison, estimate: float) -> str:
-        if self.fit.family.is_least_squares:
+        if self.averages is None:
             return ""
         if comparison.high is None:
             before, after = self._mean(comparison.at), self._mean(comparison.at, estimate)
@@ -159,7 +164,7 @@ class _Writer:
             )
         if not math.isfinite(after - before):
             return ""
-        if not self.fit.family.is_binomial:
+        if not self.averages.fit.family.is_binomial:
             return (
                 f" On average over these rows, the mean goes from {text.number(before, 4)} to "
                 f"{text.number(after, 4)}."

@@ -24,7 +24,7 @@ from glmstats.errors import InputError
 from glmstats.models.new_rows import NewRows
 from glmstats.models.outcome import Outcome
 from glmstats.storage import Location
-from glmstats.tables import Shown, Table
+from glmstats.tables import Shown, Table, wald_table
 
 #: A row obeys the dependency behind an aliased column if it does so to this share of its terms' size.
 #: That lets through data that was rounded to single precision.
@@ -160,6 +160,10 @@ class Estimates(Shown):
         if self.status == "boundary":
             known &= variance > 0  # a value that the edge fixes has no Wald error
         return np.where(known, np.sqrt(np.maximum(variance, 0)), np.nan)
+
+    def inference(self, found: Linear, level: float, index: Any) -> pd.DataFrame:
+        """Wald inference for some linear functions."""
+        return wald_table(*found, np.inf, level, index)
 
     def delta_errors(self, gradients: Matrix) -> Vector:
         """The standard errors of functions with these gradients, in the working basis."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Indices, Vector, count, read_only
+from glmstats.arrays import Indices, Vector, count, mean, read_only
 from glmstats.design.encoder import Encoder
 from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Expression
@@ -94,6 +94,8 @@ def estimate(terms: Terms, sample: Sample, design: Design, plan: Plan) -> Fit:
     fields: dict[str, Any] = values_of(drawn, Fit)
     solution = replace(drawn.solution, eta=read_only(eta), separated=None, held=None)
     fields |= {"plan": plan, "solution": solution, "held_sample": population, "held_problem": problem}
+    if plan.sampling.correct:
+        fields["base_rate"] = mean(problem.y, problem.weights)
     return SampledFit(**fields, drawn=drawn, given=given)
 
 
@@ -143,6 +145,7 @@ def _estimate(terms: Terms, sample: Sample, design: Design, plan: Plan) -> Fit:
         nobs=nobs,
         df_resid=df_resid,
         scale=scale,
+        base_rate=mean(problem.y, problem.weights) if plan.family.is_binomial else None,
         basis=solution.basis,
         beta=read_only(solution.beta),
         covariance=None if covariance is None else read_only(covariance),

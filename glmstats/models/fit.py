@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -417,9 +417,22 @@ def require_fit(fit: object) -> Fit:
     )
 
 
+class _HasLikelihood(Protocol):
+    @property
+    def obstacle(self) -> str | None: ...
+
+    @property
+    def holds_all_rows(self) -> bool: ...
+
+
 def require_maximum(fit: object, what: str, *, refits: bool = False) -> Fit:
     """The fit whose likelihood the estimates maximise, or an error that says why ``what`` cannot be had."""
     found = require_fit(fit).as_estimated
+    check_maximum(found, what, refits=refits)
+    return found
+
+
+def check_maximum(found: _HasLikelihood, what: str, *, refits: bool = False) -> None:
     if found.obstacle is not None:
         raise InputError(f"{what} need the maximum of the likelihood, but {found.obstacle}.")
     if refits and not found.holds_all_rows:
@@ -427,4 +440,3 @@ def require_maximum(fit: object, what: str, *, refits: bool = False) -> Fit:
             f"{what} need all the rows, but a streamed fit keeps only a sample. Use its Wald limits and "
             "tests, or fit a frame that is in memory."
         )
-    return found

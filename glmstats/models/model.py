@@ -37,6 +37,8 @@ class Model(Estimates):
     scale: float
     #: What a saved model keeps of the overdispersion in its rows. A Fit works it out instead.
     saved_inflation: float = 1.0
+    #: For a binomial model, the share of events that its outputs assume.
+    base_rate: float | None = None
 
     @property
     def theta(self) -> float | None:

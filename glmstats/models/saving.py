@@ -101,6 +101,7 @@ def _particulars(model: Estimates) -> dict[str, Any]:
         "method": model.method,
         "scale": json_number(model.scale),
         "inflation": model.inflation,
+        "base_rate": model.base_rate,
         **repairs,
     }
 
@@ -191,6 +192,7 @@ def _model(document: dict[str, Any]) -> Estimates:
         "family": find_family(document["family"], document["link"], **parameters),
         "method": str(document["method"]),
         "scale": float(document["scale"]),
+        "base_rate": document.get("base_rate") and float(document["base_rate"]),
         "saved_inflation": float(document["inflation"]),
     }
     return (

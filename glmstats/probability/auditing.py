@@ -158,7 +158,7 @@ def _summed_up(model: Classifier, audits: Mapping[str, Audit]) -> Audit:
     findings: dict[tuple[Any, ...], tuple[Any, list[str]]] = {}
     for name, each in audits.items():
         for finding in each.findings:
-            findings.setdefault((finding.cause, finding.terms), (finding, []))[1].append(name)
+            findings.setdefault((finding.cause, finding.description), (finding, []))[1].append(name)
     notes = [note for each in every for note in each.notes]
     notes += [
         "Only the binary fits give probabilities, so it is those that are audited. The votes are not."
@@ -167,7 +167,7 @@ def _summed_up(model: Classifier, audits: Mapping[str, Audit]) -> Audit:
     p_values = [each.p_value for each in every if not np.isnan(each.p_value)]
     return replace(
         worst,
-        verdict=verdict,  # type: ignore[arg-type]
+        verdict=verdict,
         p_value=min(1.0, len(p_values) * min(p_values)) if p_values else np.nan,
         findings=tuple(
             replace(finding, description=f"For {listing(names)}: {finding.description}")

@@ -40,7 +40,7 @@ class Gain(NamedTuple):
 
 
 def _noncentrality(statistic: float, df: float, share: float = 1.0) -> Vector:
-    """The confidence distribution of a chi-square's noncentrality, at evenly spread levels up to ``share``."""
+    """The confidence distribution of a chi-square's noncentrality, at even levels up to ``share``."""
     if df == 0:
         return np.zeros_like(_LEVELS)
     if statistic > 2000:  # its root is then normal

@@ -17,7 +17,7 @@ from glmstats.probability.features import LEAST_INFORMATION, Feature
 #: The most columns in all. With the rows that are kept, they take 300 MB.
 MOST_COLUMNS = 480
 #: Each kind of defect's share of the test. Within a kind, its subjects share equally.
-SHARES = {"link": 0.28, "curve": 0.36, "product": 0.30, "higher": 0.03, "pooled": 0.03, "line": 0.15}
+SHARES = {"link": 0.27, "curve": 0.37, "product": 0.30, "higher": 0.03, "pooled": 0.03, "line": 0.15}
 #: Curved and three-way products are tried for up to this many predictors.
 _HIGHER_UP_TO = 12
 
@@ -82,10 +82,10 @@ class _Builder:
     def curves(self, lines: dict[str, tuple[int, ...]]) -> None:
         for feature in self.numbers:
             line, bends = lines[feature.name], self.add(feature.bends(self.knots))
-            parts = [(line + bends[:count], share) for count, share in ((1, 0.42), (3, 0.14), (7, 0.12))]
+            parts = [(line + bends[:count], share) for count, share in ((1, 0.44), (3, 0.16), (7, 0.1))]
             if len(self.numbers) <= 45:
-                parts.append((line + self.add([feature.ranks]), 0.26))
-                parts += [((spot,), 0.04) for spot in self.add(feature.spots())]
+                parts.append((line + self.add([feature.flattened()]), 0.24))
+                parts += [((spot,), 0.03) for spot in self.add(feature.spots())]
             self.blocks += [Block("curve", (feature.name,), columns, share) for columns, share in parts]
 
     def _products(self, members: Sequence[Feature], *choices: Sequence[list[Vector]]) -> list[Vector]:

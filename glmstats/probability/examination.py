@@ -11,11 +11,11 @@ from scipy import special
 from glmstats.arrays import Indices, Vector
 from glmstats.design.columns import Column
 from glmstats.design.matrix import Design
+from glmstats.diagnostics.lines import Line, calibration_line
 from glmstats.probability import bounds
 from glmstats.probability.bounds import ALPHA, Excess, Gain
 from glmstats.probability.directions import Directions, directions
 from glmstats.probability.features import Feature
-from glmstats.probability.lines import Line, calibration_line
 from glmstats.probability.rows import Counts, Rows
 from glmstats.probability.scanning import Evidence, Scan, combined, reweighted, strongest
 

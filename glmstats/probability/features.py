@@ -79,6 +79,12 @@ class Feature:
             columns.append(past * past * past + rest * rest * beyond - rest * first)
         return columns
 
+    def flattened(self) -> Vector:
+        """The logarithm of a skewed positive number, or else the ranks, which level off at both ends."""
+        low, middle, high = self.quantiles((0.1, 0.5, 0.9))
+        is_skewed = self.distinct[0] > 0 and high - middle > 1.5 * (middle - low)
+        return floats(np.log(self.values)) if is_skewed else self.ranks
+
     def spots(self) -> list[Vector]:
         """A heaped value, which is often a code for missing, and each far tail."""
         found = [self.codes == self.mass.argmax()] * bool(

@@ -35,7 +35,7 @@ class Grid(NamedTuple):
 
 
 class _Cells(NamedTuple):
-    """How to find each row's cell: the predictors, and the bits of each one's rank. None takes every level."""
+    """How to find each row's cell: the predictors, and the bits of each one's rank or else None."""
 
     members: tuple[Feature, ...]
     bits: tuple[int | None, ...]

@@ -198,6 +198,7 @@ def judge(scored: Scored, features: Mapping[str, Column], unexamined: int, toler
         scored.outcome,
         scored.size,
         scored.events,
+        scored.prevalence or scored.rate,
         scored.is_held_out,
         obstacle,
         scored.notes,
@@ -249,7 +250,8 @@ def _verdict(
 ) -> Audit:
     limit, coefficients = float(np.log(base.tolerance)), examined.coefficients
     adviser = remedies.Adviser(scored, information, examined.lines)
-    findings = [*base.findings, *map(adviser.finding, examined.named)]
+    named = {each.description: each for each in map(adviser.finding, reversed(examined.named))}
+    findings = [*base.findings, *reversed(named.values())]
     if (
         coefficients
         and examined.lines is None

@@ -6,18 +6,19 @@ import contextlib
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from glmstats import text
 from glmstats.design.columns import Categories
 from glmstats.design.expressions import Call, Expression, written
 from glmstats.design.formula import outcome_of
+from glmstats.diagnostics.lines import Line
 from glmstats.engine.solve import solve
 from glmstats.errors import ConvergenceError, listing
 from glmstats.families.registry import find_family
 from glmstats.models.classes.model import ClassModel
-from glmstats.models.fit import Fit
+from glmstats.models.fit import Fit, SampledFit
 from glmstats.models.model import Model
-from glmstats.probability.lines import Line
 from glmstats.probability.scanning import Evidence
 from glmstats.probability.scored import Scored
 from glmstats.probability.verdicts import Finding
@@ -45,7 +46,13 @@ class Adviser:
 
     def finding(self, test: Evidence) -> Finding:
         kind, terms = (test.terms[0], ()) if test.kind == "pooled" else (test.kind, test.terms)
-        if kind == "grid":
+        if kind in ("level", "extreme", "timid", "apart") and self._is_corrected_resample:
+            what = (
+                "Resampling has left the estimates further from the best fit of all the rows than "
+                "they need be."
+            )
+            found = Finding("overfitting", (), what, "Keep more rows, with a larger ratio, or fit them all.")
+        elif kind == "grid":
             found = self._grid(terms)
         elif kind in ("curve", "line"):
             found = self._curve(terms, kind == "line")
@@ -56,6 +63,12 @@ class Adviser:
         size = float(np.exp(min(np.sqrt(max(test.statistic, 0) / self.information), 700)))
         return replace(found, p_value=test.p_value, size=size)
 
+    @property
+    def _is_corrected_resample(self) -> bool:
+        fit = self.scored.model
+        is_resampled = isinstance(fit, SampledFit) and fit.penalty is None and self.scored.prevalence is None
+        return is_resampled and not self.scored.is_held_out and fit.plan.sampling.correct  # type: ignore[union-attr]
+
     def _formula(self, changed: dict[str, str], added: str | None = None) -> str | None:
         """The model's formula with some main effects replaced, or with a term added."""
         model = self.scored.model
@@ -63,7 +76,7 @@ class Adviser:
             return None
         structure = model.encoder.structure
         terms = [
-            changed.get(term[0].variables[0])
+            changed[term[0].variables[0]]
             if len(term) == len(term[0].variables) == 1 and term[0].variables[0] in changed
             else ":".join(map(_spelled, term))
             for term in structure.terms
@@ -204,10 +217,9 @@ class Adviser:
         assert self.lines is not None
         scored, shift = self.scored, self.lines[0].intercept
         what = (
-            f"The outputs are too {'high' if shift < 0 else 'low'} overall: their odds are "
-            f"{text.number(float(np.exp(min(abs(shift), 700))))} times too "
-            f"{'large' if shift < 0 else 'small'} for a base rate of "
-            f"{text.chance(scored.prevalence or scored.rate)}."
+            f"The outputs are too {'high' if shift < 0 else 'low'} for a base rate of "
+            f"{text.chance(scored.prevalence or scored.rate)}: a stated 50% is really about "
+            f"{text.chance(float(special.expit(shift)))}."
         )
         if scored.is_class_weighted and not scored.is_held_out:
             remedy = (
@@ -292,7 +304,7 @@ def certain(scored: Scored, rows: int, wrong: int, terms: tuple[str, ...]) -> Fi
         else ", which claims more than any data can show."
     )
     if model is not None and model.status == "separated":
-        cure = 'Refit with method="firth" or a penalty' if isinstance(model, Model) else "Merge rare classes"
+        cure = 'Refit with method="firth" or a penalty' if isinstance(model, Model) else "Add a penalty"
         return Finding("separation", terms, what, f"{cure}, or merge the levels concerned.")
     if model is not None and isinstance(model, Model) and not model.family.is_unbounded:
         return Finding(

@@ -26,7 +26,7 @@ _NOTHING_NEW = 1e-9
 #: The grids' share of the test.
 _GRID_SHARE = 0.03
 #: A larger p-value counts as this, so that a block that fits very well cannot cancel one that does not.
-_LARGEST_P = 0.9
+_LARGEST_P = 0.7
 
 
 @dataclass(frozen=True)

@@ -246,7 +246,7 @@ def of_arrays(
             f"{in_rows(outside, labels, stated)}. "
             "Divide percentages by 100, and turn log-odds or scores into probabilities first."
         )
-    columns = Columns(labels, {name: stated, "\0row": np.arange(float(len(stated)))}, {})
+    columns = Columns(labels, {name: stated, "\0row": floats(np.arange(len(stated)))}, {})
     sample, outcome = read_outcomes(y, columns, event, by_row)
     with np.errstate(divide="ignore"):
         logits = LOGIT.predictor(floats(sample.columns[name]))  # type: ignore[arg-type]

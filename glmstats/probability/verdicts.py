@@ -90,6 +90,8 @@ class Audit(Shown):
     outcome: str
     rows: float
     events: float
+    #: The real share of events.
+    rate: float
     is_held_out: bool
     #: Why no number of such rows could support the outputs, if that is so.
     obstacle: str | None = None
@@ -118,14 +120,25 @@ class Audit(Shown):
                 else "The error is unbounded."
             )
         bound = f"at least {_factor(low)}" if high > 1e3 else f"between {_factor(low)} and {_factor(high)}"
-        rate = self.events / self.rows
-        rarer = float(f"{min(max(min(rate, 1 - rate), 1e-6), 0.5):.0e}")
-        stated = rarer if rate <= 0.5 else 1 - rarer
-        ends = " and ".join(map(text.chance, self.error.around(stated)))
+        rarer = float(f"{min(max(min(self.rate, 1 - self.rate), 1e-6), 0.5):.0e}")
+        stated = rarer if self.rate <= 0.5 else 1 - rarer
         whose = "For the worst class, the" if self.by_class else "The"
+        if estimate < 1.005 and high < 1e3:
+            ends = " and ".join(map(text.chance, self.error.around(stated, high)))
+            return (
+                f"No error shows in these rows. At worst the odds are off by a factor of "
+                f"{_factor(high)}, which "
+                f"would put a stated {text.percent(stated)} typically between {ends}."
+            )
+        ends = " and ".join(map(text.chance, self.error.around(stated)))
         return (
-            f"{whose} odds are typically off by a factor of about {_factor(estimate)} ({bound}), so a stated "
-            f"{text.percent(stated)} is typically between {ends}."
+            (
+                f"{whose} odds are typically off by a factor of about {_factor(estimate)} ({bound}), "
+                f"so a stated "
+                f"{text.percent(stated)} is typically between {ends}."
+            )
+            if estimate >= 1.005
+            else "No error shows in these rows, but they put no limit on it."
         )
 
     @property

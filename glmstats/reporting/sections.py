@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from glmstats import __version__, plot, text
+from glmstats.diagnostics.agreement import CrossCheck
 from glmstats.diagnostics.collinearity import vif
-from glmstats.diagnostics.crosschecking import CrossCheck, crosscheck
+from glmstats.diagnostics.crosschecking import crosscheck
 from glmstats.diagnostics.goodness import goodness_of_fit
 from glmstats.diagnostics.row_measures import influence
 from glmstats.families.registry import effect_measure

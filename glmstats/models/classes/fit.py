@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from glmstats.models import wording
 from glmstats.models.classes.covariance import class_sandwich, proportional_odds
 from glmstats.models.classes.model import ClassModel
 from glmstats.models.estimation import Terms, whole
-from glmstats.models.fit import Fitted, history_table
+from glmstats.models.fit import Fit, Fitted, history_table, require_fit
 from glmstats.models.sample import Sample
 from glmstats.tables import Cells, Display, Table, Test, tests_table
 
@@ -44,6 +45,18 @@ class ClassFit(Fitted, ClassModel):
         return self.solution.rank
 
     parameters = rank
+    scale: ClassVar[float] = 1.0
+    inflation: ClassVar[float] = 1.0
+    method: ClassVar[str] = "ml"
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why methods that need the maximum of the likelihood do not apply, if they do not."""
+        return None if self.penalty is None else "this one is penalised. Refit without alpha"
+
+    @property
+    def as_estimated(self) -> ClassFit:
+        return self
 
     @property
     def df_model(self) -> int:
@@ -217,3 +230,8 @@ def estimate_classes(
         problem=problem,
         held_sample=sample,
     )
+
+
+def require_either(fit: object) -> Fit | ClassFit:
+    """A fit that has a likelihood: a generalized linear, multinomial or ordinal one."""
+    return fit if isinstance(fit, ClassFit) else require_fit(fit)

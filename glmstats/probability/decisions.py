@@ -1,0 +1,158 @@
+"""From probabilities to decisions: what each cut-off does, and what it is worth."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmstats import text
+from glmstats.arrays import Vector, floats
+from glmstats.diagnostics.binary import Ranked
+from glmstats.engine.threads import serial_blas
+from glmstats.errors import InputError, check_positive, check_share
+from glmstats.probability.scored import Scored, of_either
+from glmstats.tables import Table
+
+_USUAL = (0.0001, 0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+def _checked(cutoffs: float | Iterable[float], closed: bool) -> Vector:
+    given = list(cutoffs) if isinstance(cutoffs, Iterable) else [cutoffs]
+    if not given:
+        raise InputError("cutoffs is empty. Give at least one probability, or leave it out.")
+    for cutoff in given:
+        check_share("A cut-off", cutoff, closed=closed)
+    return floats(given)
+
+
+def _chosen(ranked: Ranked, recall: float | None, cost_ratio: float | None) -> list[tuple[float, str]]:
+    found = []
+    if recall is not None:
+        check_share("recall", recall, closed=True)
+        reached = ranked.confusion(ranked.probability).recall >= recall - 1e-12
+        found.append((float(ranked.probability[reached][-1]), f"recall of at least {text.percent(recall)}"))
+    if cost_ratio is not None:
+        check_positive("cost_ratio", cost_ratio)
+        candidates = np.append(ranked.probability, (1 + ranked.probability[-1]) / 2)
+        every = ranked.confusion(candidates)
+        least = (cost_ratio * every.false_negatives + every.false_positives)[::-1].argmin()
+        found += [
+            (1 / (1 + cost_ratio), "least cost, for true probabilities"),
+            (float(candidates[::-1][least]), "least cost in these rows"),
+        ]
+    return found
+
+
+def threshold_table(
+    scored: Scored, cutoffs: Any = None, recall: float | None = None, cost_ratio: float | None = None
+) -> Table:
+    ranked = scored.ranked()
+    chosen = _chosen(ranked, recall, cost_ratio)
+    if cutoffs is None and not chosen:
+        rate = scored.prevalence or scored.rate
+        cutoffs = [each for each in _USUAL if min(rate / 5, 0.1) <= each <= max(1 - (1 - rate) / 5, 0.9)]
+    chosen += [] if cutoffs is None else [(cutoff, "") for cutoff in _checked(cutoffs, True).tolist()]
+    values, rules = zip(*chosen, strict=True)
+    found = ranked.confusion(floats(values))
+    measures = {
+        name: getattr(found, name) for name in ("recall", "precision", "specificity", "accuracy", "f1")
+    }
+    frame = pd.DataFrame({**found._asdict(), **measures}, pd.Index(values, name="threshold"))
+    if cost_ratio is not None:
+        frame["cost"] = (cost_ratio * found.false_negatives + found.false_positives) / ranked.trials.sum()
+    if any(rules):
+        frame["rule"] = rules
+    notes = ["The cost is for each row, with a false alarm costing 1."] * (cost_ratio is not None)
+    title = f"Flagging {scored.outcome} at a probability of the threshold or more"
+    return Table.of(frame, title, (*notes, *scored.cautions), counts=found._fields, label_digits=4)
+
+
+@serial_blas()
+def thresholds(
+    fit: Any,
+    data: Any = None,
+    *,
+    cutoffs: float | Iterable[float] | None = None,
+    recall: float | None = None,
+    cost_ratio: float | None = None,
+    prevalence: float | None = None,
+    **options: Any,
+) -> Table:
+    """The confusion matrix, recall, precision, specificity, accuracy and F1 at each cut-off.
+
+    The figures are at the real prevalence: a resampled fit is scored on its untouched rows, and
+    case-control rows are reweighted.
+
+    Parameters
+    ----------
+    fit, data, prevalence, options
+        As in ``calibration``.
+    cutoffs
+        A row is flagged when its probability is at least this. By default, a range of round ones.
+    recall
+        Find the highest cut-off that flags at least this share of the events.
+    cost_ratio
+        How many false alarms one missed event is worth. The first row is the cut-off that costs least
+        if the outputs are true probabilities, 1 / (1 + cost_ratio); the second, that in these rows.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> table = gs.thresholds([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8], recall=0.9)
+    >>> table.index.round(6).tolist(), table["false_positives"].tolist()
+    ([0.35], [1.0])
+    """
+    return threshold_table(of_either(fit, data, prevalence, **options), cutoffs, recall, cost_ratio)
+
+
+def benefit_table(scored: Scored, cutoffs: Any = None) -> Table:
+    ranked = scored.ranked()
+    if cutoffs is None:  # as far as the outputs reach, in round steps
+        top = ranked.probability[np.searchsorted(np.cumsum(ranked.events), 0.95 * ranked.events.sum())]
+        step = next((each for each in (1e-5, 1e-4, 1e-3, 0.002, 0.005) if top < 60 * each), 0.01)
+        cutoffs = (np.arange(1, np.clip(np.ceil(top / step), 10, 95) + 1) * step).round(6)
+    values = _checked(cutoffs, False)
+    found, odds, size = ranked.confusion(values), values / (1 - values), ranked.trials.sum()
+    columns = {
+        "net_benefit": (found.true_positives - odds * found.false_positives) / size,
+        "treat_all": (ranked.events.sum() - odds * ranked.others.sum()) / size,
+        "treat_none": np.zeros(len(values)),
+    }
+    meaning = (
+        "Net benefit is true positives for each row, less false positives weighted by the odds of "
+        "the threshold."
+    )
+    frame = pd.DataFrame(columns, pd.Index(values, name="threshold"))
+    return Table.of(
+        frame, f"Net benefit of acting on the model for {scored.outcome}", (meaning, *scored.cautions)
+    )
+
+
+@serial_blas()
+def decision_curve(
+    fit: Any,
+    data: Any = None,
+    *,
+    cutoffs: float | Iterable[float] | None = None,
+    prevalence: float | None = None,
+    **options: Any,
+) -> Table:
+    """The net benefit of acting at each cut-off, beside acting on everyone and on no one.
+
+    The model is worth using at the cut-offs where it beats both. ``plot.decision_curve`` draws the table.
+    The arguments are those of ``thresholds``.
+
+    References
+    ----------
+    Vickers and Elkin (2006), Medical Decision Making 26, 565-574.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> gs.decision_curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8], cutoffs=0.5).loc[0.5].tolist()
+    [0.25, 0.0, 0.0]
+    """
+    return benefit_table(of_either(fit, data, prevalence, **options), cutoffs)

@@ -1,0 +1,176 @@
+"""Penalty paths on all rows and on each fold, and the choice among their strengths."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from glmstats.arrays import Matrix, Vector, count, floats
+from glmstats.design.matrix import Design
+from glmstats.engine.penalties import ROUGH, Path, Penalty
+from glmstats.engine.solve import fastest_form
+from glmstats.engine.standardised import Loss, SquaresLoss, Sums, centred, loss_of
+from glmstats.errors import InputError
+from glmstats.models.estimation import as_drawn, problem_of
+from glmstats.models.plan import Plan
+from glmstats.models.sample import Sample
+from glmstats.progress import with_progress
+from glmstats.validation import folds as splits
+from glmstats.validation.scores import Score
+
+#: The weakest penalty on a path, as a share of the strongest pull: with more rows than columns, and without.
+_TALL_END, _WIDE_END = 1e-4, 1e-2
+
+
+class Curve(NamedTuple):
+    """By falling strength: the mean score over the folds, its error, and the coefficients on all rows."""
+
+    alphas: Vector
+    scores: Vector
+    errors: Vector
+    coefficients: Matrix
+    standardised: Matrix
+    #: The places of the best score, and of the strongest penalty within one error of it.
+    best: int
+    within_one: int
+
+
+@dataclass(frozen=True)
+class Search:
+    """The settings of a cross-validation. ``alphas`` is the strengths, or how many of them."""
+
+    l1_ratio: float
+    alphas: tuple[float, ...] | int
+    folds: int
+    score: Score
+    rule: str
+    seed: int
+
+    def penalty(self, curve: Curve) -> Penalty:
+        return Penalty(
+            float(curve.alphas[curve.best if self.rule == "best" else curve.within_one]), self.l1_ratio
+        )
+
+    def choose(self, sample: Sample, design: Design, plan: Plan, has_intercept: bool) -> Penalty:
+        return self.penalty(self.run(sample, design, plan, has_intercept, with_path=False))
+
+    def _strengths(self, path: Path, is_tall: bool) -> Vector:
+        if not isinstance(self.alphas, int):
+            return floats(sorted(set(self.alphas), reverse=True))
+        if not path.steepest > 0:
+            raise InputError(
+                "No predictor varies together with the outcome, so there is no penalty to choose."
+            )
+        return floats(
+            np.geomspace(path.largest, path.steepest * (_TALL_END if is_tall else _WIDE_END), self.alphas)
+        )
+
+    def run(
+        self, sample: Sample, design: Design, plan: Plan, has_intercept: bool, with_path: bool = True
+    ) -> Curve:
+        with np.errstate(all="ignore"):
+            basis = centred(design, sample.weights, has_intercept)
+            folds = _Folds(splits.bare(sample), fastest_form(basis.apply(design)), plan, has_intercept)
+            folds.deal(list(splits.held_out(sample, self.folds, self.seed, plan.family.support[0] == 0)))
+            whole = Path(folds.whole(), self.l1_ratio, ROUGH)
+            alphas = self._strengths(whole, design.size > design.width)
+            standardised = floats(list(whole.along(alphas if with_path else ()))).reshape(-1, design.width)
+            found = list(with_progress(folds.scores(alphas, self), "Folds", self.folds))
+        coefficients = basis.expand(
+            floats([whole.loss.scaling.original(each) for each in standardised]).reshape(-1, design.width).T
+        ).T
+        scores, errors = _pooled(
+            floats([each for each, _ in found]), floats([size for _, size in found]), self.score
+        )
+        best = int((self.score.sign * scores).argmin())
+        within_one = int((self.score.sign * (scores - scores[best]) <= errors[best]).argmax())
+        return Curve(
+            alphas,
+            scores,
+            errors,
+            coefficients,
+            standardised * whole.loss.is_penalised,
+            best,
+            min(within_one, best),
+        )
+
+
+def _pooled(scores: Matrix, sizes: Vector, score: Score) -> tuple[Vector, Vector]:
+    known = ~np.isnan(scores).any(axis=1)
+    if known.sum() < 2:
+        raise InputError(
+            f"Fewer than two folds have a {score.label}, because they lack a class. Use fewer folds or "
+            f"another score."
+        )
+    with np.errstate(all="ignore"):
+        means = np.average(scores[known], axis=0, weights=sizes[known])
+        return means, np.sqrt(
+            np.average((scores[known] - means) ** 2, axis=0, weights=sizes[known]) / (known.sum() - 1)
+        )
+
+
+class _Folds:
+    """Each fold's training loss, which standardises by its own rows, and its held-out rows."""
+
+    def __init__(self, sample: Sample, design: Design, plan: Plan, has_intercept: bool) -> None:
+        self.sample, self.design, self.plan, self.has_intercept = sample, design, plan, has_intercept
+        self.held: list[Vector] = []
+        self.sums: list[Sums] = []
+        self.level = SquaresLoss.level(problem_of(sample, design, plan), has_intercept)
+
+    def deal(self, held: list[Vector]) -> None:
+        """For least squares, each fold's sums are taken once, and serve every other fold's training."""
+        self.held = [each for each in held if each.any()]
+        if SquaresLoss.suits(problem_of(self.sample, self.design, self.plan)):
+            self.sums = [Sums.of(problem_of(*self._part(each), self.plan), self.level) for each in self.held]
+
+    def _part(self, frequencies: Vector) -> tuple[Sample, Design]:
+        rows, sample = self.sample.repeated(frequencies)
+        return sample, self.design.rows(rows)
+
+    def _loss(self, sample: Sample, design: Design, plan: Plan) -> Loss:
+        return loss_of(problem_of(*as_drawn(sample, design, plan), plan), self.has_intercept)
+
+    def _from_sums(self, but: int | None) -> Loss:
+        return SquaresLoss(
+            Sums.total([each for fold, each in enumerate(self.sums) if fold != but]),
+            self.level,
+            self.has_intercept,
+        )
+
+    def whole(self) -> Loss:
+        return self._from_sums(None) if self.sums else self._loss(self.sample, self.design, self.plan)
+
+    def scores(self, alphas: Vector, search: Search) -> Iterator[tuple[Vector, float]]:
+        """Each fold's scores along the path, and its size. Sampling touches only the training rows."""
+        plan, sampling = self.plan, self.plan.sampling
+        population = self.sample if sampling is None else sampling.population(self.sample)
+        for fold, held in enumerate(self.held):
+            if self.sums:
+                loss = self._from_sums(fold)
+            else:
+                training, design = self._part(splits.frequencies(self.sample) - held)
+                if plan.family.support[0] == 0 and (
+                    not training.y.any() or (plan.family.is_binomial and training.y.min() == 1)
+                ):
+                    raise InputError(
+                        "A fold has only one outcome to train on. The events are too few to cross-validate."
+                    )
+                loss = self._loss(
+                    training, design, replace(plan, sampling=sampling and sampling.reseeded(fold))
+                )
+            betas = floats(
+                [loss.scaling.original(each) for each in Path(loss, search.l1_ratio, ROUGH).along(alphas)]
+            )
+            if self.sums and search.score.name in ("deviance", "mse"):
+                yield self.sums[fold].mean_squares(betas - loss.start), self.sums[fold].size
+                continue
+            rows, sample = population.repeated(
+                held * splits.frequencies(population) / splits.frequencies(self.sample)
+            )
+            tested = problem_of(sample, self.design.rows(rows), plan)
+            etas = tested.design.times_each(betas) + (0 if tested.offset is None else tested.offset)
+            yield floats([search.score.of(tested, eta) for eta in etas]), count(tested.y, tested.weights)
