@@ -36,13 +36,14 @@ if TYPE_CHECKING:
     from glmstats.probability.decisions import decision_curve, thresholds
     from glmstats.probability.evidence import calibration
     from glmstats.probability.repairing import recalibrate
+    from glmstats.reporting.pages import Page
     from glmstats.reporting.writing import report
     from glmstats.validation.optimism import validate
     from glmstats.validation.tuning import glm_cv
 
 __version__ = "0.1.0"
 __all__ = [
-    "CaseControl", "ConvergenceError", "Fit", "GradientDescent", "InputError", "Model", "Oversample",
+    "CaseControl", "ConvergenceError", "Fit", "GradientDescent", "InputError", "Model", "Oversample", "Page",
     "Undersample", "adjusted_risks", "anova", "audit", "audit_predictions", "calibration", "compare",
     "contrast", "crosscheck", "datasets", "decision_curve", "dfbetas", "effects", "glm", "glm_arrays",
     "glm_cv", "goodness_of_fit", "importance", "influence", "interpret", "load", "logit", "marginal_effects",
@@ -76,6 +77,7 @@ _HOMES = {
     "probability.decisions": ("decision_curve", "thresholds"),
     "probability.evidence": ("calibration",),
     "probability.repairing": ("recalibrate",),
+    "reporting.pages": ("Page",),
     "reporting.writing": ("report",),
     "validation.optimism": ("validate",),
     "validation.tuning": ("glm_cv",),

@@ -5,10 +5,11 @@ from __future__ import annotations
 import difflib
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:  # the command line imports this module before it shows its help
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 class InputError(ValueError):
@@ -73,7 +74,7 @@ def in_rows(
     wrong: NDArray[np.bool_], labels: Sequence[Any] | NDArray[Any], values: NDArray[Any] | None = None
 ) -> str:
     """Count the wrong rows and show the first few, by the caller's own row labels."""
-    found = np.flatnonzero(wrong)
+    found = wrong.nonzero()[0]
     shown = [
         f"{labels[row]}" if values is None else f"{labels[row]}: {_shown(values[row])}" for row in found[:4]
     ]

@@ -11,9 +11,13 @@ _Item = TypeVar("_Item")
 DELAY = 1.0
 
 
+def is_shown() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
 def with_progress(items: Iterable[_Item], label: str, total: int | None = None) -> Iterable[_Item]:
     """The items, with a bar on standard error if that is a terminal."""
-    if sys.stderr is None or not sys.stderr.isatty():
+    if not is_shown():
         return items
     from tqdm import tqdm
 

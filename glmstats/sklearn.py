@@ -129,7 +129,12 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
         """Fit the model. With an ``exposure``, predictions are rates for one unit of it."""
         X, y, weights = self._read(X, y, sample_weight, y_numeric=True)
-        options = {"family": self.family, "link": self.link, "power": self.power, "theta": self.theta}
+        options: dict[str, Any] = {
+            "family": self.family,
+            "link": self.link,
+            "power": self.power,
+            "theta": self.theta,
+        }
         options |= {
             "intercept": self.fit_intercept,
             "freq_weights": weights,
@@ -140,7 +145,7 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
             own: dict[str, Any] = (
                 {"solver": self.solver, "cov_type": self.cov_type} if alpha == self.alpha else {}
             )
-            return glm_arrays(X, y, alpha=alpha, l1_ratio=l1_ratio, **options, **own)  # type: ignore[arg-type]
+            return glm_arrays(X, y, alpha=alpha, l1_ratio=l1_ratio, **options, **own)
 
         self._keep(fit, weights, len(y))
         self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])

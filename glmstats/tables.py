@@ -126,16 +126,16 @@ class Table(Shown, pd.DataFrame):  # type: ignore[misc]
     def notes(self) -> tuple[str, ...]:
         return tuple(self.attrs.get("notes", ()))
 
-    def cells(self, most: int | None = None) -> Cells:
+    def cells(self, most: int | None = None, digits: int = 4) -> Cells:
         """The table as text, without the columns that are empty or that repeat the row labels."""
         frame = self.iloc[:most]
-        digits = self.attrs.get("label_digits")
-        labels = [text.plain(label) if digits is None else f"{label:.{digits}g}" for label in frame.index]
+        shown = self.attrs.get("label_digits")
+        labels = [text.plain(label) if shown is None else f"{label:.{shown}g}" for label in frame.index]
         header, columns, numeric = [str(frame.index.name or "")], [labels], [False]
         ratios = self.attrs.get("ratios", ())
         for name, values in frame.items():
             kind = "n" if name in self.attrs.get("counts", ()) else str(name)
-            column = [text.cell(kind, value, name in ratios) for value in values.tolist()]
+            column = [text.cell(kind, value, name in ratios, digits) for value in values.tolist()]
             if any(column) and name not in self.attrs.get("unprinted", ()):
                 header.append(str(name).replace("_", " ") if self.attrs.get("spaced", True) else str(name))
                 columns.append(column)

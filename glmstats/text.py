@@ -69,7 +69,7 @@ def chance(share: float) -> str:
     return f"{100 * share:.{min(decimals, 10)}f}%"
 
 
-def cell(column: str, value: Any, as_ratio: bool = False) -> str:
+def cell(column: str, value: Any, as_ratio: bool = False, digits: int = 4) -> str:
     """One cell of a table. What is missing is left blank."""
     if isinstance(value, bool):
         return "yes" if value else "no"
@@ -81,7 +81,7 @@ def cell(column: str, value: Any, as_ratio: bool = False) -> str:
         return p_value(float(value))
     if column in _COUNTS or isinstance(value, Integral):
         return count(float(value))
-    return ratio(float(value)) if as_ratio else number(float(value), 4)
+    return ratio(float(value)) if as_ratio else number(float(value), digits)
 
 
 def _width(text: str) -> int:

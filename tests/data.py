@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 R = json.loads((Path(__file__).parent / "reference" / "r_results.json").read_text())
+R_PREDICTION = json.loads((Path(__file__).parent / "reference" / "r_prediction.json").read_text())
 BIRTHS = "low ~ age + lwt + C(race) + smoke + ht + ui"
 #: An outcome column of ``simulated``, with options that suit it.
 MODELS = {
@@ -48,3 +49,21 @@ def simulated(seed, rows=300):
         cost=rng.gamma(5, mean / 5),
         loss=rng.gamma(rng.poisson(mean).astype(float), 3),
     )
+
+
+def drawn(seed, rows, log_odds):
+    """Normal predictors a, b and c, a factor g, and an outcome y whose true probability is p."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, 3)), columns=list("abc")).assign(
+        g=rng.choice(list("pqr"), rows)
+    )
+    p = expit(np.asarray(log_odds(frame), dtype=float))
+    return frame.assign(p=p, y=(rng.random(rows) < p).astype(int))
+
+
+def linear(frame):
+    return -0.7 + 0.8 * frame.a - 0.5 * frame.b + 0.4 * (frame.g == "q")
+
+
+def repeated(frame, column="n"):
+    return frame.loc[frame.index.repeat(frame[column])].reset_index(drop=True)

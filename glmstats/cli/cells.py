@@ -155,6 +155,11 @@ class Typer:
             return next(iter(self._evidence))
         return "." if self.sheet.separator != ";" and not self._evidence else None
 
+    @property
+    def settled_decimal(self) -> str | None:
+        """The decimal mark, if it was given or the cells prove it."""
+        return self.decimal if self.reading.decimal or len(self._evidence) == 1 else None
+
     def _values(self, name: str, cells: Any, as_labels: bool) -> Any:
         """Truth values or numbers, or None for text."""
         present = np.asarray(pc.is_valid(cells))

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import json
 import sys
-from typing import TYPE_CHECKING, Any
+from contextlib import nullcontext
+from typing import Any
 
 import click
 
 import glmstats as gs
-from glmstats.cli import options
+from glmstats.cli import judging, options
+from glmstats.cli.output import in_options, show, tell
 from glmstats.errors import ConvergenceError, InputError, check_choice
 from glmstats.storage import check_target, replacing
 
-if TYPE_CHECKING:
-    from glmstats.models.fit import Fit
-
-_PLOTS = ("forest", "effect", "boundary", "binned-residuals", "qq", "influence")
+_PLOTS = (
+    *("forest", "effect", "boundary", "binned-residuals", "qq", "influence", "reliability", "roc"),
+    *("precision-recall", "decision-curve", "loss", "path", "cv-curve"),
+)
 
 
 class _Commands(click.Group):
@@ -32,24 +33,8 @@ class _Commands(click.Group):
             reason = (
                 "Out of memory. Use fewer rows or terms." if isinstance(error, MemoryError) else str(error)
             )
-            click.echo(f"Error: {_in_options(reason)}", err=True)
+            click.echo(f"Error: {in_options(reason)}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
-
-
-def _in_options(message: str) -> str:
-    """A message's remedy as the command line spells it."""
-    spellings = {
-        'method="firth"': "--method firth",
-        "as in event=": "as in --event ",
-        "cov_type='cluster' and groups": "--cov-type cluster and --groups",
-        "cov_type='cluster'": "--groups",
-        "as var_weights": "with --var-weights",
-        "such as power=": "such as --power ",
-        "choose another family": "choose another --family",
-    }
-    for library, command in spellings.items():
-        message = message.replace(library, command)
-    return message
 
 
 @click.group(
@@ -64,49 +49,72 @@ def main() -> None:
     """
 
 
-def _fits(data: str, formulas: tuple[str, ...], given: dict[str, Any]) -> list[Fit]:
+main.add_command(judging.audit)
+main.add_command(judging.recalibrate)
+
+
+def _fits(data: str, formulas: tuple[str, ...], given: dict[str, Any]) -> list[Any]:
+    """A fit, or a cross-validation, for each formula."""
     from glmstats.cli.loading import fit_file
 
-    return fit_file(data, formulas, options.take_reading(given), options.take_model(given))
+    scheduler, is_streamed = given.pop("scheduler"), given.pop("stream")
+    with options.scheduled(scheduler):
+        return fit_file(
+            data,
+            formulas,
+            options.take_reading(given),
+            options.take_model(given),
+            is_streamed or scheduler is not None,
+        )
 
 
-def _tell(*notes: str) -> None:
-    from glmstats.text import paragraph
-
-    for note in notes:
-        click.echo(paragraph(_in_options(note)), err=True)
-
-
-def _show(results: dict[str, Any], as_json: bool) -> None:
-    from glmstats.cli.results import plain_data
-
-    if as_json:
-        click.echo(json.dumps(plain_data(results), indent=2, allow_nan=False))
-    else:
-        click.echo(_in_options("\n\n".join(map(str, results.values()))))
-
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def _fit(data: str, formula: str, given: dict[str, Any]) -> tuple[Any, Any]:
+    """What was asked for, and the fit itself: they differ after a cross-validation."""
+    (found,) = _fits(data, (formula,), given)
+    return found, getattr(found, "best", found)
 
 
 @main.command()
 @click.argument("data")
-@click.argument("formula")
+@click.argument("formulas", metavar="FORMULA...", nargs=-1, required=True)
 @click.option("-o", "--output", default="report.html", help="A .html or .md file; report.html by default.")
 @click.option("--title", help="The report's heading.")
+@click.option("--external", metavar="FILE", help="Held-out rows, to audit the probabilities on.")
+@options.tolerance_option
 @options.model_options
 @options.effect_options
 @options.reading_options
-def report(data: str, formula: str, output: str, title: str | None, **given: Any) -> None:
-    """Write a cross-checked report."""
+def report(
+    data: str,
+    formulas: tuple[str, ...],
+    output: str,
+    title: str | None,
+    external: str | None,
+    tolerance: float,
+    **given: Any,
+) -> None:
+    """Write a cross-checked report. Several formulas give a comparison."""
+    from glmstats.cli.loading import labelled_frame
     from glmstats.reporting.writing import check_report_path
 
     check_report_path(output)
-    options.check_not_input(output, data)
-    effects = options.take_effects(given)
-    (fitted,) = _fits(data, (formula,), given)
-    gs.report(fitted, output, title=title, **effects)
-    _tell(*fitted.notes, *fitted.input_notes)
+    options.check_not_input(output, data, *filter(None, [external]))
+    settings, reading = (
+        options.take_effects(given) | {"seed": given["seed"]},
+        options.take_reading(dict(given)),
+    )
+    found = _fits(data, formulas, given)
+    fits = [getattr(each, "best", each) for each in found]
+    held_out, notes = (None, []) if external is None else labelled_frame(external, fits, reading)
+    gs.report(
+        found if len(found) > 1 else found[0],
+        output,
+        data=held_out,
+        title=title,
+        tolerance=tolerance,
+        **settings,
+    )
+    tell(*dict.fromkeys(note for each in fits for note in (*each.notes, *each.input_notes)), *notes)
     click.echo(f"Wrote {output}")
 
 
@@ -114,13 +122,19 @@ def report(data: str, formula: str, output: str, title: str | None, **given: Any
 @click.argument("data")
 @click.argument("formula")
 @click.option("--save", metavar="FILE", help="Save the model as JSON, for predict.")
-@_json_option
+@options.json_option
 @click.option(
     "--show",
+    "shown",
     multiple=True,
     metavar="A,B,...",
     help="More results: effects, interpret, profile, anova, importance, margins, goodness, vif, influence, "
-    "residuals, dfbetas or crosscheck.",
+    "residuals, dfbetas, crosscheck, audit, calibration, validate, thresholds or decision-curve.",
+)
+@options.tolerance_option
+@click.option("--recall", type=float, help="Show the cut-off that flags this share of the events.")
+@click.option(
+    "--cost-ratio", type=float, help="Show the cut-off for a missed event that costs this many false alarms."
 )
 @click.option(
     "--risks", multiple=True, metavar="NAME", help="Adjusted risks, differences and ratios for a predictor."
@@ -133,7 +147,7 @@ def fit(
     formula: str,
     save: str | None,
     as_json: bool,
-    show: tuple[str, ...],
+    shown: tuple[str, ...],
     risks: tuple[str, ...],
     **given: Any,
 ) -> None:
@@ -141,7 +155,7 @@ def fit(
     from glmstats.cli.results import RESULTS, fit_as_data
 
     effects = options.take_effects(given)
-    wanted = [name.strip() for names in show for name in names.split(",")]
+    wanted = [name.strip() for names in shown for name in names.split(",")]
     for name in wanted:
         check_choice("--show", name, RESULTS)
     if (
@@ -150,21 +164,26 @@ def fit(
         and (effects["per"] or effects["at"] or effects["crude"] or effects["interval"] != "wald")
     ):
         wanted = ["effects"]
+    settings = {name: given.pop(name) for name in ("tolerance", "recall", "cost_ratio")} | {
+        "seed": given["seed"],
+        "effects": effects,
+    }
+    wanted += ["thresholds"] * (settings["recall"] is not None or settings["cost_ratio"] is not None)
     if save:
         check_target(save)
         options.check_not_input(save, data)
-    (fitted,) = _fits(data, (formula,), given)
+    found, fitted = _fit(data, formula, given)
     results = (
-        fit_as_data(fitted, effects["level"]) if as_json else {"summary": fitted.summary(effects["level"])}
+        fit_as_data(found, effects["level"]) if as_json else {"summary": found.summary(effects["level"])}
     )
-    results |= {name: RESULTS[name](fitted, effects) for name in wanted}
+    results |= {name: RESULTS[name](fitted, settings) for name in wanted}
     for name in risks:
         results[f"risks by {name}"] = gs.adjusted_risks(
             fitted, name, effects["at"].get(name), level=effects["level"]
         )
     if save:
         fitted.save(save)
-    _show(results, as_json)
+    show(results, as_json)
 
 
 @main.command()
@@ -186,11 +205,12 @@ def fit(
 @click.option(
     "--var-weights", metavar="COLUMN|NUMBER", help="Likewise the weights, for a prediction interval."
 )
+@options.stream_option
 @options.reading_options
-def predict(model: str, data: str, output: str, column: str, **given: Any) -> None:
+def predict(model: str, data: str, output: str, column: str, stream: bool, **given: Any) -> None:
     """Score a file with a saved model. Every row is kept, in order."""
-    from glmstats.cli.loading import frame_to_score
-    from glmstats.cli.scoring import check_output, write_scored
+    from glmstats.cli.loading import frames_to_score
+    from glmstats.cli.scoring import Scorer
 
     options.check_not_input(output, data, model)
     loaded, reading = gs.load(model), options.take_reading(given)
@@ -198,44 +218,23 @@ def predict(model: str, data: str, output: str, column: str, **given: Any) -> No
     if given["interval"] != "prediction":
         del typed["var_weights"]
     sources: dict[str, Any] = {name: text and options.value(text) for name, text in typed.items()}
-    typer, frame = frame_to_score(data, loaded, reading, sources)
-    found = loaded.predict(frame, **sources, **given)
-    added = (
-        {column: found.to_numpy()}
-        if found.ndim == 1
-        else {
-            column + f"_{name}" * (name != "estimate"): found[name].to_numpy()
-            for name in found
-            if not name.endswith("std_error")
-        }
-    )
-    check_output(typer.sheet, list(added), output)
-    if output == "-":
-        write_scored(typer.sheet, added, typer.decimal, output, sys.stdout.buffer)
-    else:
-        with replacing(output) as stream:
-            write_scored(typer.sheet, added, typer.decimal, output, stream)
-    blank = int((added[column] != added[column]).sum())
-    undone = (
-        f"{blank:,} of {len(frame):,} rows have no prediction: a value is missing, or the fitted data "
-        f"do not determine it."
-    )
-    scale = f", on the {loaded.family.link.name} scale" * (given["which"] == "linear")
-    _tell(f"The column {column!r} is {loaded.modelled}{scale}.")
-    _tell(*typer.notes, *loaded.notes, *([undone] * (blank > 0)))
+    scorer = Scorer(loaded, column, sources | given, output)
+    with nullcontext(sys.stdout.buffer) if output == "-" else replacing(output) as target:
+        scorer.write(frames_to_score(data, loaded, reading, sources, stream), target)
+    tell(*scorer.notes())
 
 
 @main.command()
 @click.argument("data")
 @click.argument("formulas", nargs=-1, required=True)
-@_json_option
+@options.json_option
 @options.model_options
 @options.reading_options
 def compare(data: str, formulas: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Compare models by likelihood ratio, AIC and BIC."""
-    fits = _fits(data, formulas, given)
-    _show({"compare": gs.compare(*fits)}, as_json)
-    _tell(*fits[-1].input_notes)
+    fits = [getattr(each, "best", each) for each in _fits(data, formulas, given)]
+    show({"compare": gs.compare(*fits)}, as_json)
+    tell(*fits[-1].input_notes)
 
 
 @main.command()
@@ -252,7 +251,7 @@ def compare(data: str, formulas: tuple[str, ...], as_json: bool, **given: Any) -
     "--scale", type=click.Choice(["link", "mean"]), default="link", help="The scale of the difference."
 )
 @options.level_option
-@_json_option
+@options.json_option
 @options.model_options
 @options.reading_options
 def contrast(
@@ -267,7 +266,7 @@ def contrast(
     """Contrast two settings of the predictors, or combine coefficients."""
     if bool(weight) == bool(first) or bool(first) != bool(second):
         raise InputError("Give two settings with --set and --against, or a linear combination with --weight.")
-    (fitted,) = _fits(data, (formula,), given)
+    _, fitted = _fit(data, formula, given)
     if weight:  # a coefficient's name can itself hold an equals sign
         table = gs.contrast(
             fitted,
@@ -278,8 +277,8 @@ def contrast(
         table = gs.contrast(
             fitted, options.pairs(first, "--set"), options.pairs(second, "--against"), **given
         )
-    _show({"contrast": table}, as_json)
-    _tell(*fitted.input_notes)
+    show({"contrast": table}, as_json)
+    tell(*fitted.input_notes)
 
 
 @main.command()
@@ -301,7 +300,7 @@ def plot(kind: str, data: str, formula: str, output: str, variable: str | None, 
         raise InputError("An effect curve needs its predictor. Name it with --variable.")
     options.check_not_input(output, data)
     effects = options.take_effects(given)
-    (fitted,) = _fits(data, (formula,), given)
+    found, fitted = _fit(data, formula, given)
     held = {name: values[0] for name, values in effects["at"].items()}
     curve = {"variable": variable, "at": held, "level": effects["level"]}
     extra: dict[str, Any] = {"forest": effects, "effect": curve, "binned-residuals": {"by": variable}}.get(
@@ -309,6 +308,8 @@ def plot(kind: str, data: str, formula: str, output: str, variable: str | None, 
     )
     with matplotlib.rc_context({"svg.fonttype": "none"}), replacing(output) as stream:
         matplotlib.use("agg")
-        getattr(gs.plot, kind.replace("-", "_"))(fitted, **extra).savefig(stream, format=form, dpi=150)
-    _tell(*fitted.notes, *fitted.input_notes)
+        getattr(gs.plot, kind.replace("-", "_"))(
+            found if kind in ("path", "cv-curve") else fitted, **extra
+        ).savefig(stream, format=form, dpi=150)
+    tell(*fitted.notes, *fitted.input_notes)
     click.echo(f"Wrote {output}")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -36,15 +38,11 @@ reading_options = _group(
     click.option("--sheet", help="The sheet of a workbook."),
 )
 _MODEL = (
-    *("family", "link", "power", "theta", "event", "method", "solver", "cov_type"),
-    *("var_weights", "freq_weights", "offset", "exposure", "groups"),
-)
-model_options = _group(
     click.option(
         "--family",
         default="binomial",
         help="binomial (the default), gaussian, poisson, gamma, inverse_gaussian, negative_binomial, "
-        "tweedie, quasibinomial or quasipoisson.",
+        "tweedie, quasibinomial or quasipoisson; or for many classes multinomial, ordinal, ovo, ovr or ecoc.",
     ),
     click.option(
         "--link", help="identity, log, logit, probit, cloglog, cauchit, inverse, sqrt or inverse_squared."
@@ -57,11 +55,71 @@ model_options = _group(
     click.option("--offset", metavar="COLUMN", help="Added to the linear predictor."),
     click.option("--exposure", metavar="COLUMN", help="Its logarithm is added to the linear predictor."),
     click.option("--cov-type", help="Robust errors: HC0, HC1, HC2, HC3 or cluster."),
-    click.option("--groups", metavar="COLUMN", help="The clusters, for cluster errors."),
+    click.option("--groups", metavar="COLUMN", help="The clusters, for cluster errors and for folds."),
+    click.option("--method", help="ml (the default), or firth for finite estimates under separation."),
+    click.option("--alpha", type=float, help="The strength of a penalty."),
+    click.option("--l1-ratio", type=float, help="The lasso's share of it: 1 by default, 0 for ridge."),
+    click.option("--cv", "folds", type=int, metavar="FOLDS", help="Choose the strength by cross-validation."),
     click.option(
-        "--method", default="ml", help="ml (the default), or firth for finite estimates under separation."
+        "--score", help="With --cv: deviance (the default), auc, brier, recall, f1, mse and others."
     ),
-    click.option("--solver", default="auto", help="auto (the default), irls or newton."),
+    click.option("--rule", type=click.Choice(["best", "1se"]), help="With --cv: which strength to choose."),
+    click.option(
+        "--sampling", type=click.Choice(["undersample", "oversample"]), help="Rebalance the classes."
+    ),
+    click.option("--ratio", type=float, help="With --sampling: common rows for each rare one; 1 by default."),
+    click.option(
+        "--uncorrected",
+        "correct",
+        flag_value=False,
+        default=None,
+        help="With --sampling: do not correct the base rate.",
+    ),
+    click.option(
+        "--prevalence", type=float, help="The real share of events, if the rows were sampled by outcome."
+    ),
+    click.option("--solver", help="auto (the default), irls, newton, gd, sgd or minibatch."),
+    click.option("--learning-rate", type=float, help="A fixed step, for textbook gradient descent."),
+    click.option("--batch-size", type=int, help="The rows behind each step of a descent."),
+    click.option("--loss-change", type=float, help="Stop a descent when the mean loss changes by less."),
+    click.option("--gradient-norm", type=float, help="Stop a descent when the gradient is shorter."),
+    click.option("--max-iter", type=int, help="The most iterations of a descent."),
+    click.option(
+        "--no-standardize",
+        "standardize",
+        flag_value=False,
+        default=None,
+        help="Descend on the columns as they are.",
+    ),
+    click.option("--reference", help="The class that a multinomial model compares with."),
+    click.option("--order", metavar="A,B,...", help="An ordinal outcome's classes, from the lowest up."),
+    click.option(
+        "--ties", type=click.Choice(["probability", "accuracy"]), help="With ovr: what settles a tie."
+    ),
+    click.option("--codes", type=click.Choice(["exhaustive", "random"]), help="With ecoc: the kind of code."),
+    click.option("--ternary", flag_value=True, default=None, help="With ecoc: let a fit leave classes out."),
+    click.option("--length", type=int, help="With a random code: the number of fits."),
+    click.option(
+        "--decoding", help="With ecoc: loss (the default), hamming, euclidean, manhattan or minkowski."
+    ),
+    click.option("--minkowski-p", "p", type=float, help="The order of the Minkowski distance."),
+    click.option("--seed", type=int, default=0, help="For sampling, folds, batches and codes."),
+)
+stream_option = click.option(
+    "--stream", is_flag=True, help="Read DATA in pieces. Files over 1 GB always are."
+)
+model_options = _group(
+    *_MODEL,
+    stream_option,
+    click.option(
+        "--scheduler",
+        metavar="NAME|ADDRESS",
+        help="Stream on Dask's threads, processes or synchronous scheduler, or on a cluster.",
+    ),
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+tolerance_option = click.option(
+    "--tolerance", type=float, default=1.25, help="The factor by which the odds may be off; 1.25 by default."
 )
 level_option = click.option(
     "--level", type=float, default=0.95, help="The confidence level, 0.95 by default."
@@ -92,14 +150,47 @@ def take_reading(given: dict[str, Any]) -> Reading:
         given.pop("encoding"),
         separator,
         given.pop("decimal"),
-        _split(names),
+        split(names),
         given.pop("sheet"),
-        _split(missing),
+        split(missing),
     )
 
 
 def take_model(given: dict[str, Any]) -> dict[str, Any]:
-    return {option: given.pop(option) for option in _MODEL}
+    names = [each.name for each in click.command()(_group(*_MODEL)(lambda: None)).params]
+    return {str(name): given.pop(str(name)) for name in names}
+
+
+@contextmanager
+def scheduled(scheduler: str | None) -> Iterator[None]:
+    """Run Dask's work on one of its own schedulers, or on the cluster at an address."""
+    if scheduler is None:
+        yield
+        return
+    try:
+        import dask
+
+        is_local = scheduler in ("threads", "processes", "synchronous")
+        if not is_local and ":" not in scheduler:
+            raise InputError(
+                f"--scheduler must be threads, processes, synchronous or an address such as "
+                f"tcp://host:8786, not {scheduler!r}."
+            )
+        context = (
+            dask.config.set(scheduler=scheduler)
+            if is_local
+            else import_module("distributed").Client(scheduler, timeout=15)
+        )
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install glmstats[dask].") from None
+    except (OSError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {scheduler}. Check the address, and that it is running."
+        ) from None
+    with context:
+        yield
 
 
 def take_effects(given: dict[str, Any]) -> dict[str, Any]:
@@ -108,7 +199,7 @@ def take_effects(given: dict[str, Any]) -> dict[str, Any]:
     per = (
         value(units[0]) if is_for_all else {name: value(unit) for name, unit in pairs(units, "--per").items()}
     )
-    at = {name: _split(values) for name, values in pairs(given.pop("at"), "--at").items()}
+    at = {name: split(values) for name, values in pairs(given.pop("at"), "--at").items()}
     return {
         "per": per or None,
         "at": at,
@@ -116,7 +207,7 @@ def take_effects(given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _split(items: str | None) -> tuple[str, ...] | None:
+def split(items: str | None) -> tuple[str, ...] | None:
     return None if items is None else tuple(item.strip() for item in items.split(","))
 
 

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 import glmstats as gs
-from glmstats.models.fit import Fit
+from glmstats.models.fit import Fit, chosen, require_fit
 from glmstats.tables import Table
 
 _ATTRIBUTES = (
     *("formula", "event", "status", "method", "cov_type", "iterations", "nobs", "df_model", "df_resid"),
     *("deviance", "null_deviance", "pearson_chi2", "scale", "theta", "llf", "aic", "bic"),
-    *("params", "bse", "tvalues", "pvalues"),
+    *("alpha", "classes", "thresholds", "codes", "params", "bse", "tvalues", "pvalues"),
 )
 
 
@@ -29,43 +29,65 @@ def _rows(fit: Fit, _: Any) -> Table:
 def _residuals(fit: Fit, _: Any) -> Table:
     from glmstats.diagnostics.row_measures import has_quantile_residuals
 
-    kinds: list[Any] = ["response", "pearson", "deviance", *(["quantile"] * has_quantile_residuals(fit))]
+    kinds: list[Any] = [
+        "response",
+        "pearson",
+        "deviance",
+        *(["quantile"] * has_quantile_residuals(require_fit(fit))),
+    ]
     return Table.of(
         pd.concat([gs.residuals(fit, kind) for kind in kinds], axis=1).rename_axis("row"), "Residuals"
     )
 
 
 RESULTS: dict[str, Callable[[Fit, Mapping[str, Any]], Any]] = {
-    "effects": lambda fit, options: gs.effects(fit, **options),
-    "interpret": lambda fit, options: gs.interpret(
-        fit, per=options["per"], at=options["at"], level=options["level"]
+    "effects": lambda fit, given: gs.effects(fit, **given["effects"]),
+    "interpret": lambda fit, given: gs.interpret(
+        fit, **{name: given["effects"][name] for name in ("per", "at", "level")}
     ),
-    "profile": lambda fit, options: gs.profile_intervals(fit, options["level"]),
+    "profile": lambda fit, given: gs.profile_intervals(fit, given["effects"]["level"]),
     "anova": lambda fit, _: gs.anova(fit),
-    "importance": lambda fit, options: gs.importance(fit, level=options["level"]),
-    "margins": lambda fit, options: gs.marginal_effects(fit, level=options["level"]),
+    "importance": lambda fit, given: gs.importance(fit, level=given["effects"]["level"]),
+    "margins": lambda fit, given: gs.marginal_effects(fit, level=given["effects"]["level"]),
     "goodness": lambda fit, _: gs.goodness_of_fit(fit),
     "vif": lambda fit, _: gs.vif(fit),
     "influence": _rows,
     "residuals": _residuals,
     "dfbetas": lambda fit, _: Table.of(gs.dfbetas(fit).rename_axis("row"), "DFBETAs", spaced=False),
     "crosscheck": lambda fit, _: gs.crosscheck(fit),
+    "audit": lambda fit, given: gs.audit(fit, tolerance=given["tolerance"]),
+    "calibration": lambda fit, given: gs.calibration(
+        fit, level=given["effects"]["level"], seed=given["seed"]
+    ),
+    "validate": lambda fit, given: gs.validate(fit, seed=given["seed"]),
+    "thresholds": lambda fit, given: gs.thresholds(
+        fit, recall=given["recall"], cost_ratio=given["cost_ratio"]
+    ),
+    "decision-curve": lambda fit, _: gs.decision_curve(fit),
 }
 
 
-def fit_as_data(fit: Fit, level: float) -> dict[str, Any]:
-    """The fit's own numbers."""
-    table = fit.coefficients(level)
-    return {
-        "family": fit.family.name,
-        "link": fit.family.link.name,
-        "outcome": fit.outcome.label,
-        **{name: getattr(fit, name) for name in _ATTRIBUTES},
-        **{name: table[name] for name in table if name.startswith("corrected_") or name in ("low", "high")},
-        "overdispersion": fit.overdispersion,
-        "rows": fit.rows,
-        "notes": [*fit.notes, *fit.input_notes],
+def fit_as_data(found: Any, level: float) -> dict[str, Any]:
+    """The numbers of a fit of any kind, and of the cross-validation that chose it if one did."""
+    fit = chosen(found)
+    values = {name: getattr(fit, name) for name in _ATTRIBUTES if hasattr(fit, name)}
+    values = {
+        name: value.T if isinstance(value, pd.DataFrame) and name != "codes" else value
+        for name, value in values.items()
     }
+    if isinstance(fit, Fit):
+        table = fit.coefficients(level)
+        values = {
+            "family": fit.family.name,
+            "link": fit.family.link.name,
+            **values,
+            "overdispersion": fit.overdispersion,
+        }
+        values |= {
+            name: table[name] for name in table if name.startswith("corrected_") or name in ("low", "high")
+        }
+    values |= {} if found is fit else {"cross_validation": found.curve}
+    return {"outcome": fit.outcome.label, **values, "rows": fit.rows, "notes": [*fit.notes, *fit.input_notes]}
 
 
 def plain_data(value: Any) -> Any:
@@ -76,8 +98,10 @@ def plain_data(value: Any) -> Any:
         value = {
             field.name: getattr(value, field.name)
             for field in dataclasses.fields(value)
-            if field.name != "fitted"
+            if not field.metadata.get("bulky")
         }
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
     if isinstance(value, Mapping | pd.Series):
         return {str(key): plain_data(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

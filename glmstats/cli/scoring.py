@@ -2,63 +2,146 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from glmstats.arrays import Vector
+from glmstats.cli.cells import Typer
 from glmstats.cli.sheets import Sheet, fold
 from glmstats.errors import InputError
+from glmstats.models.classes.model import Classifier, ClassModel
 
 _ROWS_AT_ONCE = 100_000
 #: Text that a spreadsheet would take for a formula. A signed number is not.
 _FORMULA, _NUMBER = r"^\s*[=+\-@]", r"^\s*[-+]?[\d.,]*([eE][-+]?\d+)?\s*$"
 
 
-def check_output(sheet: Sheet, added: list[str], path: str) -> None:
-    if Path(path).suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise InputError(f"Cannot write the workbook {path}. End its name in .csv, .tsv or .parquet.")
-    for name in added:
-        if fold(name) in map(fold, sheet.header):
-            raise InputError(f"{sheet.source} already has a column {name!r}. Name the new one with --column.")
+@dataclass
+class Scorer:
+    """Writes each piece of a file back with its predictions. The user's cells go out as they came in."""
+
+    model: Any
+    column: str
+    options: Mapping[str, Any]
+    path: str
+    rows: int = 0
+    blank: int = 0
+    remarks: dict[str, None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if Path(self.path).suffix.lower() in (".xlsx", ".xls", ".ods"):
+            raise InputError(
+                f"Cannot write the workbook {self.path}. End its name in .csv, .tsv or .parquet."
+            )
+        allowed = ("level", *["offset"] * isinstance(self.model, ClassModel))
+        for option, given in self.options.items():
+            if isinstance(self.model, Classifier) and option not in allowed and given not in (None, "mean"):
+                raise InputError(
+                    f"--{option.replace('_', '-')} is not for a model of many classes. Leave it out."
+                )
+
+    def _added(self, frame: pd.DataFrame) -> dict[str, Any]:
+        model, column = self.model, self.column
+        if isinstance(model, ClassModel):
+            p = model.predict(frame, offset=self.options["offset"])
+            labels = model.labelled(np.where(p.isna().any(axis=1), -1, p.to_numpy().argmax(axis=1)), p.index)
+            found = {column: labels, **{f"probability_{name}": p[name] for name in p}}
+        elif isinstance(model, Classifier):
+            found = {column: model.predict(frame)}  # type: ignore[attr-defined]
+        elif (values := model.predict(frame, **self.options)).ndim == 1:
+            found = {column: values}
+        else:
+            found = {
+                column + f"_{name}" * (name != "estimate"): values[name]
+                for name in values
+                if not name.endswith("std_error")
+            }
+        self.rows, self.blank = self.rows + len(frame), self.blank + int(found[column].isna().sum())
+        kind = pa.array(model.classes).type if isinstance(model, Classifier) else pa.float64()
+        return {
+            name: pa.array(each.to_numpy(), kind if name == column else pa.float64(), from_pandas=True)
+            for name, each in found.items()
+        }
+
+    def write(self, pieces: Iterable[tuple[Typer, pd.DataFrame]], stream: BinaryIO) -> None:
+        with ExitStack() as stack:
+            writer = None
+            for number, (typer, frame) in enumerate(pieces):
+                sheet, added = typer.sheet, self._added(frame)
+                self.remarks |= dict.fromkeys(typer.notes if number == 0 else ())
+                if taken := [name for name in added if fold(name) in map(fold, sheet.header)]:
+                    raise InputError(
+                        f"{sheet.source} already has a column {taken[0]!r}. Rename it, or name the new one "
+                        f"with --column."
+                    )
+                if Path(self.path).suffix.lower() != ".parquet":
+                    _write_text(sheet, added, typer.decimal, self.path, stream, number == 0)
+                    continue
+                from pyarrow import parquet
+
+                table = pa.table([*sheet.columns, *added.values()], [*sheet.header, *added])
+                writer = writer or stack.enter_context(parquet.ParquetWriter(stream, table.schema))
+                writer.write_table(table)
+
+    def notes(self) -> Iterator[str]:
+        model = self.model
+        scale = f", on the {model.family.link.name} scale" if self.options["which"] == "linear" else ""
+        if isinstance(model, ClassModel):
+            yield (
+                f"The column {self.column!r} is the likeliest class, and those after it are {model.modelled}."
+            )
+        else:
+            yield f"The column {self.column!r} is {model.modelled}{scale}."
+        yield from (*self.remarks, *model.notes)
+        if self.blank:
+            yield (
+                f"{self.blank:,} of {self.rows:,} rows have no prediction: a value is missing, or the "
+                f"fitted data do not determine it."
+            )
 
 
-def write_scored(
-    sheet: Sheet, added: Mapping[str, Vector], decimal: str | None, path: str, stream: BinaryIO
+def _write_text(
+    sheet: Sheet, added: Mapping[str, Any], decimal: str | None, path: str, stream: BinaryIO, is_first: bool
 ) -> None:
-    """The user's cells go out as they came in, and text keeps its separator and decimal mark."""
+    """Text keeps its separator and decimal mark."""
     suffix = Path(path).suffix.lower()
-    numbers = [pa.array(values, from_pandas=True) for values in added.values()]
-    if suffix == ".parquet":
-        from pyarrow import parquet
-
-        parquet.write_table(pa.table([*sheet.columns, *numbers], [*sheet.header, *added]), stream)
-        return
     has_commas = decimal == "," or (decimal is None and sheet.separator == ";")
     separator = sheet.separator if sheet.separator not in (None, " ") else ","
     if suffix == ".tsv" or (suffix == ".csv" and separator == "\t"):
         separator = "\t" if suffix == ".tsv" else ";" if has_commas else ","
-    # A spreadsheet would run "-inf" as a formula, so an infinite prediction is spelled out.
-    scores = [pc.replace_substring(pc.cast(each, pa.string()), "-inf", "minus inf") for each in numbers]
-    scores = [pc.replace_substring(each, ".", ",") if has_commas else each for each in scores]
     from_text = sheet.separator is not None
     columns = [
         column if from_text else _as_text(name, column)
         for name, column in zip(sheet.header, sheet.columns, strict=True)
     ]
-    header = [pa.array([name]) if from_text else _inert(pa.array([name])) for name in sheet.header]
-    header += [_inert(pa.array([name])) for name in added]
-    is_ascii = all(pc.all(pc.string_is_ascii(column), min_count=0).as_py() for column in (*header, *columns))
-    if not is_ascii and path != "-":
-        stream.write("\ufeff".encode())  # without it, Excel misreads UTF-8
-    stream.write(_lines(header, str(separator)))
-    for start in range(0, len(sheet.rows), _ROWS_AT_ONCE):
-        stream.write(
-            _lines([column[start : start + _ROWS_AT_ONCE] for column in (*columns, *scores)], str(separator))
+    columns += [
+        _number(each, has_commas) if pa.types.is_floating(each.type) else _as_text(name, each)
+        for name, each in added.items()
+    ]
+    if is_first:
+        header = [pa.array([name]) if from_text else _inert(pa.array([name])) for name in sheet.header]
+        header += [_inert(pa.array([name])) for name in added]
+        is_ascii = all(
+            pc.all(pc.string_is_ascii(column), min_count=0).as_py() for column in (*header, *columns)
         )
+        if not is_ascii and path != "-":
+            stream.write("\ufeff".encode())  # without it, Excel misreads UTF-8
+        stream.write(_lines(header, str(separator)))
+    for start in range(0, len(sheet.rows), _ROWS_AT_ONCE):
+        stream.write(_lines([column[start : start + _ROWS_AT_ONCE] for column in columns], str(separator)))
+
+
+def _number(values: Any, has_commas: bool) -> Any:
+    """A spreadsheet would run "-inf" as a formula, so an infinite prediction is spelled out."""
+    cells = pc.replace_substring(pc.cast(values, pa.string()), "-inf", "minus inf")
+    return pc.replace_substring(cells, ".", ",") if has_commas else cells
 
 
 def _as_text(name: str, column: Any) -> Any:

@@ -10,10 +10,11 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,7 @@ from glmstats.errors import InputError, listing, nearest
 MOST_BYTES = 8 * 2**30
 #: The header must be among this many rows at the top.
 _TOP_ROWS, _TOP_CHARACTERS = 60, 2**21
+PARQUET, WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -61,6 +63,9 @@ class Sheet:
     legacy_encoding: str | None = None
     is_typed: bool = False
     notes: tuple[str, ...] = ()
+    #: For text: its encoding, and the lines that the title and the header take.
+    encoding: str | None = None
+    lines_above: int = 0
 
 
 def tidy(name: str) -> str:
@@ -76,47 +81,73 @@ def read_sheet(location: str, reading: Reading, wanted: Collection[str]) -> Shee
     """Read a file, or standard input for "-". The ``wanted`` columns show where the header is."""
     source = "standard input" if location == "-" else location
     data, keys = _bytes(location, source), {fold(name) for name in wanted}
-    if data.startswith(b"PAR1"):
-        sheet = _parquet(data, source)
-    elif data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if data.startswith(PARQUET):
+        sheet = read_parquet(pa.BufferReader(data), source)
+    elif data.startswith(WORKBOOKS):
         sheet = _without_blanks(_workbook(data, source, reading, keys))
     else:
-        sheet = _without_blanks(_delimited(data, source, reading, keys))
+        sheet = read_text(data, source, reading, wanted)
     if len(sheet.rows) == 0:
         raise InputError(f"{source} has no rows of data. Check that it is the right file.")
     return sheet
 
 
-def _bytes(location: str, source: str) -> bytes:
+@contextmanager
+def opened(location: str) -> Iterator[BinaryIO]:
     try:
-        if location == "-":
-            data = sys.stdin.buffer.read()
-        else:
-            data = (
-                b"" if (size := Path(location).stat().st_size) > MOST_BYTES else Path(location).read_bytes()
-            )
-            if size > MOST_BYTES:
-                raise InputError(
-                    f"{source} is over the limit of {MOST_BYTES >> 30} GB. Keep only the columns needed."
-                )
+        with Path(location).open("rb") as stream:
+            yield stream
     except OSError as error:
-        raise InputError(f"Cannot read {source}: {error.strerror}. Check the path.") from None
+        raise InputError(f"Cannot read {location}: {error.strerror}. Check the path.") from None
+
+
+def _bytes(location: str, source: str) -> bytes:
+    with nullcontext(sys.stdin.buffer) if location == "-" else opened(location) as stream:
+        if location != "-" and Path(location).stat().st_size > MOST_BYTES:
+            raise InputError(
+                f"{source} is over the limit of {MOST_BYTES >> 30} GB. Keep only the columns needed."
+            )
+        data = stream.read()
     if not data or data.isspace():
         raise InputError(f"{source} is empty. Check that it is the right file.")
     return data
 
 
-def _parquet(data: bytes, source: str) -> Sheet:
-    from pyarrow import parquet
-
+@contextmanager
+def _reading_parquet(source: str) -> Iterator[None]:
     try:
-        table = parquet.ParquetFile(pa.BufferReader(data)).read()
+        yield
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{source} is not a whole Parquet file ({error}). Export it again.") from None
+
+
+def open_parquet(file: Any, source: str) -> Any:
+    from pyarrow import parquet
+
+    with _reading_parquet(source):
+        return parquet.ParquetFile(file)
+
+
+def read_parquet(file: Any, source: str, groups: Sequence[int] | None = None, rows_before: int = 0) -> Sheet:
+    """A whole file, or some of its row groups."""
+    with _reading_parquet(source):
+        found = open_parquet(file, source)
+        table = found.read() if groups is None else found.read_row_groups(groups)
     table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
     return Sheet(
-        source, tuple(table.column_names), tuple(table.columns), np.arange(1, len(table) + 1), is_typed=True
+        source,
+        tuple(table.column_names),
+        tuple(table.columns),
+        rows_before + np.arange(1, len(table) + 1),
+        is_typed=True,
     )
+
+
+def read_text(
+    data: bytes, source: str, reading: Reading, wanted: Collection[str], rows_left_out: int = 0
+) -> Sheet:
+    """Delimited text. ``rows_left_out`` stood between its header and these rows."""
+    return _without_blanks(_delimited(data, source, reading, set(map(fold, wanted)), rows_left_out))
 
 
 def _workbook(data: bytes, source: str, reading: Reading, keys: set[str]) -> Sheet:
@@ -221,7 +252,7 @@ def _records(content: str, separator: str) -> Iterator[list[str]]:
     )
 
 
-def _delimited(data: bytes, source: str, reading: Reading, keys: set[str]) -> Sheet:
+def _delimited(data: bytes, source: str, reading: Reading, keys: set[str], left_out: int) -> Sheet:
     content, encoding = _decode(data, source, reading.encoding)
     csv.field_size_limit(2**31 - 1)
     candidates = [reading.separator] if reading.separator else _SEPARATORS
@@ -240,14 +271,22 @@ def _delimited(data: bytes, source: str, reading: Reading, keys: set[str]) -> Sh
     if codecs.lookup(encoding).name not in ("ascii", "utf-8") or data.startswith(codecs.BOM_UTF8):
         data = content.encode()
     columns = _regular(data, len(content[: lines.tell()].encode()), separator, len(header))
-    columns = columns or _irregular(content, separator, first, len(header), source)
+    columns = columns or _irregular(content, separator, first, len(header), source, left_out)
     is_unicode = encoding.lower().replace("_", "-").startswith(("utf", "ascii"))
     notes = (
         f"{source} is not UTF, and was read as {encoding}. If its text looks wrong, set --encoding.",
     ) * (not is_unicode)
-    rows = first + 1 + np.arange(len(columns[0]))
+    rows = first + left_out + 1 + np.arange(len(columns[0]))
     return Sheet(
-        source, header, tuple(columns), rows, separator, None if is_unicode else encoding, notes=notes
+        source,
+        header,
+        tuple(columns),
+        rows,
+        separator,
+        None if is_unicode else encoding,
+        notes=notes,
+        encoding=codecs.lookup(encoding).name,
+        lines_above=content.count("\n", 0, lines.tell()),
     )
 
 
@@ -273,9 +312,10 @@ def _regular(data: bytes, start: int, separator: str, width: int) -> list[Any] |
     return list(table.columns)
 
 
-def _irregular(content: str, separator: str, first: int, width: int, source: str) -> list[Any]:
+def _irregular(content: str, separator: str, first: int, width: int, source: str, left_out: int) -> list[Any]:
     """Rows of unequal length. Empty cells may be extra, but a row that has shifted is refused."""
     rows = list(islice(_records(content + "\n\0", separator), first, None))
+    first += left_out
     if rows and rows.pop() != ["\0"]:
         raise InputError(
             f'Row {first + len(rows) + 1} of {source} opens a quotation mark (") that never closes. Close '

@@ -138,7 +138,7 @@ class Frame:
         ):
             raise InputError(
                 f"data must be a pandas or polars DataFrame, not {type(data).__name__}. "
-                "Collect a lazy frame first, and use glm_arrays for a matrix."
+                "Collect or compute a lazy frame first, and use glm_arrays for a matrix."
             )
         self._data = data
         self._all = data.columns.tolist() if self._is_pandas else data.columns

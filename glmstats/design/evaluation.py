@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +15,10 @@ from glmstats.design.expressions import Call, Constant, Expression, Name, Node, 
 from glmstats.design.functions import FUNCTIONS, SUMMARIES
 from glmstats.design.levels import as_number, as_numbers, positions
 from glmstats.design.transforms import TRANSFORMS, State, derivative
+from glmstats.design.values import Values
 from glmstats.errors import InputError, in_rows, listing, nearest
+
+Learner: TypeAlias = Callable[[Call, Vector, dict[str, State]], Values]
 
 
 class _Dual(NamedTuple):
@@ -36,6 +40,10 @@ class Evaluator:
     state: dict[str, State]
     learning: bool = False
     frequencies: Vector | None = None
+    #: For streamed data: from a call, its argument in these rows and the state, the values of all rows.
+    learner: Learner | None = None
+    #: Whether these are only some of the rows, and so may lack a level that is compared with.
+    is_partial: bool = False
 
     def values(self, node: Node, label: str) -> Any:
         """Categories, a vector, or a basis with a row for each of its columns."""
@@ -131,7 +139,7 @@ class Evaluator:
         if np.ndim(right):
             return as_numbers(left, node.text, self.columns.labels) == right
         position = positions([right], left.levels)[0]
-        if position < 0 and self.learning:
+        if position < 0 and self.learning and not self.is_partial:
             raise InputError(
                 f"{node.text} compares with a level that the column does not have."
                 f"{nearest(str(right), map(str, left.levels))} Its levels are "
@@ -155,12 +163,11 @@ class Evaluator:
         )
 
     def _learn(self, node: Call, x: Vector) -> State:
+        values = Values(x, self.frequencies) if self.learner is None else self.learner(node, x, self.state)
         if node.function in SUMMARIES:
-            return {"value": SUMMARIES[node.function](x, self.frequencies)}
+            return {"value": SUMMARIES[node.function](values)}
         try:
-            return TRANSFORMS[node.function].learn(
-                x, self.frequencies, *node.options[0], **dict(node.options[1])
-            )
+            return TRANSFORMS[node.function].learn(values, *node.options[0], **dict(node.options[1]))
         except (TypeError, ValueError) as error:
             reason = re.sub(r"^\S+\(\) ", "it ", str(error))
             raise InputError(f"Cannot build {node.text}: {reason}.") from None

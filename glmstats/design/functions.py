@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats import arrays
+from glmstats.design.values import Values
 
 
 class Function(NamedTuple):
@@ -82,13 +82,13 @@ FUNCTIONS: dict[str, Function] = {
 }
 
 #: Summaries of a column. Each is learned from the rows fitted, so it does not change with the batch.
-SUMMARIES: dict[str, Callable[[arrays.Vector, arrays.Vector | None], float]] = {
-    "mean": arrays.mean,
-    "median": lambda values, weights: float(arrays.quantiles(values, weights, 0.5)),
-    "sd": arrays.deviation,
-    "std": lambda values, weights: arrays.deviation(values, weights, ddof=0),
-    "min": lambda values, _: float(values.min()),
-    "max": lambda values, _: float(values.max()),
+SUMMARIES: dict[str, Callable[[Values], float]] = {
+    "mean": lambda values: values.mean,
+    "median": lambda values: float(values.quantiles(0.5)),
+    "sd": lambda values: values.deviation(),
+    "std": lambda values: values.deviation(ddof=0),
+    "min": lambda values: values.range[0],
+    "max": lambda values: values.range[1],
 }
 
 #: Other spellings, mostly R's.

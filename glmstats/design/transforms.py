@@ -6,12 +6,16 @@ Frequency weights count as repeated rows.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from glmstats.arrays import Matrix, Vector, count, deviation, floats, mean, quantiles, total
+from glmstats.arrays import Matrix, Vector, deviation, floats
+from glmstats.design.values import Values
 
 State: TypeAlias = dict[str, Any]
 #: The most columns that one spline or polynomial may have.
@@ -19,7 +23,7 @@ MOST_COLUMNS = 100
 
 
 class Transform(NamedTuple):
-    #: Takes the values, the frequency weights and the formula's options. Raises ValueError on bad options.
+    #: Takes the values and the formula's options. Raises ValueError on bad options.
     learn: Callable[..., State]
     #: Gives a vector, or a matrix with a row for each column of the design.
     apply: Callable[[Vector, State], Matrix]
@@ -33,17 +37,16 @@ def _whole(name: str, value: Any, least: int) -> int:
 
 
 def _learn_scale(
-    x: Vector,
-    weights: Vector | None,
+    x: Values,
     /,
     center: bool | float = True,
     scale: bool | float = True,
     ddof: float = 1,
 ) -> State:
-    middle = mean(x, weights) if center is True else float(center)
-    spread = 1.0 if scale is False else float(scale)
-    if scale is True:
-        spread = (total((x - middle) ** 2, weights) / max(count(x, weights) - ddof, 1e-300)) ** 0.5
+    middle = x.mean if center is True else float(center)
+    spread = (
+        1.0 if scale is False else float(np.nan_to_num(x.deviation(ddof, middle)) if scale is True else scale)
+    )
     return {"center": middle, "scale": spread or 1.0}
 
 
@@ -51,35 +54,46 @@ def _apply_scale(x: Vector, state: State) -> Vector:
     return floats((x - state["center"]) / state["scale"])
 
 
-def _learn_poly(x: Vector, weights: Vector | None, /, degree: int = 1, raw: bool = False) -> State:
+def _learn_poly(x: Values, /, degree: int = 1, raw: bool = False) -> State:
     """The three-term recurrence of the polynomials that are orthonormal on these rows."""
     state: State = {"degree": _whole("degree", degree, 1), "first": int(not raw), "shifts": [], "norms": []}
     if raw:
         return state
-    if len(np.unique(x)) <= degree:
+    if len(np.unique(x.held)) <= degree:
         raise ValueError("the degree must be less than the number of distinct values")
-    state["norms"].append(count(x, weights) ** 0.5)
-    before, current = np.zeros_like(x), np.full_like(x, 1 / state["norms"][0])
+    state["norms"].append(x.count**0.5)
     for _ in range(state["degree"]):
-        state["shifts"].append(total(x * current**2, weights))
-        following = (x - state["shifts"][-1]) * current - state["norms"][-1] * before
-        state["norms"].append(total(following**2, weights) ** 0.5)
-        before, current = current, following / state["norms"][-1]
+        state["shifts"].append(float(x.totals(partial(_next_shift, deepcopy(state)))[0]))
+        unscaled = deepcopy(state) | {"norms": [*state["norms"], 1.0]}
+        state["norms"].append(float(x.totals(partial(_last_square, unscaled))[0]) ** 0.5)
     return state
+
+
+def _recurrence(x: Vector, state: State) -> Iterator[Vector]:
+    """The orthonormal polynomials in turn, from the constant up."""
+    before, current = np.zeros_like(x), np.full_like(x, 1 / state["norms"][0])
+    yield current
+    for shift, last, norm in zip(state["shifts"], state["norms"], state["norms"][1:], strict=False):
+        before, current = current, ((x - shift) * current - last * before) / norm
+        yield current
+
+
+def _last_square(state: State, x: Vector) -> Vector:
+    return deque(_recurrence(x, state), 1)[0] ** 2
+
+
+def _next_shift(state: State, x: Vector) -> Vector:
+    return x * _last_square(state, x)
 
 
 def _apply_poly(x: Vector, state: State) -> Matrix:
     if not state["norms"]:
         return floats([x**power for power in range(1, _whole("degree", state["degree"], 1) + 1)])
-    columns = [np.zeros_like(x), np.full_like(x, 1 / state["norms"][0])]
-    for shift, last, norm in zip(state["shifts"], state["norms"], state["norms"][1:], strict=False):
-        columns.append(((x - shift) * columns[-1] - last * columns[-2]) / norm)
-    return floats(columns[2:])
+    return floats(list(_recurrence(x, state))[1:])
 
 
 def _knots(
-    x: Vector,
-    weights: Vector | None,
+    x: Values,
     inner: int | None,
     given: Sequence[float] | float | None,
     low: float | None,
@@ -88,13 +102,11 @@ def _knots(
     """The boundary knots around the inner ones, which are given or else stand at quantiles."""
     if inner is not None and given is not None:
         raise ValueError("give df or knots, not both")
-    low, high = float(x.min() if low is None else low), float(x.max() if high is None else high)
-    inside = (x >= low) & (x <= high)
-    if not low < high or not inside.any():
+    low, high = float(x.range[0] if low is None else low), float(x.range[1] if high is None else high)
+    if not low < high or not ((x.held >= low) & (x.held <= high)).any():
         raise ValueError("the values must vary between the bounds")
     if given is None:
-        shares = np.linspace(0, 1, (inner or 0) + 2)[1:-1]
-        knots = quantiles(x[inside], None if weights is None else weights[inside], shares)
+        knots = x.quantiles(np.linspace(0, 1, (inner or 0) + 2)[1:-1], low, high)
     else:
         knots = np.sort(floats(given).ravel())
         _whole("the number of knots", len(knots), 0)
@@ -135,8 +147,7 @@ def _apply_spline(x: Vector, state: State) -> Matrix:
 
 
 def _learn_bs(
-    x: Vector,
-    weights: Vector | None,
+    x: Values,
     /,
     df: int | None = None,
     knots: Sequence[float] | None = None,
@@ -150,15 +161,14 @@ def _learn_bs(
         raise ValueError("extrapolation must be 'extend' or 'clip'")
     degree = _whole("degree", degree, 0)
     inner = None if df is None else _whole("df", df, degree + include_intercept) - degree - include_intercept
-    found = _knots(x, weights, inner, knots, lower_bound, upper_bound)
+    found = _knots(x, inner, knots, lower_bound, upper_bound)
     dropped = int(not include_intercept)
     mix = np.eye(len(found) + degree - 1)[:, dropped:]
     return _spline(found, degree, mix, extrapolation, dropped, bool(include_intercept))
 
 
 def _learn_ns(
-    x: Vector,
-    weights: Vector | None,
+    x: Values,
     /,
     df: int | None = None,
     knots: Sequence[float] | None = None,
@@ -168,9 +178,7 @@ def _learn_ns(
     """The basis of R's splines::ns: cubic B-splines with no curvature at the bounds."""
     from scipy.interpolate import BSpline
 
-    found = _knots(
-        x, weights, None if df is None else _whole("df", df, 1) - 1, knots, lower_bound, upper_bound
-    )
+    found = _knots(x, None if df is None else _whole("df", df, 1) - 1, knots, lower_bound, upper_bound)
     cubic = _spline(found, 3, None, "linear", 1, False)
     curvature = BSpline(cubic["knots"], cubic["mix"], 3)([found[0], found[-1]], 2)[:, 1:]
     free = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
@@ -181,8 +189,7 @@ def _cardinal(periodic: bool) -> Callable[..., State]:
     """mgcv's cubic regression splines: each column is 1 at one knot and 0 at the others."""
 
     def learn(
-        x: Vector,
-        weights: Vector | None,
+        x: Values,
         /,
         df: int | None = None,
         knots: Sequence[float] | None = None,
@@ -196,7 +203,7 @@ def _cardinal(periodic: bool) -> Callable[..., State]:
             raise ValueError("give df or knots, and no constraints other than 'center'")
         centred = constraints == "center"
         inner = None if df is None else _whole("df", df, 2) - 2 + centred + periodic
-        found = _knots(np.unique(x), None, inner, knots, lower_bound, upper_bound)
+        found = _knots(Values(np.unique(x.held), None), inner, knots, lower_bound, upper_bound)
         state = _spline(found, 3, None, "periodic" if periodic else "linear", 1, not centred)
         every = BSpline(state["knots"], state["mix"], 3)
         heights, ends = np.eye(len(found)), every([found[0], found[-1]], 2)
@@ -207,7 +214,7 @@ def _cardinal(periodic: bool) -> Callable[..., State]:
             np.vstack([every(found), ends]), np.vstack([heights, np.zeros((2, heights.shape[1]))])
         )
         if centred:
-            means = [[mean(column, weights)] for column in _apply_spline(x, state | {"mix": mix})]
+            means = x.totals(partial(_apply_spline, state=state | {"mix": mix}))[:, None] / x.count
             mix = mix @ np.linalg.qr(means, mode="complete")[0][:, 1:]
         return state | {"mix": mix.tolist()}
 
@@ -215,11 +222,9 @@ def _cardinal(periodic: bool) -> Callable[..., State]:
 
 
 TRANSFORMS: dict[str, Transform] = {
-    "center": Transform(lambda x, weights: _learn_scale(x, weights, scale=False), _apply_scale, False),
+    "center": Transform(lambda x: _learn_scale(x, scale=False), _apply_scale, False),
     "scale": Transform(_learn_scale, _apply_scale, False),
-    "standardize": Transform(
-        lambda x, weights, ddof=0: _learn_scale(x, weights, ddof=ddof), _apply_scale, False
-    ),
+    "standardize": Transform(lambda x, ddof=0: _learn_scale(x, ddof=ddof), _apply_scale, False),
     "poly": Transform(_learn_poly, _apply_poly),
     "bs": Transform(_learn_bs, _apply_spline),
     "ns": Transform(_learn_ns, _apply_spline),

@@ -61,7 +61,10 @@ def agreement(pairs: Mapping[str, tuple[Any, Any, Any]], tolerance: float, rows:
     if not frame["agrees"].all():
         verdict = f"glmstats and statsmodels differ in: {listing(frame.index[~frame['agrees']])}."
     return CrossCheck(
-        bool(frame["agrees"].all()), verdict, rows, quantities=Table.of(frame, "Largest relative differences")
+        bool(frame["agrees"].all()),
+        verdict,
+        rows,
+        quantities=Table.of(frame, "Largest relative differences", digits=6),
     )
 
 
@@ -73,4 +76,4 @@ def side_by_side(names: Any, ours: tuple[Vector, Vector], theirs: tuple[Vector, 
         "std_error": ours[1],
         "statsmodels_std_error": theirs[1],
     }
-    return Table.of(pd.DataFrame(sides, names)[np.isfinite(ours[0])], "Coefficients side by side")
+    return Table.of(pd.DataFrame(sides, names)[np.isfinite(ours[0])], "Coefficients side by side", digits=6)

@@ -120,7 +120,7 @@ def _check_glm(fit: Fit, max_rows: int | None) -> CrossCheck:
 
 
 def _check_descent(fit: Fit, max_rows: int | None) -> CrossCheck:
-    """A descent is not meant to be exact. Its distance from the maximum is, once statsmodels confirms that."""
+    """A descent is not meant to be exact, so statsmodels confirms the maximum that it is measured from."""
     best = estimate(Terms.of(fit), fit.sample, fit.design, replace(fit.plan, solver="auto"))
     found = _check_glm(best, max_rows)
     if not found.agrees:

@@ -16,6 +16,7 @@ from glmstats.diagnostics.specification import ScoreTests, constant_variance, no
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError
 from glmstats.models.classes.fit import ClassFit
+from glmstats.models.estimation import refit
 from glmstats.models.fit import Fit, require_fit
 from glmstats.tables import Cells, Display, Shown, Table, Test, tests_table
 
@@ -158,12 +159,12 @@ def goodness_of_fit(fit: Fit | ClassFit, *, groups: int = 10) -> GoodnessOfFit:
             "The AUC, Brier score, log loss and Tjur's R² are at the real base rate. The other figures "
             "are those of the rows as they were sampled."
         )
-    return GoodnessOfFit(fit.outcome.describe(), (*notes, *fit.sample_notes, *fit.notes), **values)
+    return GoodnessOfFit(fit.outcome.describe(), (*notes, *fit.notes), **values)
 
 
 def _of_classes(fit: ClassFit) -> GoodnessOfFit:
     """The Brier score is the sum over the classes, so it runs from 0 to 2."""
-    misses = fit.fittedvalues.to_numpy() - np.eye(fit.family.classes)[fit.problem.y]
+    misses = fit.probabilities(fit.design, fit.sample.offset).T - np.eye(fit.family.classes)[fit.problem.y]
     values: dict[str, Any] = {
         name: getattr(fit, name) for name in ("deviance", "null_deviance", "llf", "aic", "bic")
     }
@@ -171,7 +172,7 @@ def _of_classes(fit: ClassFit) -> GoodnessOfFit:
     values |= _pseudo_r_squared(fit.llf, fit.llnull, fit.total_weight, True)
     if fit.obstacle is None:
         values["likelihood_ratio"] = Test.chi_square(fit.null_deviance - fit.deviance, fit.df_model)
-    return GoodnessOfFit(fit.outcome.label, (*fit.sample_notes, *fit.notes), **values)
+    return GoodnessOfFit(fit.outcome.label, fit.notes, **values)
 
 
 def _measures(fit: Fit) -> dict[str, Any]:
@@ -194,17 +195,18 @@ def _measures(fit: Fit) -> dict[str, Any]:
 
 
 def _tests(fit: Fit, groups: int) -> dict[str, Test | None]:
-    family, score_tests = fit.family, ScoreTests(fit)
+    local = fit if fit.holds_all_rows else refit(fit, rows=np.arange(len(fit.sample.y)))
+    family, score_tests = fit.family, ScoreTests(local)
     gain = np.float64(fit.null_deviance - fit.deviance)
     tests: dict[str, Test | None] = {
         "likelihood_ratio": Test.chi_square(float(gain / fit.scale), fit.df_model),
         "link_test": score_tests.link(),
     }
     if family.is_least_squares and fit.df_resid > 0:
-        tests |= _linear(fit)
+        tests |= _linear(fit, local)
     if family.is_binomial:
         tests |= {"le_cessie": score_tests.le_cessie(), "stukel": score_tests.stukel()}
-        tests |= {} if family.quasi else {"hosmer_lemeshow": _ranked(fit).hosmer_lemeshow(groups)}
+        tests |= {} if family.quasi else {"hosmer_lemeshow": _ranked(local).hosmer_lemeshow(groups)}
     return tests if family.estimates_scale else tests | _residual_tests(fit)
 
 
@@ -231,7 +233,7 @@ def _scores(fit: Fit) -> dict[str, float]:
     }
 
 
-def _linear(fit: Fit) -> dict[str, Test | None]:
+def _linear(fit: Fit, local: Fit) -> dict[str, Test | None]:
     values: dict[str, Test | None] = {}
     if fit.df_model > 0:
         statistic = float(np.float64(fit.null_deviance - fit.deviance) / fit.df_model / fit.scale)
@@ -241,7 +243,7 @@ def _linear(fit: Fit) -> dict[str, Test | None]:
         return values | dict.fromkeys(
             ("normality", "constant_variance", "link_test"), Test.unavailable("the fit is exact")
         )
-    return values | {"normality": normality(fit), "constant_variance": constant_variance(fit)}
+    return values | {"normality": normality(local), "constant_variance": constant_variance(local)}
 
 
 def _residual_tests(fit: Fit) -> dict[str, Test | None]:

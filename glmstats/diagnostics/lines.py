@@ -11,7 +11,7 @@ from glmstats.design.matrix import Design
 from glmstats.engine.problem import Problem
 from glmstats.engine.solve import solve
 from glmstats.families.registry import find_family
-from glmstats.models.covariance import cluster_meat, cluster_sums
+from glmstats.models.covariance import cluster_sums
 
 
 class Line(NamedTuple):
@@ -39,8 +39,8 @@ def calibration_line(
     beta, bread = solution.basis.expand(solution.beta), solution.basis.expand_covariance(solution.inverse)[-1]
     effect = 1.0
     if groups is not None:
-        meat = cluster_meat(cluster_sums(problem.design, problem.working(solution.eta)[0], groups))
-        effect = float(bread @ meat @ bread / bread[-1])
+        sums = cluster_sums(problem.design, problem.working(solution.eta)[0], groups) @ bread
+        effect = float(np.var(sums, ddof=1) * len(sums) / bread[-1])
     slope = float(beta[1]) if with_slope else 1.0
     return Line(
         float(beta[0]), slope, float(np.sqrt(effect * bread[-1])), solution.eta, solution.deviance, effect

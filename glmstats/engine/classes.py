@@ -133,6 +133,7 @@ class ClassSolution:
     history: tuple[float, ...]
     #: The problem on the columns that the solver used, and the way from ``beta`` to its stack if not direct.
     working: ClassProblem
+    columns: Basis
     plane: Matrix | None = None
     limits: Limits | None = None
 
@@ -159,7 +160,8 @@ def solve_classes(problem: ClassProblem) -> ClassSolution:
     """Maximise the likelihood, or raise ``ConvergenceError``."""
     with np.errstate(all="ignore"):
         problem = replace(problem, design=fastest_form(problem.design))
-        conditioned = problem.stack.conditioned(condition(problem.design))
+        conditioned = condition(problem.design)
+        columns, conditioned = conditioned.basis, problem.stack.conditioned(conditioned)
         working, plane = replace(problem, design=conditioned.design), None
         size = len(problem.y)
         stopping = Stopping(conditioned.norms, 3e-7 * max(1, size / 1000) ** 0.5, longest=30 * size**0.5)
@@ -192,6 +194,7 @@ def solve_classes(problem: ClassProblem) -> ClassSolution:
                     deviance,
                     (*history, deviance),
                     working,
+                    columns,
                     plane,
                     limits,
                 )
@@ -199,7 +202,7 @@ def solve_classes(problem: ClassProblem) -> ClassSolution:
             margins = working.margins(beta if plane is None else plane @ beta)
             if (infinite := _more_infinite(problem, margins, working.infinite)) is not None:
                 working, finite = replace(problem, infinite=infinite), ~infinite & ~np.isnan(margins)
-                rest = problem.margin_rows(finite)
+                rest, columns = problem.margin_rows(finite), Basis.plain(problem.design.width)
                 conditioned = condition(rest.design)
                 plane = conditioned.basis.expand(np.eye(len(conditioned.basis.kept)))
                 moved = margins - problem.margins(np.zeros(problem.stack.size))
@@ -260,4 +263,4 @@ def solve_penalised_classes(problem: ClassProblem, penalty: Penalty, has_interce
         deviance = 2 * working.objective(beta, False).value
     final = deviance + 2 * size * penalty.of(standardised[scaling.is_penalised])
     steps = (*(2 * size * each for each in history), final)
-    return ClassSolution(problem.stack.basis(basis), beta, None, deviance, steps, working)
+    return ClassSolution(problem.stack.basis(basis), beta, None, deviance, steps, working, basis)

@@ -209,7 +209,7 @@ def descend(
         eta = working.predictor(beta)
     history = tuple(2 * walk.size * loss for loss in losses)
     eta = eta if separated is None else spread(eta, separated, best.eta[separated])
-    ended = replace(best, eta=eta, deviance=history[-1], history=history)
+    ended = replace(best, eta=eta, deviance=history[-1], history=history, least_deviance=best.deviance)
     if has_no_maximum:
         limits = best.limits and best.limits.without_separation()
         return replace(

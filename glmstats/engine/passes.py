@@ -35,7 +35,7 @@ def _runs(design: Design, with_gram: bool, extra: int) -> list[list[slice]]:
     return [blocks[first : first + each] for first in range(0, len(blocks), each)]
 
 
-def _sum(results: Iterable[Sequence[Any]]) -> Sequence[Any]:
+def sum_in_order(results: Iterable[Sequence[Any]]) -> Sequence[Any]:
     return reduce(lambda sums, more: [total + part for total, part in zip(sums, more, strict=True)], results)
 
 
@@ -52,10 +52,10 @@ def add_up(
 
     def run(blocks: list[slice]) -> Sequence[Any]:
         with np.errstate(all="ignore"):
-            return _sum(work(design.rows(rows), rows) for rows in blocks if rows.stop > rows.start)
+            return sum_in_order(work(design.rows(rows), rows) for rows in blocks if rows.stop > rows.start)
 
     with serial_blas() as pool:
-        return _sum(
+        return sum_in_order(
             pool.map(
                 run,
                 [blocks for blocks in _runs(design, with_gram, extra) if blocks[-1].stop > blocks[0].start],

@@ -107,7 +107,8 @@ class Path:
             step = (target - self.beta)[own]
             promise = float(step @ self._curvature @ step + self._l2[own] @ step**2) / 2
             is_whole = only is not None or self._candidates() is None
-            if promise <= self.negligible and is_whole:
+            is_noise = np.abs(step).max(initial=0) <= 1e-14 * np.abs(target).max(initial=1e-2)
+            if (promise <= self.negligible or is_noise) and is_whole:
                 return target
             if not self._line_search(target, promise):
                 if refresh:

@@ -63,6 +63,7 @@ class Solution:
     held: Mask | None = None
     #: For gradient descent, how many standard errors from the maximum it ended, by the likelihood ratio.
     distance: float | None = None
+    least_deviance: float | None = None
 
     @property
     def inverse(self) -> Matrix:

@@ -33,8 +33,7 @@ def solve_with_theta(
     """
     family = problem.family
     assert isinstance(family, NegativeBinomial)
-    counts, codes = np.unique(problem.y, return_inverse=True)
-    shares = np.bincount(codes, problem.weights).astype(np.float64)
+    counts, shares = _tally(problem)
     # A Poisson start would chase the largest counts, and can end at a false optimum there.
     theta, start = 1.0, None
     history: tuple[float, ...] = ()
@@ -43,22 +42,20 @@ def solve_with_theta(
         solution = solve(problem, start)
         history += solution.history[:-1]
         with np.errstate(all="ignore"):
-            following = _best_theta(problem, family, solution.eta, counts, shares, theta)
+            following = _best_theta(_scorer(problem, solution.eta, counts, shares), theta, counts[-1])
         if following == theta or abs(np.log(following) - np.log(theta)) < _SETTLED:
             return problem, replace(solution, history=(*history, solution.deviance))
         theta, start = following, solution.basis.expand(solution.beta)
     raise ConvergenceError("Theta did not settle. Give theta a fixed value, or use the quasipoisson family.")
 
 
-def _best_theta(
-    problem: Problem, family: NegativeBinomial, eta: Vector, counts: Vector, shares: Vector, theta: float
-) -> float:
-    from scipy.optimize import brentq
-
+def _scorer(problem: Problem, eta: Vector, counts: Vector, shares: Vector) -> Callable[[float], float]:
+    """The derivative of the log-likelihood by log theta. ``shares`` is the weight of each distinct count."""
+    family = problem.family
+    assert isinstance(family, NegativeBinomial)
     beyond = np.maximum(eta - LINEAR_BEYOND, 0) if family.link == LOG else np.zeros_like(eta)
     mu = family.link.mean(np.where(beyond > 0, LINEAR_BEYOND, eta))
-    gap, ceiling = problem.y - mu, float(np.log(_POISSON_BEYOND * max(counts[-1], 1.0)))
-    overflow = total(beyond, problem.weights)
+    gap, overflow = problem.y - mu, total(beyond, problem.weights)
     known: dict[float, float] = {}
 
     def score(log_theta: float) -> float:
@@ -70,6 +67,22 @@ def _best_theta(
             known[log_theta] = size * (float(shares @ own) + total(rows, problem.weights) - overflow)
         return known[log_theta]
 
+    return score
+
+
+def _tally(problem: Problem) -> tuple[Vector, Vector]:
+    counts, codes = np.unique(problem.y, return_inverse=True)
+    return counts, np.bincount(codes, problem.weights).astype(np.float64)
+
+
+def theta_score(problem: Problem, eta: Vector, theta: float) -> float:
+    return _scorer(problem, eta, *_tally(problem))(float(np.log(theta)))
+
+
+def _best_theta(score: Callable[[float], float], theta: float, largest: float) -> float:
+    from scipy.optimize import brentq
+
+    ceiling = float(np.log(_POISSON_BEYOND * max(largest, 1.0)))
     here = min(float(np.log(theta)), ceiling)
     step = np.copysign(0.05, score(here))
     while score(here + step) * step > 0:

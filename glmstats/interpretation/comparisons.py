@@ -90,6 +90,7 @@ class Planner:
     def __init__(
         self, variables: Variables, per: Any, at: Mapping[str, Any] | None, rounded_units: bool
     ) -> None:
+        per, rounded_units = (None, True) if isinstance(per, str) and per == "auto" else (per, rounded_units)
         self.variables, self.fit, self.rounded_units = variables, variables.fit, rounded_units
         self.evaluator = Evaluator(variables.columns, self.fit.encoder.state)
         self.subjects = subjects(variables)

@@ -141,6 +141,7 @@ def effects(
     ----------
     per
         The unit: a number, ``"sd"`` or ``"iqr"``; for all numbers, or by name, as ``{"age": 10}``.
+        ``"auto"`` takes a power of ten for a number whose spread is far from 1.
     at
         The stated values, by name. For a curve the first is the reference. The default is percentiles.
     crude

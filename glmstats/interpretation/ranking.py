@@ -41,7 +41,12 @@ def importance(fit: Fit, *, reference: str | None = None, level: float = 0.95) -
     >>> (years / months).loc["age", ["raw_ratio", "standardised_ratio", "share"]].round(6).tolist()
     [12.0, 1.0, 1.0]
     """
-    structure, params = require_fit(fit).encoder.structure, fit.params.to_numpy()
+    return ranked(fit, None if require_fit(fit).covariance is None else anova(fit), reference, level)
+
+
+def ranked(fit: Fit, tests: pd.DataFrame | None, reference: str | None, level: float) -> Table:
+    """``importance``, from term tests that are already made. A fit with no errors has none."""
+    structure, params = fit.encoder.structure, fit.params.to_numpy()
     single = {
         term_label(term): int(columns[0])
         for term, columns in structure.columns.items()
@@ -60,7 +65,7 @@ def importance(fit: Fit, *, reference: str | None = None, level: float = 0.95) -
         default=None,
     )
     labels = [term_label(term) for term in structure.terms if term]
-    tests = pd.DataFrame({"statistic": np.nan}, labels) if fit.covariance is None else anova(fit)
+    tests = pd.DataFrame({"statistic": np.nan}, labels) if tests is None else tests
     frame = pd.DataFrame(np.nan, tests.index, _COLUMNS)
     notes = [
         "The raw ratio changes with the units of measurement. The standardised ratio and the share do not."

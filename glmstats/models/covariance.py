@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, count, floats
+from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, count
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded, cross
 from glmstats.engine import passes
@@ -50,27 +50,52 @@ class AtOptimum:
         return self.weight * passes.quadratic_forms(self.design, self.inverse)
 
 
-def sandwich(
-    rows: AtOptimum, sample: Sample, cov_type: str, df_resid: float, scale: float
-) -> tuple[Matrix, int]:
-    """White's covariance with MacKinnon and White's corrections, or Liang and Zeger's for clusters.
+def meat(rows: AtOptimum, sample: Sample, cov_type: str, scale: float) -> tuple[Matrix, int]:
+    """The sum of the squared scores, with MacKinnon and White's corrections for leverage.
 
     HC2 and HC3 divide zero by zero in a row that fixes a coefficient by itself. Such rows take the
     model's own variance, which affects no other coefficient, and their number is returned too.
     """
-    repeats = 1.0 if sample.frequencies is None else sample.frequencies
-    if sample.groups is not None:
-        meat = cluster_meat(cluster_sums(rows.design, rows.score * repeats, sample.groups))
-        return rows.inverse @ meat @ rows.inverse, 0
     squares, alone = rows.score**2, 0
-    if cov_type == "HC1":
-        squares *= count(sample.y, sample.frequencies) / df_resid if df_resid > 0 else np.nan
-    elif cov_type != "HC0":
+    if cov_type in ("HC2", "HC3"):
         leverage = rows.leverage()
         is_alone = leverage > FULL_LEVERAGE
         squares /= np.where(is_alone, 1, 1 - leverage) ** (2 if cov_type == "HC3" else 1)
         squares[is_alone], alone = scale * rows.weight[is_alone], int(is_alone.sum())
-    return rows.inverse @ passes.gram(rows.design, squares * repeats) @ rows.inverse, alone
+    return passes.gram(
+        rows.design, squares if sample.frequencies is None else squares * sample.frequencies
+    ), alone
+
+
+def robust_covariance(
+    bread: Matrix, squares: Matrix, cov_type: str, nobs: float, df_resid: float, clusters: int | None
+) -> Matrix:
+    """White's covariance, or Liang and Zeger's for clusters."""
+    if df_resid <= 0:
+        return np.full((len(bread),) * 2, np.nan)
+    covariance = (
+        bread
+        @ squares
+        @ bread.T
+        * (clusters / (clusters - 1) if clusters else nobs / df_resid if cov_type == "HC1" else 1)
+    )
+    return (covariance + covariance.T) / 2
+
+
+def sandwich(
+    rows: AtOptimum, sample: Sample, cov_type: str, df_resid: float, scale: float
+) -> tuple[Matrix, int]:
+    """The robust covariance, and the number of rows that fix a coefficient by themselves."""
+    nobs, clusters, alone = count(sample.y, sample.frequencies), None, 0
+    if sample.groups is None:
+        squares, alone = meat(rows, sample, cov_type, scale)
+    else:
+        sums = cluster_sums(
+            rows.design, rows.score * (1 if sample.frequencies is None else sample.frequencies), sample.groups
+        )
+        squares, clusters = sums.T @ sums, sums.shape[0]
+    squares = squares.toarray() if hasattr(squares, "toarray") else squares
+    return robust_covariance(rows.inverse, squares, cov_type, nobs, df_resid, clusters), alone
 
 
 def cluster_sums(design: Design, score: Vector, groups: Indices) -> Matrix | SparseMatrix:
@@ -81,8 +106,3 @@ def cluster_sums(design: Design, score: Vector, groups: Indices) -> Matrix | Spa
         return by_group.sparse().multiply(score[:, None]).T.tocsr() @ design.sparse()
     sums = np.hstack([cross(by_group, part, score) for part in design.parts])
     return sums if design.chosen is None else sums[:, design.chosen]
-
-
-def cluster_meat(sums: Matrix | SparseMatrix) -> Matrix:
-    meat, clusters = sums.T @ sums, sums.shape[0]
-    return floats((meat if isinstance(meat, np.ndarray) else meat.toarray()) * clusters / (clusters - 1))

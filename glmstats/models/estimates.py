@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -264,6 +264,10 @@ class Estimates(Shown):
         save(self, path)
 
 
-def values_of(model: Estimates, kind: type[Estimates]) -> dict[str, Any]:
-    """The fields that a model has as one of this kind, to build another from."""
-    return {field.name: getattr(model, field.name) for field in fields(kind)}
+_Kind = TypeVar("_Kind", bound=Estimates)
+
+
+def rebuilt(kind: type[_Kind], model: Estimates, **changes: Any) -> _Kind:
+    """A model of some kind, from the fields that it shares with another, and some changes."""
+    shared = {field.name for field in fields(model)} & {field.name for field in fields(kind)}
+    return kind(**{**{name: getattr(model, name) for name in shared}, **changes})

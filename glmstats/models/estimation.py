@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,7 @@ from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError
 from glmstats.families.links import LOGIT
 from glmstats.models.covariance import AtOptimum, sandwich
-from glmstats.models.estimates import Estimates, values_of
+from glmstats.models.estimates import Estimates, rebuilt
 from glmstats.models.fit import Fit, SampledFit, pearson_chi2
 from glmstats.models.outcome import Outcome
 from glmstats.models.plan import Plan
@@ -91,12 +90,17 @@ def estimate(terms: Terms, sample: Sample, design: Design, plan: Plan) -> Fit:
     problem = problem_of(population, design, plan)
     with np.errstate(all="ignore"):
         eta = drawn.settled_predictor(design, population.offset)
-    fields: dict[str, Any] = values_of(drawn, Fit)
-    solution = replace(drawn.solution, eta=read_only(eta), separated=None, held=None)
-    fields |= {"plan": plan, "solution": solution, "held_sample": population, "held_problem": problem}
-    if plan.sampling.correct:
-        fields["base_rate"] = mean(problem.y, problem.weights)
-    return SampledFit(**fields, drawn=drawn, given=given)
+    return rebuilt(
+        SampledFit,
+        drawn,
+        plan=plan,
+        solution=replace(drawn.solution, eta=read_only(eta), separated=None, held=None),
+        held_sample=population,
+        held_problem=problem,
+        base_rate=mean(problem.y, problem.weights) if plan.sampling.correct else drawn.base_rate,
+        drawn=drawn,
+        given=given,
+    )
 
 
 def _solve(problem: Problem, plan: Plan, has_intercept: bool) -> tuple[Problem, Solution]:
@@ -132,7 +136,6 @@ def _estimate(terms: Terms, sample: Sample, design: Design, plan: Plan) -> Fit:
         covariance, alone = sandwich(
             AtOptimum.of(problem, solution, sample), sample, plan.cov_type, df_resid, scale
         )
-        covariance = (covariance + covariance.T) / 2 if df_resid > 0 else covariance * np.nan
     read_only(solution.eta)
     is_poisson_limit = plan.estimates_theta and problem.family.parameters["theta"] == np.inf
     return Fit(

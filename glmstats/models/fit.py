@@ -15,6 +15,7 @@ from glmstats.design.matrix import Design
 from glmstats.engine.problem import Problem
 from glmstats.engine.solve import Solution, solve
 from glmstats.errors import ConvergenceError, InputError
+from glmstats.families.base import Family
 from glmstats.models import wording
 from glmstats.models.covariance import AtOptimum
 from glmstats.models.dispersion import Overdispersion, overdispersion
@@ -247,16 +248,9 @@ class Fit(Fitted, Model):
         return 1 - self.deviance / self.null_deviance if self.null_deviance else np.nan
 
     def _log_likelihood(self, eta: Vector, deviance: float) -> float:
-        if not self.family.has_likelihood:
-            return np.nan
-        if self.family.estimates_scale and deviance == 0:
+        if self.family.has_likelihood and self.family.estimates_scale and deviance == 0:
             return np.inf
-        sample = self.held_sample
-        weights = sample.precisions
-        with np.errstate(all="ignore"):
-            return total(
-                self.family.log_density(sample.y, eta, weights, deviance / self.nobs), sample.frequencies
-            )
+        return log_likelihood(self.family, self.held_sample, eta, deviance / self.nobs)
 
     @cached_property
     def llf(self) -> float:
@@ -285,12 +279,11 @@ class Fit(Fitted, Model):
     @cached_property
     def overdispersion(self) -> Overdispersion | None:
         """The test for extra variation in Poisson and grouped binomial models."""
-        if self.obstacle is not None:
-            return None
+        return None if self.obstacle else self._overdispersion(self.pearson_chi2, self.df_resid)
+
+    def _overdispersion(self, pearson: float, df: float) -> Overdispersion | None:
         with np.errstate(all="ignore"):
-            return overdispersion(
-                self.family, self.held_sample, self.solution.eta, self.pearson_chi2, self.df_resid
-            )
+            return overdispersion(self.family, self.held_sample, self.solution.eta, pearson, df)
 
     @property
     def inflation(self) -> float:
@@ -300,11 +293,17 @@ class Fit(Fitted, Model):
 
     @cached_property
     def _notes(self) -> tuple[str, ...]:
-        return tuple(wording.notes(self.findings))
+        return (*wording.notes(self.findings), *self.sample_notes)
+
+    @property
+    def totals(self) -> wording.Totals:
+        return wording.Totals.of(self.as_given, self.solution.separated)
 
     @property
     def findings(self) -> wording.Findings:
-        return wording.Findings(self, self.held_sample, self.solution, self.overdispersion, self.lone_rows)
+        return wording.Findings(
+            self, self.held_sample, self.solution, self.overdispersion, self.lone_rows, self.totals
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -370,7 +369,7 @@ class SampledFit(Fit):
 
     @property
     def findings(self) -> wording.Findings:
-        return replace(self.drawn.findings, sample=self.given)
+        return replace(self.drawn.findings, sample=self.given, totals=self.totals)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -381,6 +380,13 @@ class SampledFit(Fit):
 def history_table(deviances: tuple[float, ...], size: float) -> pd.DataFrame:
     values = np.array(deviances)
     return pd.DataFrame({"deviance": values, "loss": values / (2 * size)}).rename_axis("iteration")
+
+
+def log_likelihood(family: Family, sample: Sample, eta: Vector, dispersion: float) -> float:
+    if not family.has_likelihood:
+        return np.nan
+    with np.errstate(all="ignore"):
+        return total(family.log_density(sample.y, eta, sample.precisions, dispersion), sample.frequencies)
 
 
 def pearson_chi2(problem: Problem, solution: Solution) -> float:

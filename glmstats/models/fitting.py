@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from glmstats.engine.descent import GradientDescent
@@ -51,7 +52,7 @@ def glm(
     formula
         Such as ``"y ~ age + C(race) * smoke + ns(weight, 3)"``.
     data
-        A pandas or polars frame.
+        A pandas, polars or Dask frame.
     family
         gaussian, binomial, poisson, gamma, inverse_gaussian, negative_binomial, tweedie,
         quasibinomial or quasipoisson.
@@ -104,7 +105,33 @@ def glm(
         by_row, family=family, link=link, power=power, theta=theta, cov_type=cov_type, method=method,
         alpha=alpha, l1_ratio=l1_ratio, solver=solver, sampling=sampling,
     )  # fmt: skip
+    if Fit.is_streamed(data):
+        return _fit_streamed(formula, data, by_row, plan, event)
     return fit_given(read_frame(formula, data, by_row), plan, event)
+
+
+def _fit_streamed(formula: str, frame: Any, by_row: dict[str, Any], plan: Plan, event: Any) -> Fit:
+    from glmstats.models.streaming.fitting import fit_streamed
+
+    is_plain = (
+        plan.method == "ml"
+        and plan.penalty is None
+        and plan.sampling is None
+        and isinstance(plan.solver, str)
+    )
+    obstacle = None if is_plain else "Firth's method, a penalty, sampling or gradient descent"
+    guide = partial(estimate, plan=replace(plan, cov_type="nonrobust", solver="auto"))
+    fit: Fit = fit_streamed(
+        formula,
+        frame,
+        by_row,
+        FamilyReader(plan.family, event),
+        partial(fit_given, plan=plan, event=event),
+        guide,
+        plan.cov_type,
+        obstacle,
+    )
+    return fit
 
 
 def logit(formula: str, data: Any, **options: Any) -> Fit:

@@ -10,7 +10,7 @@ import numpy as np
 
 from glmstats.arrays import Indices, Mask, Vector, count, floats, read_only
 from glmstats.design.columns import Categories, Columns, read_array
-from glmstats.design.evaluation import Evaluator
+from glmstats.design.evaluation import Evaluator, Learner
 from glmstats.design.expressions import Call, Expression
 from glmstats.design.formula import Formula
 from glmstats.design.levels import as_categories, as_numbers
@@ -154,17 +154,10 @@ def _checked(values: Vector, subject: str, columns: Columns) -> Vector:
     return values
 
 
-def prepare(
-    formula: Formula,
-    columns: Columns,
-    names: Mapping[str, str],
-    reader: Reader,
-    state: Mapping[str, State] | None = None,
-) -> tuple[Sample, Outcome, Evaluator]:
-    """Choose the rows, and read their outcome, weights and offset.
-
-    With a ``state``, transforms keep what they learned from other rows.
-    """
+def usable_rows(
+    formula: Formula, columns: Columns, names: Mapping[str, str], reader: Reader
+) -> tuple[Columns, dict[str, Vector], RowAccount]:
+    """The rows that are complete and have weight; their weights and counts, by kind; and the account."""
     given = len(columns)
     columns, _, missing = complete_rows(columns)
     complete = len(columns)
@@ -181,11 +174,33 @@ def prepare(
     if empty:
         kept = np.flatnonzero(~np.logical_or.reduce(empty))
         columns, weights = columns.rows(kept), {key: values[kept] for key, values in weights.items()}
-    account = RowAccount(given, len(columns), given - complete, missing, complete - len(columns))
+    return (
+        columns,
+        weights,
+        RowAccount(given, len(columns), given - complete, missing, complete - len(columns)),
+    )
+
+
+def prepare(
+    formula: Formula,
+    columns: Columns,
+    names: Mapping[str, str],
+    reader: Reader,
+    state: Mapping[str, State] | None = None,
+    learner: Learner | None = None,
+) -> tuple[Sample, Outcome, Evaluator]:
+    """Choose the rows, and read their outcome, weights and offset.
+
+    With a ``state``, transforms keep what they learned from other rows. With a ``learner`` they learn
+    from it.
+    """
+    columns, weights, account = usable_rows(formula, columns, names, reader)
     if account.used == 0:
         raise NoRowsError(account)
     frequencies, variance_weights = weights.get("freq_weights"), weights.get("var_weights")
-    evaluator = Evaluator(columns, dict(state or {}), state is None, frequencies)
+    evaluator = Evaluator(
+        columns, dict(state or {}), state is None or learner is not None, frequencies, learner
+    )
     if "trials" in weights:
         y, outcome = weights["successes"] / weights["trials"], Outcome(formula.outcome.label)
         variance_weights = weights["trials"] * weights.get("var_weights", 1.0)

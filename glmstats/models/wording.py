@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmstats import text
-from glmstats.arrays import total
+from glmstats.arrays import Mask, count, total
 from glmstats.design.formula import term_label
 from glmstats.design.levels import as_categories, look_alikes, spells_numbers
 from glmstats.engine.solve import Solution
@@ -21,7 +21,22 @@ from glmstats.models.model import Model
 from glmstats.models.sample import RowAccount, Sample
 
 #: With fewer clusters than this, sandwich errors are known to be too small.
-FEW_CLUSTERS = 30
+_FEW_CLUSTERS = 30
+
+
+class Totals(NamedTuple):
+    """Counts over all the rows used."""
+
+    events: float
+    weight: float
+    separated: int
+    clusters: int | None
+
+    @classmethod
+    def of(cls, sample: Sample, separated: Mask | None) -> Totals:
+        clusters = None if sample.groups is None else int(sample.groups.max()) + 1
+        apart = 0 if separated is None else int(separated.sum())
+        return cls(total(sample.y, sample.weights), count(sample.y, sample.weights), apart, clusters)
 
 
 @dataclass(frozen=True)
@@ -31,6 +46,7 @@ class Findings:
     solution: Solution
     overdispersion: Overdispersion | None
     lone_rows: int
+    totals: Totals
 
 
 def facts(found: Findings) -> Iterator[list[str]]:
@@ -46,16 +62,16 @@ def facts(found: Findings) -> Iterator[list[str]]:
         yield ["Offset", ", ".join(offsets)]
     rows = rows_used(model, sample)
     if model.family.is_binomial:
-        rows += f", with {text.counted(round(total(sample.y, sample.weights), 6), 'event')}"
+        rows += f", with {text.counted(round(found.totals.events, 6), 'event')}"
         if sample.variance_weights is not None:
-            rows += f" in {text.counted(round(total(np.ones_like(sample.y), sample.weights), 6), 'trial')}"
+            rows += f" in {text.counted(round(found.totals.weight, 6), 'trial')}"
     yield ["Rows", rows]
     steps = text.counted(len(found.solution.history) - 1, "iteration")
     is_descent = found.solution.distance is not None
     is_direct = model.family.is_least_squares and model.penalty is None and not is_descent
     how = "by one direct solve" if is_direct else f"after {steps}" + " of gradient descent" * is_descent
     yield ["Status", f"{model.status}, {how}"]
-    yield from error_facts(model, sample, "z" if np.isinf(model.df_inference) else "t")
+    yield from error_facts(model, found.totals, "z" if np.isinf(model.df_inference) else "t")
     if model.family.estimates_scale:
         yield ["Scale", text.number(model.scale, 4)]
     for name, value in model.family.parameters.items():
@@ -75,15 +91,15 @@ def rows_used(model: Estimates, sample: Sample) -> str:
     )
 
 
-def error_facts(model: Estimates, sample: Sample, tests: str) -> Iterator[list[str]]:
+def error_facts(model: Estimates, totals: Totals, tests: str) -> Iterator[list[str]]:
     """The line on the standard errors, or on the penalty that rules them out."""
     if (penalty := model.penalty) is not None:
         used = f"{np.count_nonzero(model.finite_params):,} of {model.basis.width:,} coefficients are not zero"
         yield ["Penalty", f"alpha {penalty.alpha:.4g}, l1_ratio {penalty.l1_ratio:g}; {used}"]
     elif model.covariance is not None:
         errors = model.cov_type if model.is_robust else "model-based"
-        if sample.groups is not None:
-            errors = f"clustered in {int(sample.groups.max()) + 1:,} groups"
+        if totals.clusters is not None:
+            errors = f"clustered in {totals.clusters:,} groups"
         yield ["Errors", f"{errors}, with {tests} tests"]
 
 
@@ -140,7 +156,7 @@ def notes(found: Findings) -> Iterator[str]:
             f"{model.cov_type} cannot judge the variance of a row that fixes a coefficient by itself, so the "
             f"model's own variance stands in for {text.counted(found.lone_rows, 'such row')}."
         )
-    yield from few_clusters(found.sample)
+    yield from few_clusters(found.totals)
 
 
 def aliasing(model: Estimates) -> Iterator[str]:
@@ -152,9 +168,9 @@ def aliasing(model: Estimates) -> Iterator[str]:
         )
 
 
-def few_clusters(sample: Sample) -> Iterator[str]:
-    if sample.groups is not None and (clusters := int(sample.groups.max()) + 1) < FEW_CLUSTERS:
-        yield f"With only {clusters} clusters, cluster errors tend to be too small."
+def few_clusters(totals: Totals) -> Iterator[str]:
+    if totals.clusters is not None and totals.clusters < _FEW_CLUSTERS:
+        yield f"With only {totals.clusters} clusters, cluster errors tend to be too small."
 
 
 def diverging(model: Estimates, names: Any) -> str:
@@ -181,7 +197,7 @@ def _separation(found: Findings) -> str:
     return (
         f"Separation: {listing([term_label(term) for term in terms if term] or ['the intercept'])} "
         f"can predict "
-        f"the outcome perfectly in {int(separated.sum()):,} of {len(separated):,} rows{where}. "
+        f"the outcome perfectly in {found.totals.separated:,} of {found.sample.account.used:,} rows{where}. "
         f"{diverging(model, structure.names)}For finite estimates, {remedy}."
     )
 

@@ -75,9 +75,11 @@ def finish(ax: Axes, x: str, y: str, title: str = "") -> Figure:
     return figure
 
 
-def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str], place: Any = "best") -> None:
     """The labels are set afterwards, because matplotlib would hide one that begins with an underscore."""
-    box = ax.legend(handles, ["label"] * len(labels), fontsize="small", framealpha=0.8, edgecolor="none")
+    box = ax.legend(
+        handles, ["label"] * len(labels), loc=place, fontsize="small", framealpha=0.8, edgecolor="none"
+    )
     for entry, label in zip(box.get_texts(), labels, strict=True):
         entry.set(text=text.printable(label), **as_typed())
 

@@ -53,7 +53,7 @@ def binned_residuals(
         ax.plot(place[chosen], residual[chosen], "o", color=colour, markersize=4)
     fitted = f"Fitted {'probability' if fit.family.is_binomial else 'mean'}"
     return canvas.finish(
-        ax, by or fitted, "Average residual", f"{outside.sum()} of {len(place)} bins outside the 95% band"
+        ax, by or fitted, "Average residual", f"{outside.sum()} of {len(place)} bins outside the band"
     )
 
 
@@ -127,6 +127,4 @@ def influence(fit: Fit, ax: Axes | None = None) -> Figure:
             **canvas.as_typed(),
         )
     ax.margins(0.08)
-    return canvas.finish(
-        ax, "Leverage", "Standardised residual", "Larger points have a larger Cook's distance"
-    )
+    return canvas.finish(ax, "Leverage", "Standardised residual", "Area shows Cook's distance")

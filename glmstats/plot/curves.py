@@ -17,6 +17,7 @@ from glmstats.arrays import Vector, floats, quantiles
 from glmstats.design.columns import Columns
 from glmstats.errors import InputError
 from glmstats.inference.settings import Setting, Variables, describe
+from glmstats.models.classes.fit import ClassFit, require_either
 from glmstats.models.estimates import Linear
 from glmstats.models.fit import Fit, require_fit
 from glmstats.plot import canvas
@@ -24,7 +25,7 @@ from glmstats.plot import canvas
 _CURVE_POINTS, _GRID_POINTS, _MOST_LEVELS, _MOST_CURVES = 120, 150, 30, 6
 
 
-def _typical_offset(fit: Fit) -> float:
+def _typical_offset(fit: Fit | ClassFit) -> float:
     return 0.0 if fit.sample.offset is None else float(quantiles(fit.sample.offset, fit.repeats, 0.5))
 
 
@@ -37,7 +38,7 @@ def _commonest(variables: Variables, name: str, most: int) -> list[Any]:
 
 
 def _predicted(variables: Variables, settings: Sequence[Setting], level: float) -> pd.DataFrame:
-    fit = variables.fit
+    fit = require_fit(variables.fit)
     eta, error = fit.linear(variables.design(settings), flat=fit.flat_for_effects)
     frame = fit.with_limits(Linear(eta + _typical_offset(fit), error), "mean", level)
     return (
@@ -47,8 +48,31 @@ def _predicted(variables: Variables, settings: Sequence[Setting], level: float) 
     )
 
 
+def _by_group(
+    variables: Variables, settings: Sequence[Setting], variable: str, by: str | None, level: float
+) -> dict[str, pd.DataFrame]:
+    by = by or next((name for name in variables.partners(variable) if name not in settings[0]), None)
+    groups = [{by: value} for value in _commonest(variables, by, _MOST_CURVES)] if by else [{}]
+    return {
+        describe(group): _predicted(variables, [{**each, **group} for each in settings], level)
+        for group in groups
+    }
+
+
+def _by_class(fit: ClassFit, variables: Variables, settings: Sequence[Setting]) -> dict[str, pd.DataFrame]:
+    """The probabilities of the commonest classes."""
+    offset = np.full(len(settings), _typical_offset(fit))
+    with np.errstate(all="ignore"):
+        p = fit.probabilities(variables.design(settings), offset, for_effects=True)
+    shown = np.sort(np.argsort(-fit.problem.shares, kind="stable")[: len(canvas.COLOURS)])
+    return {
+        str(fit.classes[each]): pd.DataFrame({"estimate": p[each], "low": np.nan, "high": np.nan})
+        for each in shown
+    }
+
+
 def effect(
-    fit: Fit,
+    fit: Fit | ClassFit,
     variable: str,
     ax: Axes | None = None,
     *,
@@ -60,7 +84,7 @@ def effect(
 
     The other predictors stand at their medians or commonest levels, or at the values in ``at``, and
     an offset at its median. ``by`` draws a curve for each value of a second predictor; by default
-    that is the first one that interacts with this one.
+    that is the first one that interacts with this one. A model of many classes gets a curve for each.
 
     Examples
     --------
@@ -69,11 +93,9 @@ def effect(
     >>> len(gs.plot.effect(fit, "age", by="party").axes[0].lines)
     3
     """
-    variables = Variables(require_fit(fit))
+    variables = Variables(require_either(fit))
     variables.check([variable, *filter(None, [by])])
     held = variables.setting(at or {})
-    by = by or next((name for name in variables.partners(variable) if name not in held), None)
-    groups = [{by: value} for value in _commonest(variables, by, _MOST_CURVES)] if by else [{}]
     is_discrete = bool(variables.levels(variable) or variables.two_values(variable))
     if is_discrete:
         values = _commonest(variables, variable, _MOST_LEVELS)
@@ -81,8 +103,13 @@ def effect(
         observed = variables.numbers(variable)
         values = np.linspace(observed.min(), observed.max(), _CURVE_POINTS).tolist()
     ax, handles = canvas.axes(ax), []
-    for index, (group, colour) in enumerate(zip(groups, canvas.COLOURS, strict=False)):
-        frame = _predicted(variables, [held | group | {variable: value} for value in values], level)
+    settings = [held | {variable: value} for value in values]
+    groups = (
+        _by_class(fit, variables, settings)
+        if isinstance(fit, ClassFit)
+        else _by_group(variables, settings, variable, by, level)
+    )
+    for index, (frame, colour) in enumerate(zip(groups.values(), canvas.COLOURS, strict=False)):
         if is_discrete:
             places = np.arange(len(values)) + 0.5 * ((index + 0.5) / len(groups) - 0.5)
             ax.vlines(places, frame["low"], frame["high"], color=colour)
@@ -95,9 +122,14 @@ def effect(
         slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if sum(map(len, labels)) > 36 else {}
         ax.set_xticks(range(len(values)), labels, **slant, **canvas.as_typed())
         ax.set_xlim(-0.6, len(values) - 0.4)
-    if by:
-        canvas.legend(ax, handles, [describe(group) for group in groups])
-    quantity = f"{'Probability' if fit.family.is_binomial else 'Mean'} of {fit.outcome.describe()}"
+    if len(groups) > 1:
+        canvas.legend(ax, handles, list(groups))
+    quantity = (
+        f"{'Probability' if isinstance(fit, ClassFit) or fit.family.is_binomial else 'Mean'} of "
+        f"{fit.outcome.describe()}"
+    )
+    if quantity.startswith("Probability"):
+        ax.set_ylim(0, min(1.05 * ax.get_ylim()[1], 1.03))
     return canvas.finish(ax, variable, quantity, canvas.SEPARATED * (fit.status == "separated"))
 
 
@@ -167,7 +199,7 @@ def boundary(
 
 def _margin(variables: Variables, grid: Mapping[str, Vector], threshold: float) -> Vector:
     """How far each point of the grid is above the threshold, on the link scale."""
-    fit, shape = variables.fit, next(iter(grid.values())).shape
+    fit, shape = require_fit(variables.fit), next(iter(grid.values())).shape
     typical: Columns = variables.at([{}], variables.names).rows(np.zeros(shape[0] * shape[1], dtype=np.intp))
     design = fit.encoder.encode(typical.replacing({name: values.ravel() for name, values in grid.items()}))
     link, eta = fit.family.link, fit.linear(design, False, fit.flat_for_effects).estimate

@@ -45,7 +45,8 @@ def forest(fit: Fit | pd.DataFrame, ax: Axes | None = None, **options: Any) -> F
     facts, heading = table.attrs, ""
     if len(table) > MOST_ROWS:
         heading = f"The {MOST_ROWS} clearest of {len(table):,} rows"
-        table = table.iloc[np.sort(np.argsort(table["p_value"].to_numpy(), kind="stable")[:MOST_ROWS])]
+        is_null = table["estimate"] == ("estimate" in facts.get("ratios", ()))
+        table = table.iloc[np.sort(np.lexsort((is_null, table["p_value"].fillna(2)))[:MOST_ROWS])]
     prefix = "corrected_" if "corrected_low" in table else ""
     values = np.array([table[name].to_numpy(float) for name in ("estimate", prefix + "low", prefix + "high")])
     is_ratio, words = "estimate" in facts.get("ratios", ()), list(table.get("comparison", [""] * len(table)))

@@ -87,8 +87,7 @@ def audit(
         raise InputError(
             "prevalence is for a binary outcome. Audit a model of many classes on untouched rows."
         )
-    with np.errstate(all="ignore"):
-        parts = dict(_by_class(model, data, options))
+    parts = dict(by_class(model, data, options))
     audits = {
         name: judge(each, *model_features(each), tolerance)
         for name, each in with_progress(parts.items(), "Auditing")
@@ -96,11 +95,11 @@ def audit(
     return _summed_up(model, audits)
 
 
-def _by_class(model: Classifier, data: Any, options: Mapping[str, Any]) -> Iterator[tuple[str, Scored]]:
+def by_class(model: Classifier, data: Any, options: Mapping[str, Any]) -> Iterator[tuple[str, Scored]]:
     """Each class against the rest; or, for a code, each binary fit on the classes that it knows."""
     if data is None and isinstance(model, CodeFit):
         yield from (
-            (name, of_model(fit, None, None))
+            (name, replace(of_model(fit, None, None), is_part=True))
             for name, fit in zip(model.questions[:_MOST_AUDITS], model.fits, strict=False)
         )
         return
@@ -115,7 +114,7 @@ def _by_class(model: Classifier, data: Any, options: Mapping[str, Any]) -> Itera
             own[1].times(np.ones(design.width)), own[0].y, design.times(np.ones(design.width)), sample.y
         )
     ):
-        yield from _by_class(model, None, options)
+        yield from by_class(model, None, options)
         return
     classes, notes = (
         sample.y.astype(np.intp),
@@ -127,10 +126,9 @@ def _by_class(model: Classifier, data: Any, options: Mapping[str, Any]) -> Itera
     else:
         assert isinstance(model, ClassModel)
         sides = np.where(classes == np.arange(len(model.classes))[:, None], 1, -1)
-        p, names = model.probabilities(design, sample.offset), list(map(str, model.classes))
-        every = floats(
-            [np.log(own) - np.log(np.delete(p, index, 0).sum(axis=0)) for index, own in enumerate(p)]
-        )
+        with np.errstate(all="ignore"):
+            p, names = model.probabilities(design, sample.offset), list(map(str, model.classes))
+            every = floats([np.log(own / np.delete(p, index, 0).sum(axis=0)) for index, own in enumerate(p)])
     for name, side, logits in zip(names, sides, every, strict=False):
         if (side > 0).any() and (side < 0).any():
             binary, outcome = (
@@ -139,7 +137,7 @@ def _by_class(model: Classifier, data: Any, options: Mapping[str, Any]) -> Itera
             )
             yield (
                 name,
-                Scored(binary, logits, outcome, data is not None, None, model, design, notes)
+                Scored(binary, logits, outcome, data is not None, None, model, design, notes, is_part=True)
                 .where(side != 0)
                 .checked(),
             )

@@ -14,16 +14,15 @@ from glmstats.design.columns import Column
 from glmstats.design.formula import term_variables
 from glmstats.design.levels import as_categories
 from glmstats.engine.problem import Problem
-from glmstats.engine.solve import Solution, solve
-from glmstats.engine.standardised import Scaling
+from glmstats.engine.solve import solve
 from glmstats.errors import ConvergenceError
 from glmstats.families.links import LOGIT
 from glmstats.families.registry import find_family
 from glmstats.models.classes.code_model import CodeModel
-from glmstats.models.classes.model import Classifier, ClassModel
 from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.models.recalibrated import Recalibrated
+from glmstats.models.strength import strongest_first
 from glmstats.probability import bounds, remedies
 from glmstats.probability.bounds import ALPHA
 from glmstats.probability.examination import Examination, beyond_maximum, examine_held_out, examine_maximum
@@ -36,6 +35,8 @@ from glmstats.probability.verdicts import Audit, Error, Finding
 MOST_FEATURES = 120
 #: Outputs whose deviance is this close to the plain fit's are that fit.
 _SAME_FIT = 0.02
+#: The most coefficients in a plain fit that is made only to compare with.
+_MOST_REFITTED = 3000
 #: With less information than this there is nothing to test.
 _NO_INFORMATION = 1e-3
 _CLUSTERED = (
@@ -55,20 +56,7 @@ def model_features(scored: Scored) -> tuple[dict[str, Column], int]:
     assert model is not None
     assert scored.design is not None
     structure = model.encoder.structure
-    names = list(structure.holding)
-    if len(names) > 10:
-        some = scored.design.rows(slice(None, None, scored.design.size // 20_000 + 1))
-        beta = (
-            model.stack.coefficients(model.finite_params)
-            if isinstance(model, ClassModel)
-            else model.finite_params
-        )
-        sizes = np.abs(beta.reshape(-1, some.width)).max(axis=0) * Scaling.of_rows(some, None, False).spread
-        strength = dict.fromkeys(names, 0.0)
-        for term, own in structure.columns.items():
-            for name in term_variables(term):
-                strength[name] += float(sizes[own] @ sizes[own])
-        names.sort(key=lambda name: -strength[name])
+    names = strongest_first(model, scored.design) if len(structure.holding) > 10 else list(structure.holding)
     coded = {factor.expression.bare for factor in structure.factors if factor.levels is not None}
     features = {
         name: as_categories(columns[name], "float", name) if name in coded else columns[name]
@@ -79,84 +67,62 @@ def model_features(scored: Scored) -> tuple[dict[str, Column], int]:
     return features, max(len(names) - MOST_FEATURES, 0)
 
 
-def _counts(scored: Scored, logits: Vector) -> tuple[Counts, float, tuple[str, ...]]:
-    """The trials, scaled down where they are worth less than their number; that scale; and a note on it."""
-    model, sample = scored.model, scored.sample
-    trials, worth, notes = np.ones_like(logits) if scored.weights is None else scored.weights, 1.0, ()
-    own = sample.variance_weights
+def _counts(scored: Scored, logits: Vector) -> tuple[Counts, tuple[str, ...]]:
+    """The trials, scaled down where they are worth less than their number, with a note if so."""
+    model, sample, own = scored.model, scored.sample, scored.sample.variance_weights
+    trials, notes = np.ones_like(logits) if scored.weights is None else scored.weights, []
     if (
         own is not None
         and not sample.has_shares
         and ((own % 1).any() or (model is not None and model.is_robust))
     ):
         information = Counts(trials, 0 * trials).information(logits)
-        worth = float(information.sum() / max(information @ own, 1e-300))
-        return (
-            Counts(trials * worth * scored.y, trials * worth * (1 - scored.y)),
-            worth,
-            ("The weights are taken as sampling weights, not as numbers of trials.",),
-        )
-    if isinstance(model, Model) and model.family.quasi and sample.has_shares and model.scale > 0:
-        worth = 1 / model.scale
-        return (
-            Counts(trials * worth * scored.y, trials * worth * (1 - scored.y)),
-            worth,
-            (f"The tests allow for a dispersion of {text.number(model.scale)}.",),
-        )
-    return Counts(trials * scored.y, trials * (1 - scored.y)), worth, notes
+        trials = trials * information.sum() / max(float(information @ own), 1e-300)  # Kish's effective size
+        notes.append("The weights are taken as sampling weights, not as numbers of trials.")
+    elif isinstance(model, Model) and model.family.quasi and sample.has_shares and model.scale > 0:
+        trials = trials / model.scale
+        notes.append(f"The tests allow for a dispersion of {text.number(model.scale)}.")
+    return Counts(trials * scored.y, trials * (1 - scored.y)), tuple(notes)
 
 
-def _plain_fit(scored: Scored, logits: Vector, counts: Counts) -> tuple[Problem, Solution] | None:
-    """The maximum of these rows' likelihood along the model's columns, which is often the fit itself."""
-    model, design = scored.model, scored.design
+def _plain_rows(
+    scored: Scored, logits: Vector, counts: Counts, features: Mapping[str, Column]
+) -> tuple[Rows, int] | None:
+    """The maximum of these rows' likelihood along the model's columns, and its number of coefficients."""
+    model, design, offset = scored.model, scored.design, scored.sample.offset
     assert design is not None
-    is_whole = isinstance(model, Fit) and design is model.design and not scored.is_class_weighted
-    if (
-        isinstance(model, Fit)
-        and is_whole
-        and model.as_estimated is model
-        and model.obstacle is None
-        and model.holds_all_rows
-        and scored.prevalence is None
-    ):
-        return model.held_problem, model.solution
-    if design.width > min(counts.events.sum(), counts.others.sum(), 3000):
-        return None
     problem = Problem(design, scored.y, find_family("binomial"), counts.events + counts.others, logits)
-    if (
-        isinstance(model, Model)
-        and not isinstance(model, Recalibrated)
-        and model.family.link != LOGIT
-        and scored.prevalence is None
-    ):
-        problem = replace(problem, family=model.family, offset=scored.sample.offset)
-    try:
-        return problem, solve(problem)
-    except ConvergenceError:
+    if isinstance(model, Model) and not isinstance(model, Recalibrated) and scored.prevalence is None:
+        problem = replace(problem, family=model.family, offset=offset)
+    if isinstance(model, Fit) and scored.is_maximum:
+        basis, eta = model.basis, model.settled_predictor(design, offset)
+    elif design.width > min(counts.events.sum(), counts.others.sum(), _MOST_REFITTED):
         return None
+    else:
+        try:
+            basis, eta = (solution := solve(problem)).basis, solution.eta
+        except ConvergenceError:
+            return None
+    link = problem.family.link
+    gain = np.ones_like(eta) if link == LOGIT else sum(link.tails(eta)[2:])
+    rows = Rows(counts, link.logits(eta), basis.apply(design), features, floats(gain), scored.sample.groups)
+    is_finite = np.isfinite(rows.logits)
+    return (rows if is_finite.all() else rows.taken(np.flatnonzero(is_finite))), len(basis.kept)
 
 
 def _examine_own(
     scored: Scored, logits: Vector, counts: Counts, features: Mapping[str, Column], tolerance: float
 ) -> Examination | None:
-    if (found := _plain_fit(scored, logits, counts)) is None:
+    found = _plain_rows(scored, logits, counts, features)
+    if found is None or found[0].counts.information(found[0].logits).sum() < _NO_INFORMATION:
         return None
-    problem, solution = found
-    link, groups = problem.family.link, scored.sample.groups
-    plain, tails = link.logits(solution.eta), link.tails(solution.eta)
-    gain = np.ones_like(plain) if link == LOGIT else tails.rise + tails.fall
-    rows = Rows(counts, plain, solution.basis.apply(problem.design), features, gain, groups)
-    if not (is_finite := np.isfinite(plain)).all():
-        rows = rows.taken(np.flatnonzero(is_finite))
-    if rows.counts.information(rows.logits).sum() < _NO_INFORMATION:
-        return None
-    examined = examine_maximum(rows, len(solution.basis.kept), tolerance)
-    if solution is getattr(scored.model, "solution", None):
-        return examined
-    gap = 2 * (rows.counts.log_likelihood(rows.logits) - counts.log_likelihood(logits))
-    if gap <= _SAME_FIT:
-        return examined
-    return beyond_maximum(replace(examined, coefficients=solution.rank), counts, logits, gap, groups)
+    rows, examined = found[0], examine_maximum(*found, tolerance)
+    gap = (
+        0.0
+        if scored.is_maximum
+        else 2 * (rows.counts.log_likelihood(rows.logits) - counts.log_likelihood(logits))
+    )
+    return examined if gap <= _SAME_FIT else beyond_maximum(examined, counts, logits, gap, rows.groups)
 
 
 def _certain(scored: Scored) -> tuple[Finding | None, bool]:
@@ -183,9 +149,7 @@ def _certain(scored: Scored) -> tuple[Finding | None, bool]:
 def judge(scored: Scored, features: Mapping[str, Column], unexamined: int, tolerance: float) -> Audit:
     """The audit of some scored rows. ``unexamined`` predictors are those beyond the features given."""
     certain, is_contradicted = _certain(scored)
-    is_balanced = (
-        scored.looks_balanced and not isinstance(scored.model, Classifier) and " vs " not in scored.outcome
-    )
+    is_balanced = scored.looks_balanced and not scored.is_part
     findings = [*([remedies.balanced(scored)] if is_balanced else []), *([certain] if certain else [])]
     obstacle = "No number of rows can support the outputs until that is dealt with." if findings else None
     base = Audit(
@@ -215,18 +179,9 @@ def judge(scored: Scored, features: Mapping[str, Column], unexamined: int, toler
 def _judge_finite(base: Audit, scored: Scored, features: Mapping[str, Column], unexamined: int) -> Audit:
     limit, excess, is_finite = float(np.log(base.tolerance)), scored.excess, np.isfinite(scored.logits)
     if not is_finite.all():
-        is_own = (
-            isinstance(scored.model, Fit)
-            and scored.design is scored.model.design
-            and scored.model.as_estimated is scored.model
-        )
-        if not is_own:
-            scored, features = (
-                scored.where(is_finite),
-                {name: each[is_finite] for name, each in features.items()},
-            )
+        scored, features = scored.where(is_finite), {name: each[is_finite] for name, each in features.items()}
     logits = scored.logits + np.log(excess)
-    counts, _, notes = _counts(scored, logits)
+    counts, notes = _counts(scored, logits)
     information = float(counts.information(logits).sum())
     base = replace(base, notes=(*base.notes, *notes))
     if information < _NO_INFORMATION or not (counts.events.any() and counts.others.any()):

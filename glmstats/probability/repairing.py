@@ -14,7 +14,7 @@ from glmstats.diagnostics.binary import Ranked
 from glmstats.diagnostics.lines import calibration_line
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice, check_share
-from glmstats.models.estimates import values_of
+from glmstats.models.estimates import rebuilt
 from glmstats.models.fit import Fit, require_fit
 from glmstats.models.model import Model
 from glmstats.models.recalibrated import Recalibrated, Repair
@@ -101,15 +101,9 @@ def recalibrate(
         f"Recalibrated {how}.",
         *(note for note in model.notes if not note.startswith(("Undersampled", "Oversampled"))),
     )
-    fields: dict[str, Any] = values_of(model, Model) | {
-        "covariance": None,
-        "saved_notes": notes,
-        "base_rate": rate,
-    }
-    repaired = Recalibrated(
-        **fields,
-        repairs=(*earlier, repair),
-        repaired_on=None if scored is None else (scored.sample, declared),
+    rows = None if scored is None else (scored.sample, declared)
+    repaired = rebuilt(
+        Recalibrated, model, covariance=None, base_rate=rate, repairs=(*earlier, repair), repaired_on=rows
     )
     before = ("The coefficients are those from before the repair.",) * (not repaired.is_folded)
     return replace(repaired, saved_notes=tuple(dict.fromkeys((*notes, *before))))

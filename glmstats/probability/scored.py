@@ -47,6 +47,8 @@ class Scored:
     design: Design | None = None
     notes: tuple[str, ...] = ()
     is_class_weighted: bool = False
+    #: Whether this is one class or one binary fit of a model of many classes.
+    is_part: bool = False
 
     @property
     def y(self) -> Vector:
@@ -55,6 +57,15 @@ class Scored:
     @cached_property
     def weights(self) -> Vector | None:
         return self.sample.weights
+
+    @property
+    def is_maximum(self) -> bool:
+        """Whether the outputs are the maximum of these very rows' likelihood, or Firth's."""
+        fit = self.model
+        is_plain = (
+            isinstance(fit, Fit) and fit.as_estimated is fit and fit.obstacle is None and fit.holds_all_rows
+        )
+        return is_plain and not (self.is_held_out or self.is_class_weighted or self.prevalence)
 
     @property
     def rate(self) -> float:
@@ -76,7 +87,10 @@ class Scored:
     @property
     def looks_balanced(self) -> bool:
         """Whether the classes are of equal size, to within one, with nothing declared about it."""
-        return self.prevalence is None and abs(2 * self.events - self.size) <= 1 and self.size >= 10
+        events, size = self.events, self.size
+        if isinstance(self.model, Fit) and not self.model.holds_all_rows and not self.is_held_out:
+            events, size = self.model.totals[:2]
+        return self.prevalence is None and abs(2 * events - size) <= 1 and size >= 10
 
     @property
     def cautions(self) -> tuple[str, ...]:

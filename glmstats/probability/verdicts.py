@@ -56,6 +56,10 @@ class Finding:
     p_value: float = math.nan
     size: float = math.nan
 
+    @property
+    def title(self) -> str:
+        return self.cause.replace("_", " ").capitalize()
+
     def __str__(self) -> str:
         return f"{self.description} {self.remedy}" + (f" Try: {self.formula}" if self.formula else "")
 
@@ -157,9 +161,7 @@ class Audit(Shown):
     def basis(self) -> str:
         events = f", with {text.counted(round(self.events), 'event')}" * (not self.by_class)
         which = "held-out" if self.is_held_out else "fitted"
-        test = f" The test of any defect gives {text.p_phrase(self.p_value)}." * (
-            not math.isnan(self.p_value)
-        )
+        test = f" The test for misfit gives {text.p_phrase(self.p_value)}." * (not math.isnan(self.p_value))
         return f"This rests on {text.count(round(self.rows))} {which} observations{events}.{test}"
 
     def class_table(self) -> Table:
@@ -172,7 +174,7 @@ class Audit(Shown):
 
     def paragraphs(self) -> Iterator[str]:
         """An inconclusive audit opens with its findings, since those are what it knows."""
-        findings = [f"{finding.cause.replace('_', ' ').capitalize()}: {finding}" for finding in self.findings]
+        findings = [f"{finding.title}: {finding}" for finding in self.findings]
         yield from (
             (*findings, self.headline) if self.verdict == "inconclusive" else (self.headline, *findings)
         )

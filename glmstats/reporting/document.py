@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import io
+import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from glmstats.tables import Cells
+from glmstats import __version__
+from glmstats.tables import Cells, Table
 
 
 @dataclass(frozen=True)
 class Paragraph:
     text: str
-    #: "plain"; "note" for small print; or "good" and "warning" for what must not be missed.
+    #: "plain"; "caption" above a table; "note" for small print; or a box: "good", "warning" or "open".
     tone: str = "plain"
+    #: Words in bold, before the text.
+    lead: str = ""
+
+
+@dataclass(frozen=True)
+class Code:
+    lines: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,8 @@ class Picture:
     name: str
     description: str
     svg: str
+    #: In inches.
+    width: float
 
 
 @dataclass(frozen=True)
@@ -37,7 +48,7 @@ class Gallery:
     pictures: Sequence[Picture]
 
 
-Block: TypeAlias = Paragraph | Bullets | Cells | Gallery
+Block: TypeAlias = Paragraph | Code | Bullets | Cells | Gallery
 
 
 @dataclass(frozen=True)
@@ -51,21 +62,51 @@ class Document:
     title: str
     formula: str
     sections: Sequence[Section]
-    version: str
+    version: str = __version__
+
+
+def table_blocks(table: Table, most: int = 1000, known: Sequence[str] = ()) -> Iterator[Block]:
+    """A table under its title, with those of its notes that are not ``known`` already."""
+    if table.title:
+        yield Paragraph(table.title, "caption")
+    yield table.cells(most, table.attrs.get("digits", 3))
+    if len(table) > most:
+        yield Paragraph(f"The first {most:,} of {len(table):,} rows are shown.", "note")
+    yield from (Paragraph(note, "note") for note in table.notes if note not in known)
+
+
+def limits(row: Any, shown: Callable[[float], str]) -> str:
+    """A table row's limits, corrected for overdispersion where it has those."""
+    low, high = (row.get(f"corrected_{side}", row[side]) for side in ("low", "high"))
+    return "" if math.isnan(low) else f"{shown(low)} to {shown(high)}"
+
+
+def with_limits(row: Any, shown: Callable[[float], str]) -> str:
+    if math.isnan(row["estimate"]):
+        return ""
+    return shown(row["estimate"]) + (f" ({ends})" if (ends := limits(row, shown)) else "")
 
 
 def picture(name: str, description: str, size: tuple[float, float], draw: Callable[[Any], object]) -> Picture:
     """Draw on new axes, and keep the result as SVG whose labels are still text."""
     from matplotlib import style
     from matplotlib.figure import Figure
+    from matplotlib.rcsetup import cycler
+
+    from glmstats.plot.canvas import COLOURS, axes
 
     image = io.StringIO()
-    settings = {"svg.fonttype": "none", "svg.hashsalt": name, "font.size": 9.5}
+    settings = {
+        "svg.fonttype": "none",
+        "svg.hashsalt": name,
+        "font.size": 9.5,
+        "axes.prop_cycle": cycler(color=COLOURS),
+    }
     with style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's browser supplies the fonts
         warnings.filterwarnings("ignore", "constrained_layout not applied")
         figure = Figure(size, layout="constrained")
-        draw(figure.add_subplot())
+        draw(axes(figure.add_subplot()))
         figure.savefig(image, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = image.getvalue()
-    return Picture(name, description, svg[svg.index("<svg") :])
+    return Picture(name, description, svg[svg.index("<svg") :], size[0])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from glmstats import text
-from glmstats.reporting.document import Block, Bullets, Document, Gallery, Paragraph, Picture
+from glmstats.reporting.document import Block, Bullets, Code, Document, Gallery, Paragraph, Picture
 from glmstats.tables import Cells
 
 #: Characters that Markdown or its common extensions act on. An underscore inside a word, a bracket that
@@ -45,7 +45,7 @@ def escaped(plain: str) -> str:
 
 def markdown(document: Document, folder: str) -> tuple[str, dict[str, str]]:
     """The text, and the images that it expects in ``folder``, by file name."""
-    parts = [f"# {escaped(document.title)}"]
+    parts = [f"# {escaped(document.title)}", *filter(None, [escaped(document.formula)])]
     images: dict[str, str] = {}
     for section in document.sections:
         parts.append(f"## {escaped(section.title)}")
@@ -58,7 +58,14 @@ def markdown(document: Document, folder: str) -> tuple[str, dict[str, str]]:
 
 def _lines(block: Block, folder: str) -> Iterator[str]:
     if isinstance(block, Paragraph):
-        yield "> " * (block.tone in ("good", "warning")) + escaped(block.text)
+        words = f"**{escaped(block.lead)}** " * bool(block.lead) + escaped(block.text)
+        yield (
+            f"**{words}**"
+            if block.tone == "caption"
+            else "> " * (block.tone in ("good", "warning", "open")) + words
+        )
+    elif isinstance(block, Code):
+        yield from (f"    {text.printable(line)}".rstrip() for line in block.lines)
     elif isinstance(block, Bullets):
         yield from (f"- {escaped(item)}" for item in block.items)
     elif isinstance(block, Cells):

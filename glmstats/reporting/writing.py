@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from glmstats.engine.threads import serial_blas
-from glmstats.errors import InputError, check_choice
-from glmstats.models.fit import Fit, require_fit
+from glmstats.errors import InputError, check_choice, check_seed, check_share
+from glmstats.models.estimates import Estimates
+from glmstats.models.fit import chosen
+from glmstats.models.model import Model
+from glmstats.reporting.document import Document
 from glmstats.reporting.rendering import html_page, markdown
 from glmstats.storage import Location, check_target, replacing
 
@@ -23,20 +26,35 @@ def check_report_path(path: Location) -> Path:
 
 @serial_blas()
 def report(
-    fit: Fit,
+    fit: Any,
     path: Location,
     *,
+    data: Any = None,
     title: str | None = None,
     level: float = 0.95,
     interval: Literal["wald", "profile"] = "wald",
     crude: bool = False,
     per: float | str | Mapping[str, float | str] | None = None,
     at: Mapping[str, Any] | None = None,
+    tolerance: float = 1.25,
+    prevalence: float | None = None,
+    seed: int = 0,
 ) -> Path:
     """Write a report to hand to colleagues, and return its path.
 
-    A name that ends in ``.html`` gives one page that needs no network. One that ends in ``.md`` gives
-    Markdown, with its images in the folder ``NAME_files``. The other options are those of ``effects``.
+    Parameters
+    ----------
+    fit
+        A model of any kind, or a result of ``glm_cv``. A list of them, or a dict by name, gives a comparison.
+    path
+        A name that ends in ``.html`` gives one page that needs no network. One that ends in ``.md`` gives
+        Markdown, with its images in the folder ``NAME_files``.
+    data, tolerance, prevalence
+        As in ``audit``. Held-out rows also give the external calibration and the thresholds.
+    level, interval, crude, per, at
+        As in ``effects``, except that the default unit is ``"auto"``.
+    seed
+        For the bootstrap, the folds, and the simulated bands and residuals.
 
     Examples
     --------
@@ -46,11 +64,43 @@ def report(
     ...     "statsmodels agrees" in gs.report(fit, f"{folder}/vote.html").read_text("utf-8")
     True
     """
-    from glmstats.reporting.sections import Contents
+    from glmstats.reporting import contents
+    from glmstats.reporting.subject import Subject
 
     target = check_report_path(path)
     check_choice("interval", interval, ("wald", "profile"))
-    document = Contents(require_fit(fit), level, interval, crude, per, at).document(title)
+    check_share("level", level)
+    check_seed(seed)
+
+    def subject(given: Any, is_one_of_several: bool = False) -> Subject:
+        if not isinstance(model := chosen(given), Estimates):
+            raise InputError(f"A report needs a fit or a model from glmstats, not a {type(model).__name__}.")
+        if data is not None and isinstance(model, Model) and not model.family.is_binomial:
+            raise InputError("Held-out rows are for judging probabilities. Leave data out for this family.")
+        options = {"per": "auto" if per is None else per, "at": at, "crude": crude, "interval": interval}
+        if is_one_of_several:  # a model need not have every predictor that is named
+            options |= {
+                name: {key: value for key, value in own.items() if key in model.inputs}
+                for name, own in options.items()
+                if isinstance(own, Mapping)
+            }
+        return Subject(
+            model, None if model is given else given, data, level, options, tolerance, prevalence, seed
+        )
+
+    if not isinstance(fit, Mapping | list | tuple):
+        return write(contents.of_model(subject(fit), title), target)
+    named = (
+        fit if isinstance(fit, Mapping) else {f"Model {number}": each for number, each in enumerate(fit, 1)}
+    )
+    if len(named) < 2:
+        raise InputError("A comparison needs at least two models. For one, pass it by itself.")
+    return write(
+        contents.of_several({str(name): subject(each, True) for name, each in named.items()}, title), target
+    )
+
+
+def write(document: Document, target: Path) -> Path:
     if target.suffix.lower() in (".html", ".htm"):
         files = {target: html_page(document)}
     else:
@@ -58,7 +108,8 @@ def report(
         page, images = markdown(document, folder.name)
         files = {target: page} | {folder / name: svg for name, svg in images.items()}
         try:
-            folder.mkdir(exist_ok=True)
+            if images:
+                folder.mkdir(exist_ok=True)
         except OSError as error:
             raise InputError(
                 f"Cannot make the image folder {folder}: {error.strerror}. Choose another name."

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from glmstats.arrays import Vector, floats
+from glmstats.arrays import Indices, Vector, floats
 from glmstats.design.columns import Columns
 from glmstats.errors import InputError, check_positive
 from glmstats.models.sample import Sample
@@ -24,6 +24,18 @@ def frequencies(sample: Sample) -> Vector:
 
 def _counts_individuals(sample: Sample) -> bool:
     return sample.groups is None and sample.frequencies is not None and not (sample.frequencies % 1).any()
+
+
+def _units(sample: Sample) -> Indices:
+    return (
+        np.arange(len(sample.y))
+        if sample.groups is None
+        else np.unique(sample.groups, return_inverse=True)[1]
+    )
+
+
+def most_folds(sample: Sample) -> int:
+    return int(frequencies(sample).sum() if _counts_individuals(sample) else _units(sample).max() + 1)
 
 
 def held_out(sample: Sample, folds: int, seed: int, is_stratified: bool) -> Iterator[Vector]:

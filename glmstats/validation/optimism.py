@@ -171,6 +171,8 @@ def validate(fit: Any, *, resamples: int | None = 200, folds: int | None = 10, s
                 monte_carlo_error=optimism.sem(),
             )
         if folds is not None:
+            check_positive("folds", folds, whole=True)
+            folds = min(folds, splits.most_folds(procedure.sample))
             frame["cross_validated"] = procedure.cross_validated(folds, seed)
     frame.loc["slope", [name for name in ("apparent", "optimism") if name in frame]] = np.nan
     methods = [f"{resamples:,} bootstrap resamples"] if resamples else []

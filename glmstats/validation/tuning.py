@@ -117,12 +117,15 @@ class CrossValidation(Shown):
             [False, True, True, True, True],
         )
 
-    def summary(self) -> Display:
+    def summary(self, level: float = 0.95) -> Display:
         title = (
             f"{self.search.folds}-fold cross-validation of "
             f"{text.counted(len(self.found.alphas), 'strength')} (seed {self.search.seed})"
         )
-        return Display(title, self.choice_cells(), *self.notes, *self.best.summary().parts)
+        return Display(title, self.choice_cells(), *self.notes, *self.best.summary(level).parts)
+
+    def with_remarks(self, *remarks: str) -> CrossValidation:
+        return replace(self, best=self.best.with_remarks(*remarks))
 
     def predict(self, data: Any = None, **options: Any) -> Any:
         """Predict with ``best``."""
@@ -211,6 +214,10 @@ def glm_cv(
     scorer = Score(score, threshold)
     scorer.check(plan.family)
     strengths = _strengths(50 if alphas is None else alphas)
+    if Fit.is_streamed(data):
+        raise InputError(
+            "Cross-validation needs its rows in memory. Use a sample of them, or a smaller file."
+        )
     given = read_either(formula, data, by_row, intercept, True)
     sample, outcome, evaluator = prepare(
         given.formula, given.columns, given.names, FamilyReader(plan.family, event)

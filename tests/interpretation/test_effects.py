@@ -124,7 +124,10 @@ def test_effects_are_named_for_the_link(table, tmp_path, outcome, family, link, 
         measure,
         pytest.approx(np.exp(beta) if "ratio" in measure else beta),
     )
-    assert "odds" not in gs.report(fit, tmp_path / "report.md").read_text("utf-8").lower()
+    # The audit of a binomial model measures its error on the odds, whatever the link.
+    assert ("odds ratio" if family == "binomial" else "odds") not in gs.report(
+        fit, tmp_path / "report.md"
+    ).read_text("utf-8").lower()
     with pytest.raises(gs.InputError, match=measure):
         gs.odds_ratios(fit)
 

@@ -50,10 +50,10 @@ def test_both_formats_hold_the_same_sections(births, tmp_path):
     rendered = Page(MarkdownIt("commonmark").enable("table").render(source))
     cells = [[text for text in each.within("h2", "th", "td") if text.strip()] for each in (page, rendered)]
     assert cells[0] == cells[1]
-    assert {"Odds ratios", "Goodness of fit", "Rows used and dropped", "2.79", "Stukel"} <= set(cells[0])
+    assert {"Odds ratios", "Fit and term tests", "Rows used and dropped", "2.79", "Stukel"} <= set(cells[0])
     assert "statsmodels agrees" in source
     images = [unquote(value) for name, value in rendered.attributes if name == "src"]
-    assert len(images) == page.tags.count("svg") == 10
+    assert len(images) == page.tags.count("svg") == 14
     assert all(ElementTree.parse(tmp_path / image).getroot().tag.endswith("svg") for image in images)
 
 
@@ -97,7 +97,7 @@ def test_every_kind_of_fit_gets_a_report(table, tmp_path, formula, options):
     source = gs.report(gs.glm(formula, table, **options), tmp_path / "report.md", crude=True).read_text(
         "utf-8"
     )
-    assert "## Cross-check against statsmodels" in source
+    assert "## Cross-check and versions" in source
     assert not re.search(r"\bnan\b|differ in", source)
 
 
@@ -113,7 +113,8 @@ def test_a_bad_path_or_option_writes_nothing(table, tmp_path):
 def test_each_plot_draws_on_the_axes_given(table, name):
     figure, (left, right) = plt.subplots(1, 2)
     arguments = ("x",) if name == "effect" else ()
-    assert getattr(gs.plot, name)(gs.logit("y ~ x + z", table), *arguments, ax=right) is figure
+    fit = (gs.glm_cv if name in ("path", "cv_curve") else gs.glm)("y ~ x + z", table, family="binomial")
+    assert getattr(gs.plot, name)(fit, *arguments, ax=right) is figure
     assert right.has_data()
     assert not left.has_data()
     figure.set_layout_engine("constrained")

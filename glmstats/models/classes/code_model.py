@@ -77,7 +77,7 @@ class CodeModel(Classifier):
             f"{text.counted(separation(decoder.codes), 'fit')}"
         )
 
-    def summary(self) -> Display:
+    def summary(self, level: float = 0.95) -> Display:
         modelled = f"It predicts {self.modelled} by {self.rule}."
         return Display(f"{self.description}: {self.formula}", modelled, *self.notes)
 
@@ -139,5 +139,5 @@ class CodeFit(Fitted, CodeModel):
         ]
         return Cells(["", ""], rows, [False, False])
 
-    def summary(self) -> Display:
+    def summary(self, level: float = 0.95) -> Display:
         return Display(self.description, self.facts(), *self.notes, *self.input_notes)

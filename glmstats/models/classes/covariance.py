@@ -14,12 +14,13 @@ from glmstats.engine.cholesky import Cholesky, strong_columns
 from glmstats.engine.classes import ClassProblem, ClassSolution
 from glmstats.engine.stacks import Stack
 from glmstats.families.classes import Cumulative
-from glmstats.models.covariance import FULL_LEVERAGE, cluster_meat, cluster_sums
+from glmstats.models.covariance import FULL_LEVERAGE, cluster_sums, robust_covariance
 from glmstats.models.sample import Sample
 from glmstats.tables import Test
 
 #: The test of proportional odds is left out when the model that it tests against has more coefficients.
 _MOST_TESTED = 3000
+HAT_POWERS = {"HC2": 0.5, "HC3": 1.0}
 
 
 def class_meat(
@@ -84,18 +85,14 @@ def class_sandwich(solution: ClassSolution, sample: Sample, cov_type: str) -> Ma
     assert solution.inverse is not None
     plane = np.eye(len(solution.beta)) if solution.plane is None else solution.plane
     problem, beta, half = solution.working, plane @ solution.beta, solution.inverse @ plane.T
+    size, clusters = count(sample.y, sample.frequencies), None
     with np.errstate(all="ignore"):
         if sample.groups is not None:
-            meat = cluster_meat(class_cluster_sums(problem, beta, sample.groups))
+            sums = class_cluster_sums(problem, beta, sample.groups)
+            meat, clusters = sums.T @ sums, len(sums)
         else:
-            meat = class_meat(
-                problem, beta, sample, {"HC2": 0.5, "HC3": 1.0}.get(cov_type, 0.0), plane @ half
-            )
-    size = count(sample.y, sample.frequencies)
-    if cov_type == "HC1":
-        meat *= size / (size - solution.rank) if size > solution.rank else np.nan
-    covariance = half @ meat @ half.T
-    return floats((covariance + covariance.T) / 2)
+            meat = class_meat(problem, beta, sample, HAT_POWERS.get(cov_type, 0), plane @ half)
+    return robust_covariance(half, meat, cov_type, size, size - solution.rank, clusters)
 
 
 def proportional_odds(solution: ClassSolution, groups: dict[str, Indices]) -> dict[str, Test]:

@@ -119,7 +119,7 @@ class ClassFit(Fitted, ClassModel):
         return solution.deviance, solution.rank
 
     @cached_property
-    def _odds_tests(self) -> dict[str, Test]:
+    def odds_tests(self) -> dict[str, Test]:
         if not self.is_ordinal:
             raise AttributeError("Only an ordinal model assumes proportional odds.")
         kept = np.setdiff1d(np.arange(self.design.width), self.aliased_columns())
@@ -137,32 +137,42 @@ class ClassFit(Fitted, ClassModel):
         A small p-value says that one odds ratio does not describe every cut of the outcome.
         """
         notes = ["These tests take the rows as independent."] * self.is_robust
-        return Table.of(tests_table(self._odds_tests), "Score tests of proportional odds", notes)
+        return Table.of(tests_table(self.odds_tests), "Score tests of proportional odds", notes)
 
     @cached_property
     def _notes(self) -> tuple[str, ...]:
-        return (*self._cautions(), *wording.aliasing(self), *wording.few_clusters(self.held_sample))
+        return (
+            *self._cautions(),
+            *wording.aliasing(self),
+            *wording.few_clusters(self.totals),
+            *self.sample_notes,
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
         return self._notes
 
+    @property
+    def totals(self) -> wording.Totals:
+        infinite = self.solution.working.infinite
+        return wording.Totals.of(self.held_sample, None if infinite is None else infinite.max(axis=0))
+
     def _cautions(self) -> Iterator[str]:
         if self.penalty is not None:
             yield wording.PENALISED
-        if (infinite := self.solution.working.infinite) is not None:
+        if self.status == "separated":
             yield (
                 f"Separation: the predictors rule some class out completely in "
-                f"{int(infinite.any(axis=0).sum()):,} of "
-                f"{infinite.shape[1]:,} rows. {wording.diverging(self, self.names)}For finite estimates, "
+                f"{self.totals.separated:,} of "
+                f"{self.rows.used:,} rows. {wording.diverging(self, self.names)}For finite estimates, "
                 f"merge rare "
                 f"levels or "
                 f"classes{'' if self.is_ordinal else ', or add a ridge penalty (alpha, with l1_ratio=0)'}."
             )
-        if self.is_ordinal and (test := self._odds_tests["All terms"]).p_value < 0.05:
+        if self.is_ordinal and (test := self.odds_tests["All terms"]).p_value < 0.05:
             worst = sorted(
                 (each.p_value, name)
-                for name, each in list(self._odds_tests.items())[1:]
+                for name, each in list(self.odds_tests.items())[1:]
                 if each.p_value < 0.05
             )
             where = f", most of all for {listing((name for _, name in worst), 3)}" * bool(worst)
@@ -178,12 +188,12 @@ class ClassFit(Fitted, ClassModel):
             ["Models", self.modelled],
             ["Rows", wording.rows_used(self, self.held_sample)],
             ["Status", f"{self.status}, after {text.counted(self.iterations, 'iteration')}"],
-            *wording.error_facts(self, self.held_sample, "z"),
+            *wording.error_facts(self, self.totals, "z"),
             ["Deviance", text.number(self.deviance, 5)],
             ["Null deviance", text.number(self.null_deviance, 5)],
             *([["AIC", text.number(self.aic, 5)]] * (self.penalty is None)),
         ]
-        if self.is_ordinal and np.isfinite(p_value := self._odds_tests["All terms"].p_value):
+        if self.is_ordinal and np.isfinite(p_value := self.odds_tests["All terms"].p_value):
             rows.append(["Proportional odds", f"score test: {text.p_phrase(p_value)}"])
         return Cells(["", ""], rows, [False, False])
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from glmstats.design.formula import MOST_COEFFICIENTS
+from glmstats.design.matrix import Design
 from glmstats.engine.classes import stack_for
 from glmstats.engine.penalties import Penalty
 from glmstats.engine.threads import serial_blas
@@ -15,8 +16,8 @@ from glmstats.models.classes.fit import ClassFit, estimate_classes
 from glmstats.models.classes.outcome import ClassReader
 from glmstats.models.estimation import Terms
 from glmstats.models.plan import checked_cov_type, checked_penalty
-from glmstats.models.reading import read_either
-from glmstats.models.sample import prepare
+from glmstats.models.reading import Given, read_either
+from glmstats.models.sample import Sample, prepare
 
 
 def multinomial(
@@ -112,12 +113,31 @@ def _fit(
     cov_type: str,
     penalty: Penalty | None,
 ) -> ClassFit:
-    given = read_either(formula, data, by_row, intercept, False, copy=True)
-    sample, outcome, evaluator = prepare(given.formula, given.columns, given.names, reader)
-    terms, design = Terms.learn(given, outcome, evaluator, sample.observations(True))
-    return estimate_classes(
-        terms, sample, design, checked_family(terms, reader.is_ordinal), cov_type, penalty
+    def estimator(terms: Terms, sample: Sample, design: Design, cov_type: str = "nonrobust") -> ClassFit:
+        return estimate_classes(
+            terms, sample, design, checked_family(terms, reader.is_ordinal), cov_type, penalty
+        )
+
+    def in_memory(given: Given) -> ClassFit:
+        sample, outcome, evaluator = prepare(given.formula, given.columns, given.names, reader)
+        terms, design = Terms.learn(given, outcome, evaluator, sample.observations(True))
+        return estimator(terms, sample, design, cov_type)
+
+    if not ClassFit.is_streamed(data):
+        return in_memory(read_either(formula, data, by_row, intercept, False, copy=True))
+    from glmstats.models.streaming.fitting import fit_streamed
+
+    fit: ClassFit = fit_streamed(
+        formula,
+        data,
+        by_row,
+        reader,
+        in_memory,
+        estimator,
+        cov_type,
+        None if penalty is None else "A penalty",
     )
+    return fit
 
 
 def checked_family(terms: Terms, is_ordinal: bool) -> ClassFamily:

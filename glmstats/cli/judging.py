@@ -1,0 +1,136 @@
+"""The commands that judge and repair probabilities."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import glmstats as gs
+from glmstats.cli import options, output
+from glmstats.errors import InputError
+from glmstats.storage import check_target
+
+_prevalence = click.option(
+    "--prevalence", type=float, help="The real share of events, if the rows were sampled by outcome."
+)
+
+
+@click.command()
+@click.argument("data")
+@click.option("--outcome", metavar="COLUMN", help="The outcomes.")
+@click.option("--probability", metavar="COLUMN", help="The probabilities that some model gave them.")
+@click.option(
+    "--features", metavar="A,B,...", help="The predictors, to find groups of rows in which they are wrong."
+)
+@click.option("--model", metavar="FILE", help="Or a saved model, to audit on DATA.")
+@click.option("--event", help="The class of the outcome that the probabilities are of.")
+@click.option("--freq-weights", metavar="COLUMN", help="How many times each row is repeated.")
+@click.option("--groups", metavar="COLUMN", help="The clusters, if the rows are not independent.")
+@options.tolerance_option
+@_prevalence
+@click.option("-o", "--output", "path", metavar="FILE", help="Also write a .html or .md report.")
+@options.json_option
+@options.reading_options
+def audit(data: str, model: str | None, path: str | None, as_json: bool, **given: Any) -> None:
+    """Judge whether probabilities are true ones, on rows that played no part in making them.
+
+    To audit a formula on its own rows, use fit --show audit, or report.
+    """
+    from glmstats.reporting.writing import check_report_path
+
+    reading, settings = (
+        options.take_reading(given),
+        {name: given.pop(name) for name in ("tolerance", "prevalence")},
+    )
+    if (model is not None and any(given.values())) or (
+        model is None and not (given["outcome"] and given["probability"])
+    ):
+        raise InputError("Name the two columns with --outcome and --probability, or else give only --model.")
+    if path is not None:
+        check_report_path(path)
+        options.check_not_input(path, data, *filter(None, [model]))
+    found, notes = (
+        _of_columns(data, reading, path, given, settings)
+        if model is None
+        else _of_model(data, reading, path, model, settings)
+    )
+    output.show({"": found}, as_json)
+    output.tell(*notes, *[f"Wrote {path}"] * (path is not None))
+
+
+def _of_model(
+    data: str, reading: Any, path: str | None, model: str, settings: dict[str, Any]
+) -> tuple[Any, list[str]]:
+    from glmstats.cli.loading import labelled_frame
+
+    frame, notes = labelled_frame(data, [loaded := gs.load(model)], reading)
+    found = gs.audit(loaded, frame, **settings)
+    if path is not None:
+        gs.report(loaded, path, data=frame, **settings)
+    return found, notes
+
+
+def _of_columns(
+    data: str, reading: Any, path: str | None, given: dict[str, Any], settings: dict[str, Any]
+) -> tuple[Any, list[str]]:
+    from glmstats.cli.loading import named_frame
+
+    features = list(options.split(given["features"]) or ())
+    by_row = {option: given[option] for option in ("freq_weights", "groups") if given[option]}
+    if given["outcome"] in (given["probability"], *features):
+        raise InputError(
+            f"{given['outcome']!r} is the outcome, so it cannot also be the probability or a feature."
+        )
+    frame, notes = named_frame(
+        data, [given["outcome"], given["probability"], *features, *by_row.values()], reading
+    )
+    y, p, rows = (
+        frame[given["outcome"]],
+        frame[given["probability"]],
+        {option: frame[name] for option, name in by_row.items()},
+    )
+    found = gs.audit_predictions(
+        y, p, frame[features] if features else None, event=given["event"], **rows, **settings
+    )
+    if path is not None:
+        from glmstats.probability.scored import of_arrays
+        from glmstats.reporting.contents import of_predictions
+        from glmstats.reporting.writing import check_report_path, write
+
+        write(
+            of_predictions(of_arrays(y, p, settings["prevalence"], given["event"], **rows)[0], found, None),
+            check_report_path(path),
+        )
+    return found, notes
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data", required=False)
+@click.option(
+    "-o", "--output", "path", required=True, metavar="FILE", help="Where to save the repaired model."
+)
+@click.option(
+    "--method",
+    type=click.Choice(["prevalence", "intercept", "slope", "isotonic"]),
+    help="slope by default, or prevalence without DATA.",
+)
+@_prevalence
+@options.reading_options
+def recalibrate(
+    model: str, data: str | None, path: str, method: str | None, prevalence: float | None, **given: Any
+) -> None:
+    """Repair a saved model's probabilities, on the rows of DATA or for a known prevalence."""
+    from glmstats.cli.loading import labelled_frame
+
+    check_target(path)
+    options.check_not_input(path, model, *filter(None, [data]))
+    if data is None and prevalence is None:
+        raise InputError("Give DATA with the outcome to repair the model on, or the real --prevalence.")
+    loaded = gs.load(model)
+    frame, notes = (None, []) if data is None else labelled_frame(data, [loaded], options.take_reading(given))
+    repaired = gs.recalibrate(loaded, frame, method=method, prevalence=prevalence)
+    repaired.save(path)
+    output.tell(*notes, repaired.notes[0])
+    click.echo(f"Wrote {path}")

@@ -1,0 +1,106 @@
+"""What transforms learn from a Dask frame: exact sums and quantiles, each by a pass over it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from glmstats.arrays import Vector, floats
+from glmstats.design.evaluation import Evaluator
+from glmstats.design.expressions import Call
+from glmstats.design.transforms import State
+from glmstats.design.values import Values
+from glmstats.engine.passes import sum_in_order
+from glmstats.models.outcome import Reader
+from glmstats.models.sample import usable_rows
+from glmstats.models.streaming.partitions import Partitions
+
+#: Each pass narrows the interval that holds a quantile by this factor.
+_BINS = 8192
+
+
+@dataclass
+class StreamedValues(Values):
+    """The argument of a call, on all rows. ``held`` is its value in the sample, which has the extremes."""
+
+    partitions: Partitions
+    reader: Reader
+    call: Call
+    state: dict[str, State]
+
+    def _reduce(
+        self, work: Callable[[Values], Any], merge: Callable[[Sequence[Any]], Any] = sum_in_order
+    ) -> Any:
+        source, reader, call, state = self.partitions.source, self.reader, self.call, dict(self.state)
+
+        def on_piece(piece: pd.DataFrame, _: object) -> Any:
+            given = source.read(piece)
+            columns, weights, _ = usable_rows(given.formula, given.columns, given.names, reader)
+            if len(columns) == 0:
+                return None
+            return work(
+                Values(
+                    Evaluator(columns, state).numbers(call.arguments[0], call.text),
+                    weights.get("freq_weights"),
+                )
+            )
+
+        return self.partitions.reduce(on_piece, merge)
+
+    def totals(self, function: Callable[[Vector], ArrayLike]) -> Vector:
+        return floats(self._reduce(lambda values: [values.totals(function)])[0])
+
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        if not isinstance(self.call.arguments[0], Call):
+            return super().range
+        low, high = self._reduce(lambda values: values.range, lambda each: (np.min(each), np.max(each)))
+        return float(low), float(high)
+
+    def _histogram(self, edges: Vector, low: float, high: float) -> tuple[Vector, Vector, Vector]:
+        """Each bin's weight, and its least and greatest value."""
+
+        def work(values: Values) -> tuple[Vector, Vector, Vector]:
+            inside = (values.held >= low) & (values.held <= high)
+            x, size = values.held[inside], len(edges) + 1
+            bins, least, most = np.searchsorted(edges, x), np.full(size, np.inf), np.full(size, -np.inf)
+            np.minimum.at(least, bins, x)
+            np.maximum.at(most, bins, x)
+            return (
+                floats(np.bincount(bins, None if values.weights is None else values.weights[inside], size)),
+                least,
+                most,
+            )
+
+        def merge(each: Sequence[tuple[Vector, Vector, Vector]]) -> tuple[Vector, Vector, Vector]:
+            stacked = floats(each)
+            return stacked[:, 0].sum(axis=0), stacked[:, 1].min(axis=0), stacked[:, 2].max(axis=0)
+
+        return merge([self._reduce(work, merge)])
+
+    def quantiles(self, shares: ArrayLike, low: float = -np.inf, high: float = np.inf) -> Vector:
+        """Bins close in on the ranks wanted, until each of those bins holds a single value."""
+        if np.size(shares) == 0:
+            return np.zeros(0)
+        ordered = np.sort(self.held)
+        edges = np.unique(ordered[:: len(ordered) // _BINS + 1])
+        while True:
+            weights, least, most = self._histogram(edges, low, high)
+            present = np.flatnonzero(weights)
+            ends, position = np.cumsum(weights[present]), max(weights.sum() - 1, 0) * floats(shares)
+            ranks = np.append(np.floor(position), np.floor(position) + 1)
+            wanted = present[np.searchsorted(ends, ranks, side="right").clip(0, len(present) - 1)]
+            if (least[wanted] == most[wanted]).all():
+                return Values(least[present], weights[present]).quantiles(shares)
+            steps = max(8 * _BINS // len(wanted), 256)
+            finer = [
+                np.append(np.linspace(least[each], most[each], steps), np.nextafter(least[each], -np.inf))
+                for each in np.unique(wanted)
+            ]
+            edges = np.unique(np.concatenate(finer))

@@ -1,0 +1,77 @@
+"""A page of your own, in the style of the reports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from glmstats.reporting.document import Block, Document, Gallery, Paragraph, Section, picture, table_blocks
+from glmstats.reporting.writing import check_report_path, write
+from glmstats.storage import Location
+from glmstats.tables import Table
+
+
+class Page:
+    """Collects sections of text, tables and plots, and saves them as HTML or Markdown.
+
+    All text is shown as it is typed, so it needs no escaping.
+
+    Examples
+    --------
+    >>> import glmstats as gs, tempfile
+    >>> fit = gs.logit("vote ~ party", gs.datasets.election())
+    >>> page = gs.Page("Voters").section("Party").text("It matters.").table(gs.odds_ratios(fit))
+    >>> page = page.plot("A forest plot", lambda ax: gs.plot.forest(fit, ax))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     page.save(f"{folder}/voters.md").read_text("utf-8").splitlines()[:3]
+    ['# Voters', '', '## Party']
+    """
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self._sections: list[tuple[str, list[Block]]] = []
+        self._pictures = 0
+
+    @property
+    def _blocks(self) -> list[Block]:
+        return (self._sections or self.section("Summary")._sections)[-1][1]
+
+    def section(self, title: str) -> Self:
+        self._sections.append((title, []))
+        return self
+
+    def text(self, paragraph: str, *, is_key: bool = False) -> Self:
+        """Add a paragraph. A key one stands in a box."""
+        self._blocks.append(Paragraph(paragraph, "open" if is_key else "plain"))
+        return self
+
+    def table(self, frame: pd.DataFrame, title: str | None = None) -> Self:
+        """Add a DataFrame. One from glmstats brings its own title and notes."""
+        table = (
+            frame
+            if isinstance(frame, Table) and title is None
+            else Table.of(frame, title or "", spaced=False)
+        )
+        self._blocks.extend(table_blocks(table))
+        return self
+
+    def plot(
+        self, description: str, draw: Callable[[Any], object], size: tuple[float, float] = (4.6, 3.3)
+    ) -> Self:
+        """Add what ``draw`` puts on the axes that it is given. Plots in a row stand side by side."""
+        self._pictures += 1
+        pictures = [picture(f"plot-{self._pictures}", description, size, draw)]
+        if self._blocks and isinstance(last := self._blocks[-1], Gallery):
+            pictures = [*last.pictures, *pictures]
+            self._blocks.pop()
+        self._blocks.append(Gallery(pictures))
+        return self
+
+    def save(self, path: Location) -> Path:
+        """Write the page, as ``report`` would."""
+        return write(
+            Document(self.title, "", [Section(*each) for each in self._sections]), check_report_path(path)
+        )

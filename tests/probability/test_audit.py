@@ -1,0 +1,303 @@
+"""The audit, on rows whose true probabilities are known."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit, logit, ndtr, rel_entr
+
+import glmstats as gs
+from glmstats.probability import examination
+from tests.data import drawn, linear, repeated
+
+FORMULA = "y ~ a + b + c + g"
+DEFAULT = "default ~ balance + income + student"
+DEFECTS = {
+    "curve": (lambda d: linear(d) + 0.4 * d.c**2, "nonlinearity", {"c"}),
+    "product": (lambda d: linear(d) + 0.6 * d.a * d.c, "interaction", {"a", "c"}),
+    "slope by level": (lambda d: linear(d) + 1.2 * d.c * (d.g == "r"), "interaction", {"c", "g"}),
+    "label noise": (lambda d: logit(0.12 + 0.76 * expit(4 * linear(d))), "link", set()),
+    "wave": (lambda d: linear(d) + 0.7 * np.sin(15 * d.b), "nonlinearity", {"b"}),
+    "spike": (lambda d: linear(d) + 3 * (abs(d.c - 0.4) < 0.04), "nonlinearity", {"c"}),
+    "chequers": (
+        lambda d: linear(d) + 0.6 * np.sign(np.sin(4 * d.a) * np.sin(4 * d.c)),
+        "interaction",
+        {"a", "c"},
+    ),
+}
+
+
+def true_error(truth, stated):
+    divergence = rel_entr(truth, stated) + rel_entr(1 - truth, 1 - stated)
+    return np.exp(np.sqrt(2 * divergence.sum() / (stated * (1 - stated)).sum()))
+
+
+def causes(found):
+    return [finding.cause for finding in found.findings]
+
+
+@pytest.mark.parametrize("defect", DEFECTS)
+def test_a_material_defect_is_refuted_named_and_measured(defect):
+    truth, cause, terms = DEFECTS[defect]
+    rows = drawn(1, 20_000, truth)
+    fit = gs.logit(FORMULA, rows)
+    found = gs.audit(fit)
+    assert (found.verdict, found.findings[0].cause, set(found.findings[0].terms)) == ("refuted", cause, terms)
+    assert found.error.low <= true_error(rows.p, fit.fittedvalues) <= found.error.high
+
+
+@pytest.mark.parametrize("defect", ["curve", "product", "slope by level"])
+def test_the_suggested_formula_repairs_the_model(defect):
+    rows = drawn(2, 20_000, DEFECTS[defect][0])
+    assert (
+        gs.audit(gs.logit(gs.audit(gs.logit(FORMULA, rows)).findings[0].formula, rows)).verdict == "supported"
+    )
+
+
+def test_a_suggested_formula_keeps_quoted_names_factors_and_offsets():
+    rows = drawn(2, 9000, DEFECTS["curve"][0]).rename(columns={"c": "body mass", "y": "is ill"})
+    found = gs.audit(gs.logit("`is ill` ~ a + `body mass` + C(g) + offset(-b / 2)", rows))
+    assert found.findings[0].formula == "`is ill` ~ a + ns(`body mass`, 4) + C(g) + offset(-b / 2)"
+
+
+def test_two_defects_are_both_named():
+    rows = drawn(3, 20_000, lambda d: linear(d) + 0.4 * d.c**2 + 0.5 * d.a * d.b)
+    assert {each.terms for each in gs.audit(gs.logit(FORMULA, rows)).findings} == {("c",), ("a", "b")}
+
+
+@pytest.mark.parametrize(
+    "audited",
+    [
+        lambda rows: gs.audit(gs.logit(FORMULA, rows)),
+        lambda rows: gs.audit(gs.logit(FORMULA, rows, method="firth")),
+        lambda rows: gs.audit_predictions(rows.y, rows.p, rows[list("abcg")]),
+        lambda rows: gs.audit(gs.logit(FORMULA, rows, var_weights=np.exp(1 + np.cos(rows.index) / 2))),
+        lambda rows: gs.audit(gs.logit(FORMULA, pd.concat([rows] * 3).reset_index(), groups="index")),
+    ],
+    ids=["plain", "firth", "held out", "sampling weights", "clusters of copies"],
+)
+def test_a_right_model_seldom_raises_an_alarm(audited):
+    # At a true rate of 5%, more than 12 alarms in 100 has a chance of 0.15%.
+    assert sum(audited(drawn(seed, 400, linear)).p_value < 0.05 for seed in range(100)) <= 12
+
+
+def test_harmless_misfit_is_found_but_supported():
+    rows = drawn(4, 300_000, lambda d: linear(d) + 0.05 * d.a**2)
+    found = gs.audit(gs.logit(FORMULA, rows))
+    assert (found.verdict, found.findings[0].terms, found.p_value < 1e-3) == ("supported", ("a",), True)
+    assert "too small to matter" in str(found)
+    assert "No audit can see" in str(found)
+    assert gs.audit(gs.logit(FORMULA, rows), tolerance=1.02).verdict == "refuted"
+
+
+@pytest.mark.parametrize("base", [-0.5, -4])
+def test_thinning_measures_the_same_error(monkeypatch, base):
+    rows = drawn(5, 60_000, lambda d: base + 0.6 * d.a + 0.5 * d.a * d.b)
+    fit = gs.logit(FORMULA, rows)
+    monkeypatch.setattr(examination, "_MOST_ROWS", 8000)
+    found = gs.audit(fit)
+    assert "of the rows, drawn" in str(found)
+    assert found.error.estimate == pytest.approx(true_error(rows.p, fit.fittedvalues), rel=0.08)
+    assert_allclose(gs.audit(gs.logit(FORMULA, rows[::-1])).error, found.error, rtol=1e-3)
+
+
+def test_the_rows_asked_for_decide_it():
+    found = gs.audit(gs.logit(FORMULA, drawn(6, 1200, linear)))
+    assert (found.verdict, found.findings) == ("inconclusive", ())
+    assert re.search(r"Roughly [\d,]+ more rows", str(found))
+    verdicts = [
+        gs.audit(gs.logit(FORMULA, drawn(seed, int(1.5 * (1200 + found.more_rows)), linear))).verdict
+        for seed in range(10)
+    ]
+    assert verdicts.count("supported") >= 7
+
+
+def test_too_few_events_are_overfitting(births):
+    found = gs.audit(gs.logit("low ~ age + lwt + C(race) + smoke + ht + ui", births))
+    assert (found.verdict, causes(found)) == ("refuted", ["overfitting"])
+    assert found.error.around(0.2, 1.25) == pytest.approx((1 / 6, 5 / 21))
+
+
+def test_order_units_frequencies_and_grouping_change_nothing(table):
+    table = table.assign(x=table.x.round(1), n=table.n * 3)
+    every = repeated(table)
+    grouped = every.groupby(["x", "g"]).y.agg(events="sum", trials="size").reset_index()
+    expected = gs.audit(gs.logit("y ~ x + g", every))
+    for fit in (
+        gs.logit("y ~ x + g", every.sample(frac=1, random_state=0)),
+        gs.logit("y ~ x + g", every.assign(x=1e9 + 1e3 * every.x)),
+        gs.logit("y ~ x + g", table, freq_weights="n"),
+        gs.logit("cbind(events, trials - events) ~ x + g", grouped),
+    ):
+        found = gs.audit(fit)
+        assert_allclose([found.p_value, *found.error], [expected.p_value, *expected.error], rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("link", "inverse"), [("probit", ndtr), ("cloglog", lambda eta: -np.expm1(-np.exp(eta)))]
+)
+def test_another_link_is_supported_where_it_is_right(link, inverse):
+    rows = drawn(7, 30_000, lambda d: logit(np.clip(inverse(1.3 * linear(d)), 1e-12, 1 - 1e-12)))
+    assert gs.audit(gs.logit(FORMULA, rows, link=link)).verdict == "supported"
+    assert f'link="{link}"' in gs.audit(gs.logit(FORMULA, rows)).findings[0].remedy
+
+
+def test_a_wrong_offset_is_found():
+    rows = drawn(8, 20_000, linear)
+    assert gs.audit(gs.logit("y ~ b + g + offset(0.8 * a)", rows)).verdict == "supported"
+    found = gs.audit(gs.logit("y ~ b + g + offset(2 * a)", rows))
+    assert (found.verdict, found.findings[0].terms) == ("refuted", ("the offset",))
+
+
+def test_separation_forbids_support():
+    rows = drawn(9, 20_000, linear)
+    rows.loc[rows.index[rows.y == 0][:5], "g"] = "rare"
+    found = gs.audit(gs.logit(FORMULA, rows))
+    assert (found.verdict, causes(found)[0], found.findings[0].terms) == (
+        "inconclusive",
+        "separation",
+        ("g",),
+    )
+    assert gs.audit(gs.logit("I(a > b) ~ a + b", rows[:200])).verdict == "refuted"
+
+
+def test_clusters_can_refute_but_not_support():
+    options = {"groups": np.arange(20_000) // 10}
+    found = gs.audit(gs.logit(FORMULA, drawn(1, 20_000, linear), **options))
+    assert (found.verdict, "clusters" in found.outlook) == ("inconclusive", True)
+    assert gs.audit(gs.logit(FORMULA, drawn(1, 20_000, DEFECTS["curve"][0]), **options)).verdict == "refuted"
+
+
+def test_a_balanced_subsample_is_flagged_refuted_and_repaired(default):
+    full, ratios = gs.calibration(gs.logit(DEFAULT, default)).brier.score, []
+    for seed in range(9):
+        balanced = default.groupby("default").sample(333, random_state=seed)
+        fit = gs.logit(DEFAULT, balanced)
+        own, everyone = gs.audit(fit), gs.audit(fit, default)
+        assert (causes(own)[0], own.verdict != "supported") == ("base_rate", True)
+        assert (everyone.verdict, causes(everyone)[0]) == ("refuted", "base_rate")
+        ratios.append(gs.calibration(gs.recalibrate(fit, prevalence=0.0333), default).brier.score / full)
+    assert np.median(ratios) < 1.03
+    assert gs.audit(fit, prevalence=0.0333).verdict == "refuted"
+    assert "base_rate" not in causes(gs.audit(fit, prevalence=0.5))
+    assert "base_rate" not in causes(gs.audit(gs.logit(DEFAULT, balanced, sampling=gs.CaseControl(0.0333))))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"alpha": 0.3, "l1_ratio": 0}, "shrinkage"),
+        ({"solver": gs.GradientDescent(learning_rate=0.1, max_iter=25)}, "shrinkage"),
+        ({"sampling": gs.Undersample(correct=False)}, "base_rate"),
+        ({"sampling": gs.Oversample(correct=False)}, "base_rate"),
+        ({"var_weights": "weight"}, "base_rate"),
+    ],
+)
+def test_an_adjusted_fit_is_judged_on_its_own_and_on_new_rows(options, cause):
+    rows, new = (drawn(seed, 10_000, lambda d: 1.5 * linear(d)) for seed in (10, 11))
+    fit = gs.logit(FORMULA, rows.assign(weight=1 + 2 * rows.y), **options)
+    for found, data in ((gs.audit(fit), rows), (gs.audit(fit, new), new)):
+        assert (found.verdict, cause in causes(found)) == ("refuted", True)
+        assert found.error.estimate == pytest.approx(true_error(data.p, fit.predict(data)), rel=0.06)
+
+
+@pytest.mark.parametrize("options", [{"alpha": 1e-4}, {"solver": "sgd"}, {"sampling": gs.Undersample()}])
+def test_a_harmless_adjustment_is_supported(options):
+    assert gs.audit(gs.logit(FORMULA, drawn(12, 20_000, linear), **options)).verdict == "supported"
+
+
+def test_more_columns_than_rows_asks_for_held_out_rows():
+    x = np.random.default_rng(0).normal(size=(60, 200))
+    found = gs.audit(gs.glm_arrays(x, x[:, 0] > 0.2, family="binomial", alpha=0.05))
+    assert (found.verdict, "held-out" in found.outlook) == ("inconclusive", True)
+
+
+def test_a_wide_model_and_a_large_factor_are_searched():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_000, 70))
+    y = rng.random(20_000) < expit(x[:, 0] - 0.5 + 0.6 * x[:, 40] * x[:, 63])
+    assert set(gs.audit(gs.glm_arrays(x, y, family="binomial")).findings[0].terms) == {"x41", "x64"}
+    shop = rng.integers(150, size=20_000)
+    rows = {
+        "x": x[:, 0],
+        "shop": shop,
+        "y": rng.random(20_000) < expit(rng.normal(0, 0.6, 150)[shop] * x[:, 0] - 0.4),
+    }
+    found = gs.audit(gs.logit("y ~ x + C(shop)", rows))
+    assert (found.verdict, set(found.findings[0].terms)) == ("refuted", {"x", "shop"})
+
+
+@pytest.mark.parametrize(
+    ("slope", "shift", "cause"), [(2, 0, "overfitting"), (0.4, -0.3, "shrinkage"), (1, 1, "base_rate")]
+)
+def test_any_predictions_are_measured(slope, shift, cause):
+    rows = drawn(13, 20_000, linear)
+    stated = expit(shift + slope * logit(rows.p))
+    found = gs.audit_predictions(rows.y, stated)
+    assert (found.verdict, causes(found)[0]) == ("refuted", cause)
+    assert found.error.low <= true_error(rows.p, stated) <= found.error.high
+
+
+def test_errors_that_cancel_show_only_with_features():
+    rows = drawn(14, 20_000, lambda d: d.a * np.sign(d.b) - 0.3)
+    stated = np.full(20_000, rows.y.mean())
+    blind = gs.audit_predictions(rows.y, stated)
+    assert (blind.verdict, "No predictors were given" in str(blind)) == ("supported", True)
+    features = rows[list("abc")].assign(c=rows.c.where(rows.c > -1))
+    assert set(gs.audit_predictions(rows.y, stated, features).findings[0].terms) == {"a", "b"}
+
+
+def test_a_certainty_that_fails_is_refuted():
+    rows = drawn(15, 2000, linear)
+    found = gs.audit_predictions(rows.y, rows.p.where(rows.index != rows.y.idxmax(), 0))
+    assert (found.verdict, found.error.estimate) == ("refuted", np.inf)
+
+
+def test_own_rows_are_known_when_passed_as_new(tmp_path):
+    rows = drawn(16, 1500, linear)
+    fit = gs.logit(FORMULA, rows)
+    fit.save(tmp_path / "model.json")
+    for model in (fit, gs.load(tmp_path / "model.json")):
+        found = gs.audit(model, rows[::-1])
+        assert not found.is_held_out
+        assert_allclose(found.error, gs.audit(fit).error, rtol=1e-4)
+        assert gs.calibration(model, rows).slope is None
+
+
+def test_many_classes_are_audited_one_by_one():
+    rng, rows = np.random.default_rng(0), drawn(17, 20_000, linear)
+    scores = np.column_stack([0 * rows.a, rows.a - 0.3, 0.5 * rows.b**2 - 1]) + rng.gumbel(size=(20_000, 3))
+    rows["y"] = np.array(["u", "v", "w"])[scores.argmax(axis=1)]
+    found = gs.audit(gs.multinomial("y ~ a + b", rows))
+    assert (found.verdict, list(found.by_class), found.by_class["w"].findings[0].terms) == (
+        "refuted",
+        ["u", "v", "w"],
+        ("b",),
+    )
+    assert gs.audit(gs.multinomial("y ~ a + I(b**2)", rows[:15_000]), rows[15_000:]).verdict != "refuted"
+    assert gs.audit(gs.multinomial("y ~ a + I(b**2)", rows)).verdict == "supported"
+    assert gs.audit(gs.ordinal("y ~ a + I(b**2)", rows, order=["u", "v", "w"])).verdict == "refuted"
+    rows["grade"] = np.digitize(rows.a + rng.logistic(size=20_000), [-1, 1])
+    assert gs.audit(gs.ordinal("grade ~ a", rows)).verdict == "supported"
+    assert "votes are not" in str(gs.audit(gs.multiclass("y ~ a + b", rows[:3000]))).replace("\n", " ")
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda t: gs.audit(gs.ols("level ~ x", t)), "binomial"),
+        (lambda t: gs.audit(gs.logit("y ~ x", t), tolerance=0.2), "above 1"),
+        (lambda t: gs.audit(gs.logit("y ~ x", t), t.drop(columns="y")), "no column 'y'"),
+        (lambda t: gs.audit(gs.logit("y ~ x", t), t.assign(y=t.g)), "does not know"),
+        (lambda t: gs.audit(gs.logit("y ~ x", t), t[t.y == 1]), "both outcomes"),
+        (lambda t: gs.audit(gs.logit("y ~ x", t), prevalence=3), "between 0 and 1"),
+        (lambda t: gs.audit_predictions(t.y, 100 * expit(t.x)), "percentages"),
+        (lambda t: gs.audit_predictions(t.y, expit(t.x).to_numpy()[:5]), "5 values for 300"),
+        (lambda t: gs.audit_predictions(t.y, expit(t.x), t[["z"]].to_numpy()[:9]), "9 rows"),
+    ],
+)
+def test_bad_input_is_refused_with_its_remedy(table, call, words):
+    with pytest.raises(gs.InputError, match=words):
+        call(table)

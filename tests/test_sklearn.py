@@ -1,0 +1,58 @@
+"""The scikit-learn estimators."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import glmstats as gs
+from glmstats.sklearn import GLMClassifier, GLMRegressor, SeparationWarning
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [GLMClassifier(), GLMClassifier(alpha=0.01), GLMRegressor(), GLMRegressor("poisson", alpha=0.01)],
+    ids=str,
+)
+def test_the_estimator_checks_pass(estimator):
+    assert sum(each["status"] == "passed" for each in check_estimator(estimator)) > 50
+
+
+@pytest.mark.parametrize("outcome", ["y", "h"])
+def test_probabilities_and_coefficients_match_scikit_learns(table, outcome):
+    x = table[["x", "z"]]
+    ours = GLMClassifier().fit(x, table[outcome], table.w)
+    theirs = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(x, table[outcome], table.w)
+    assert_allclose(ours.predict_proba(x), theirs.predict_proba(x), atol=1e-8)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+    assert gs.odds_ratios(ours.fit_)["variable"].unique().tolist() == ["x", "z"]
+
+
+def test_an_exposure_gives_rates(table):
+    x = table[["x", "z"]]
+    theirs = PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-12).fit(
+        x, table["count"] / table.w, table.w
+    )
+    assert_allclose(
+        GLMRegressor("poisson").fit(x, table["count"], exposure=table.w).predict(x), theirs.predict(x)
+    )
+
+
+def test_a_pipeline_can_be_searched_and_exposes_its_fit(pima):
+    x, y = pima[0].drop(columns="type"), pima[0]["type"]
+    pipeline = make_pipeline(StandardScaler(), GLMClassifier()).set_output(transform="pandas")
+    search = GridSearchCV(pipeline, {"glmclassifier__alpha": [0, 5]}, scoring="neg_log_loss").fit(x, y)
+    assert_allclose(
+        search.best_estimator_[-1].fit_.pvalues[1:], gs.logit("type ~ .", pima[0]).pvalues[1:], rtol=1e-5
+    )
+
+
+def test_separation_warns_and_still_predicts(iris):
+    with pytest.warns(SeparationWarning, match="ridge"):
+        model = GLMClassifier().fit(iris.iloc[::2, :4], iris.Species[::2])
+    assert model.score(iris.iloc[1::2, :4], iris.Species[1::2]) > 0.93
