@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Indices, Mask, Matrix, Vector, floats
-from glmstats.design.parts import Dense, Sparse
+from glmstats.design.parts import LENT_FROM, Dense, Lent, Sparse
 from glmstats.errors import InputError, in_rows, missing_column
 
 Level: TypeAlias = str | int | float | bool
 Kind: TypeAlias = Literal["bool", "int", "float", "text"]
+#: A block of more numbers than this is used where it lies, because a copy would slow the fit.
+SHARED_FROM = 500_000
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +61,10 @@ class Columns:
     kinds: Mapping[str, Kind]
     block: Dense | Sparse | None = None
     slots: Mapping[str, int] = field(default_factory=dict)
+    #: Whether the block is the caller's memory, which they could still change.
+    is_borrowed: bool = False
+    #: The caller's Series, if the block shares their memory. While they are held, pandas copies on a write.
+    owners: Sequence[Any] = ()
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -70,24 +77,30 @@ class Columns:
             return self.values[name]
         if name not in self.slots or self.block is None:
             raise missing_column(name, [*self.slots, *self.values])
-        if isinstance(self.block, Sparse):
-            return floats(self.block.values[:, [self.slots[name]]].toarray()).ravel()
-        return self.block.values[:, self.slots[name]]
+        return self.block.column(self.slots[name])
 
     def rows(self, rows: Indices) -> Columns:
         labels = pd.Index(self.labels) if isinstance(self.labels, range) else self.labels
         values = {name: column[rows] for name, column in self.values.items()}
-        block = None if self.block is None else self.block.rows(rows)
-        return Columns(labels[rows], values, self.kinds, block, self.slots)  # type: ignore[call-overload]
+        block = self.block and (
+            self.block.most_rows(rows) if 2 * len(rows) > len(self) else self.block.rows(rows)
+        )
+        return replace(self, labels=labels[rows], values=values, block=block)  # type: ignore[call-overload]
+
+    def owned(self) -> Columns:
+        """These columns, with a copy of any block that the caller could still change."""
+        if not self.is_borrowed or self.block is None:
+            return self
+        return Columns(self.labels, self.values, self.kinds, Dense(self.block.values.copy("K")), self.slots)
 
     def adding(self, read: Mapping[str, tuple[Column, Kind]]) -> Columns:
         values = {**self.values, **{name: column for name, (column, _) in read.items()}}
         kinds = {**self.kinds, **{name: kind for name, (_, kind) in read.items()}}
-        return Columns(self.labels, values, kinds, self.block, self.slots)
+        return Columns(self.labels, values, kinds, self.block, self.slots, self.is_borrowed, self.owners)
 
     def replacing(self, changes: Mapping[str, Column]) -> Columns:
         slots = {name: slot for name, slot in self.slots.items() if name not in changes}
-        return Columns(self.labels, {**self.values, **changes}, self.kinds, self.block, slots)
+        return replace(self, values={**self.values, **changes}, slots=slots)
 
     def missing(self, block_sums: Vector) -> dict[str, Mask]:
         """The missing rows of each column that has any. An infinite number is refused.
@@ -164,21 +177,48 @@ class Frame:
         return (series.cast(str) if str(series.dtype).startswith("Categorical") else series).to_pandas()
 
     def read(self, names: Iterable[str], together: Iterable[str] = ()) -> Columns:
-        """Copy these columns. The numbers named in ``together`` go into one block."""
-        shared = set(together)
+        """Copy these columns. The numbers named in ``together`` form one block, in place if large."""
+        shared, owners = set(together), []
         values: dict[str, Column] = {}
         kinds: dict[str, Kind] = {}
         numbers: dict[str, Vector] = {}
         for name in names:
-            column, kinds[name] = read_column(self.raw(name), name)
+            column, kinds[name] = read_column(series := self.raw(name), name)
             if isinstance(column, Categories):
                 values[name] = column
             elif name in shared:
                 numbers[name] = column
+                owners.append(series)
             else:
                 values[name] = column.astype(np.float64)
-        block = Dense(_stacked(list(numbers.values()))) if numbers else None
-        return Columns(self.labels, values, kinds, block, {name: slot for slot, name in enumerate(numbers)})
+        slots, held = {name: slot for slot, name in enumerate(numbers)}, list(numbers.values())
+        if len(held) * len(self.labels) <= (SHARED_FROM if _COPIES_ON_WRITE else LENT_FROM) or not (
+            block := _in_place(held)
+        ):
+            return Columns(self.labels, values, kinds, Dense(_stacked(held)) if held else None, slots)
+        return Columns(
+            self.labels, values, kinds, block, slots, self._is_pandas and not _COPIES_ON_WRITE, owners
+        )
+
+
+def _in_place(columns: list[Vector]) -> Dense | None:
+    """Columns as a block with no copy: directly, if they lie side by side; or else lent, if they are many."""
+    first, size = columns[0], len(columns[0])
+    starts = np.array([column.ctypes.data for column in columns])
+    is_uniform = all(
+        each.dtype == np.float64 and each.base is first.base and each.strides == first.strides
+        for each in columns
+    )
+    steps = (first.strides[0], int(starts[-1] - starts[0]) // max(len(columns) - 1, 1))
+    if (
+        is_uniform
+        and first.base is not None
+        and (np.diff(starts) == steps[1]).all()
+        and 8 in steps
+        and min(steps) > 0
+    ):
+        return Dense(np.lib.stride_tricks.as_strided(first, (size, len(columns)), steps, writeable=False))
+    return Lent(columns) if size * len(columns) > LENT_FROM else None
 
 
 def _stacked(columns: list[Vector]) -> Matrix:
@@ -270,6 +310,13 @@ def _read_matrix(matrix: Any) -> Dense | Sparse:
         from scipy import sparse
 
         return Sparse(sparse.csr_array(matrix, dtype=np.float64, copy=True))
+    if (
+        type(matrix) is np.ndarray
+        and matrix.ndim == 2
+        and matrix.size > LENT_FROM
+        and matrix.dtype.kind in _KINDS
+    ):
+        return Dense(matrix) if matrix.dtype == np.float64 and matrix.flags.forc else Lent(matrix)
     try:
         if np.iscomplexobj(matrix):
             raise TypeError("some are complex")
@@ -293,4 +340,12 @@ def matrix_columns(matrix: Any) -> Columns:
     """A matrix as columns named x1, x2 and so on."""
     block = _read_matrix(matrix)
     slots = {name: slot for slot, name in enumerate(array_names(block.slots))}
-    return Columns(range(block.values.shape[0]), {}, {}, block, slots)
+    source = block.source if isinstance(block, Lent) else block.values
+    return Columns(
+        range(source.shape[0]),
+        {},
+        {},
+        block,
+        slots,
+        isinstance(block, Dense) and np.may_share_memory(source, np.asarray(matrix)),
+    )

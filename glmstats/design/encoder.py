@@ -95,6 +95,15 @@ class Encoder:
         cls, terms: tuple[Term, ...], evaluator: Evaluator, observations: float
     ) -> tuple[Encoder, Design]:
         """Learn levels and transforms from complete rows, and build their design."""
+        columns = evaluator.columns
+        if (
+            columns.block is not None
+            and (structure := _plain(terms, tuple(columns.slots)))
+            and len(structure.names) == len(terms)
+        ):
+            ones = (Dense(np.ones((len(columns), 1))),) * structure.has_intercept
+            chosen = np.arange(-len(ones), len(columns.slots)) % len(terms)
+            return cls(structure, evaluator.state), Design(len(columns), (columns.block, *ones), chosen, True)
         factors, values = [], {}
         for expression in dict.fromkeys(expression for term in terms for expression in term):
             factor, values[expression] = _learn_factor(expression, evaluator, observations)
@@ -154,6 +163,17 @@ class Encoder:
 def _shared(terms: tuple[Term, ...], factors: tuple[Factor, ...]) -> Structure:
     """One structure for equal models, so that a loop of small fits lays its columns out once."""
     return Structure(terms, factors)
+
+
+@lru_cache(maxsize=64)
+def _plain(terms: tuple[Term, ...], block: tuple[str, ...]) -> Structure | None:
+    """The structure of a model whose terms are just the block's columns, in order: it needs no learning."""
+    own = terms[1:] if terms[:1] == ((),) else terms
+    if not block or [
+        term[0].bare if len(term) == 1 and term[0].coding is None else None for term in own
+    ] != list(block):
+        return None
+    return Structure(terms, tuple(Factor(term[0]) for term in own))
 
 
 def _positions(blocks: Sequence[Block]) -> Indices:

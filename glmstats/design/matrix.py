@@ -106,7 +106,9 @@ class Design:
         parts: list[Part] = []
         for part, span in _spans(self.parts):
             if isinstance(part, Dense | Sparse) and used[span].any():
-                parts.append(type(part)(part.values[:, np.flatnonzero(used[span])]))
+                parts.append(
+                    (Dense if isinstance(part, Dense) else Sparse)(part.values[:, np.flatnonzero(used[span])])
+                )
             elif used[span].any():
                 parts.append(part)
                 used[span] = True
@@ -119,7 +121,13 @@ class Design:
 
     def column(self, index: int) -> Vector:
         """One column's values."""
-        return self.select(np.array([index])).times(np.ones(1))
+        slot = int(self._columns()[index])
+        part, span = next(each for each in _spans(self.parts) if slot < each[1].stop)
+        return (
+            part.column(slot - span.start)
+            if isinstance(part, Dense)
+            else part.times(floats(np.arange(part.slots) == slot - span.start))
+        )
 
     def times(self, beta: Vector) -> Vector:
         """X @ beta."""
@@ -226,6 +234,13 @@ class Design:
 
         stacked = sparse.hstack([part.sparse() for part in self.parts], format="csr")
         return stacked if self.chosen is None else stacked[:, self.chosen]
+
+    @property
+    def has_factors(self) -> bool:
+        return any(
+            isinstance(part, Bundle) or (isinstance(part, Coded) and part.values is None)
+            for part in self.parts
+        )
 
     def indicators(self) -> Iterator[tuple[Coded, Mask]]:
         """Each factor, with the slots whose indicators are in the span of the columns."""

@@ -7,7 +7,7 @@ including the reference, which the design leaves unused.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -28,6 +28,13 @@ class Dense:
     def row_size(self) -> int:
         """The numbers stored for each row."""
         return self.slots
+
+    def column(self, slot: int) -> Vector:
+        return self.values[:, slot]
+
+    def most_rows(self, rows: Indices) -> Dense:
+        """Like ``rows``, for nearly all of them."""
+        return Lent(self.values, rows) if self.values.size > LENT_FROM else self.rows(rows)
 
     def rows(self, rows: Rows) -> Dense:
         if isinstance(rows, slice):
@@ -63,6 +70,49 @@ class Dense:
         from scipy import sparse
 
         return sparse.csr_array(self.values)
+
+
+#: From this many numbers, a copy would cost more memory than its speed is worth.
+LENT_FROM = 10_000_000
+
+
+class Lent(Dense):
+    """The caller's numbers where they lie, in any type: a matrix, or its columns; or some rows of those.
+
+    A block becomes float64 only when a pass reaches it.
+    """
+
+    __slots__ = ("index", "source")
+    source: Any
+    index: Indices | None
+
+    def __init__(self, source: Any, index: Indices | None = None) -> None:
+        object.__setattr__(self, "source", source)
+        object.__setattr__(self, "index", index)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lent, (self.source, self.index)
+
+    @property
+    def values(self) -> Matrix:
+        return self.rows(slice(None)).values
+
+    @property
+    def slots(self) -> int:
+        return len(self.source) if isinstance(self.source, list) else int(self.source.shape[1])
+
+    def column(self, slot: int) -> Vector:
+        whole = self.source[slot] if isinstance(self.source, list) else self.source[:, slot]
+        return floats(whole if self.index is None else whole[self.index])
+
+    def most_rows(self, rows: Indices) -> Dense:
+        return Lent(self.source, rows if self.index is None else self.index[rows])
+
+    def rows(self, rows: Rows) -> Dense:
+        rows = rows if self.index is None else self.index[rows]
+        if isinstance(self.source, list):
+            return Dense(np.array([column[rows] for column in self.source], dtype=np.float64).T)
+        return Dense(floats(Dense(self.source).rows(rows).values))
 
 
 #: The width from which the symmetric product, with half the arithmetic, repays its square roots.
@@ -129,6 +179,11 @@ class Sparse:
 
     def rows(self, rows: Rows) -> Sparse:
         return Sparse(self.values[rows])
+
+    most_rows = rows
+
+    def column(self, slot: int) -> Vector:
+        return floats(self.values[:, [slot]].toarray()).ravel()
 
     def times(self, beta: Vector) -> Vector:
         return floats(self.values @ beta)

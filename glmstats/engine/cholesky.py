@@ -13,6 +13,8 @@ from glmstats.engine.threads import parallel_blas
 
 #: From this size a factorisation lasts long enough to gain from BLAS's threads.
 _THREADED_FROM = 1500
+#: And from this size, to be worth a hand-over of the interpreter lock.
+_UNLOCKED_FROM = 100
 
 
 def _run(routine: Any, matrix: Matrix) -> Any:
@@ -38,6 +40,16 @@ class Cholesky:
         return None if failed or not lower[-1, -1] < np.inf else cls(lower, matrix.diagonal())
 
     @classmethod
+    def unlocked(cls, matrix: Matrix) -> Cholesky | None:
+        """As ``of``, but other threads can run meanwhile, which SciPy's routine does not allow."""
+        if len(matrix) < _UNLOCKED_FROM:
+            return cls.of(matrix)
+        try:
+            return cls(floats(np.linalg.cholesky(matrix.T)), matrix.diagonal())
+        except np.linalg.LinAlgError:
+            return None
+
+    @classmethod
     def damped(cls, matrix: Matrix) -> Cholesky | None:
         """The factor after the least inflation of the diagonal that makes one possible."""
         size = np.maximum(np.abs(matrix.diagonal()), 1e-280)
@@ -57,7 +69,9 @@ class Cholesky:
 
     def solve(self, right: Vector) -> Vector:
         """inverse(matrix) @ right."""
-        return floats(lapack.dpotrs(self.lower, right, lower=True)[0]) if right.size else right
+        is_lower = self.lower.flags.f_contiguous  # LAPACK would copy the other order
+        factor = self.lower if is_lower else self.lower.T
+        return floats(lapack.dpotrs(factor, right, lower=is_lower)[0]) if right.size else right
 
     def half_solve(self, right: Matrix, *, transposed: bool = False) -> Matrix:
         """inverse(lower) @ right, or inverse(lower.T) @ right."""

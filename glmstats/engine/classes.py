@@ -153,7 +153,7 @@ def _large_start(problem: ClassProblem, stopping: Stopping) -> tuple[Vector, Cho
     centre = part.null_coefficients()
     strength = stopping.reach**2 * count(multiples, part.weights) / len(problem.y) / len(rows)
     descent = minimise(with_ridge(part.objective, centre, strength), centre, replace(stopping, move=30.0), 10)
-    return descent.beta, (None if any(problem.design.indicators()) else descent.factor)
+    return descent.beta, (None if problem.design.has_factors else descent.factor)
 
 
 def solve_classes(problem: ClassProblem) -> ClassSolution:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from glmstats.arrays import Indices, Matrix, Vector, floats
+from glmstats.arrays import Matrix, Vector, floats
 from glmstats.engine.cholesky import Cholesky
 
 #: A slope below this share of the largest is rounding.
@@ -18,11 +18,19 @@ _DEPENDENT = 1e-11
 _MOST_ROUNDS = 500
 
 
-def lasso_step(curvature: Matrix, gradient: Vector, beta: Vector, l1: Vector, l2: Vector) -> Vector:
-    """The minimum of a quadratic, known by its gradient at ``beta``, plus l1 |b| + l2 b**2 / 2."""
-    start, beta, is_free = beta, beta.copy(), l1 == 0
+def lasso_step(
+    curvature: Matrix, gradient: Vector, start: Vector, l1: Vector, l2: Vector, guess: Vector | None = None
+) -> Vector:
+    """The minimum of a quadratic, known by its gradient at ``start``, plus l1 |b| + l2 b**2 / 2.
+
+    A ``guess`` is taken as nearly right, so its newcomers join before the signs first settle.
+    """
+    beta, is_free = (start if guess is None else guess).copy(), l1 == 0
     slope = gradient + l2 * beta
     flat = _FLAT * max(float(np.abs(gradient).max(initial=0)), float(l1.max(initial=0)))
+    if guess is not None:
+        slope += curvature @ (beta - start)
+        _sweep(curvature, slope, beta, l1, l2, flat)
     for _ in range(_MOST_ROUNDS):
         # The signs that are already held settle first, so that the sweep sees only true newcomers.
         held = np.flatnonzero((beta != 0) | is_free)
@@ -32,22 +40,22 @@ def lasso_step(curvature: Matrix, gradient: Vector, beta: Vector, l1: Vector, l2
             block.flat[:: len(held) + 1] += l2[held]
             beta[held] = _settle(block, pull, beta[held], is_free[held])
             slope = gradient + curvature @ (beta - start) + l2 * beta
-        excess = np.where((beta == 0) & ~is_free, np.abs(slope) - l1, 0)
-        entering = np.flatnonzero(excess > flat)
-        if len(entering) == 0:
+        if not _sweep(curvature, slope, beta, l1, l2, flat):
             break
-        _sweep(curvature, slope, beta, l1, l2, entering[np.argsort(-excess[entering])])
     return beta
 
 
-def _sweep(curvature: Matrix, slope: Vector, beta: Vector, l1: Vector, l2: Vector, zeros: Indices) -> None:
-    """Minimise over each of some zero coefficients in turn. ``slope`` and ``beta`` change in place."""
-    for column in zeros.tolist():
+def _sweep(curvature: Matrix, slope: Vector, beta: Vector, l1: Vector, l2: Vector, flat: float) -> bool:
+    """Minimise over each zero coefficient that wants to move, in place. Says whether there was any."""
+    pressure = np.abs(slope) - l1
+    entering = ((pressure > flat) & (beta == 0) & (l1 > 0)).nonzero()[0]
+    for column in entering[np.argsort(-pressure[entering])].tolist():
         excess = abs(slope[column]) - l1[column]
         if excess > 0 and (bend := curvature[column, column] + l2[column]) > 0:
             beta[column] = value = -excess / bend if slope[column] > 0 else excess / bend
             slope += value * curvature[column]
             slope[column] += value * l2[column]
+    return len(entering) > 0
 
 
 def _settle(curvature: Matrix, pull: Vector, beta: Vector, is_free: np.ndarray) -> Vector:
@@ -55,7 +63,7 @@ def _settle(curvature: Matrix, pull: Vector, beta: Vector, is_free: np.ndarray) 
 
     One factorisation serves throughout: each such coefficient only adds a constraint to it.
     """
-    factor = Cholesky.of(curvature)
+    factor = Cholesky.unlocked(curvature)
     if factor is None or factor.weakest < _DEPENDENT:
         factor = Cholesky.of(curvature + np.diag(_DEPENDENT * curvature.diagonal() + 1e-300))
     if factor is None and (factor := Cholesky.damped(curvature)) is None:

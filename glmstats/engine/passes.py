@@ -11,7 +11,7 @@ import numpy as np
 
 from glmstats.arrays import Matrix, Vector, floats
 from glmstats.design.matrix import Design
-from glmstats.engine.threads import serial_blas
+from glmstats.engine.threads import in_parallel, serial_blas
 
 #: Numbers of the design in one block: few enough to stay in cache between its products.
 BLOCK_NUMBERS = 400_000
@@ -20,6 +20,8 @@ BLOCK_ROWS = 50_000
 
 #: Enough runs of blocks to keep every thread busy, and few enough that handing them out costs nothing.
 _RUNS = 16
+#: So few rows are never split, however wide they are.
+_FEW_ROWS = 500
 
 
 def _runs(design: Design, with_gram: bool, extra: int) -> list[list[slice]]:
@@ -47,16 +49,17 @@ def add_up(
     The blocks and the order of the sums depend only on the design, so results repeat.
     ``extra`` is how many more numbers than usual ``work`` holds for each row.
     """
-    if design.size <= BLOCK_ROWS and design.size * (design.row_size + extra) <= BLOCK_NUMBERS:
+    size = design.size
+    if size <= _FEW_ROWS or (size <= BLOCK_ROWS and size * (design.row_size + extra) <= BLOCK_NUMBERS):
         return work(design, slice(None))
 
     def run(blocks: list[slice]) -> Sequence[Any]:
         with np.errstate(all="ignore"):
             return sum_in_order(work(design.rows(rows), rows) for rows in blocks if rows.stop > rows.start)
 
-    with serial_blas() as pool:
+    with serial_blas():
         return sum_in_order(
-            pool.map(
+            in_parallel(
                 run,
                 [blocks for blocks in _runs(design, with_gram, extra) if blocks[-1].stop > blocks[0].start],
             )

@@ -65,11 +65,22 @@ class Path:
 
     def along(self, alphas: Iterable[float]) -> Iterator[Vector]:
         """The coefficients for each strength. Falling strengths are fastest."""
+        solved: list[tuple[float, Vector]] = []
         for alpha in alphas:
             strength = alpha * self.loss.is_penalised
             self._l1, self._l2 = strength * self.l1_ratio, strength * (1 - self.l1_ratio)
-            self.history = []
-            yield self.null if alpha * self.l1_ratio >= self.steepest * (1 - 1e-12) else self._descend(None)
+            self.history, guess = [], None
+            if len(solved) == 2 and self.l1_ratio > 0:  # a lasso's path is nearly straight in alpha
+                (older, first), (newer, last) = solved
+                guess = last + (last - first) * (alpha - newer) / (newer - older)
+                guess[guess * last <= 0] = 0
+            beta = (
+                self.null
+                if alpha * self.l1_ratio >= self.steepest * (1 - 1e-12)
+                else self._descend(None, guess)
+            )
+            solved = [*solved[-1:], (alpha, beta)]
+            yield beta
 
     def _penalty(self, beta: Vector) -> float:
         return float(self._l1 @ np.abs(beta) + self._l2 @ beta**2 / 2)
@@ -86,15 +97,15 @@ class Path:
         # The nearest of the others come too, as in the strong rule, so that the set lasts a while.
         pressure[(self.beta != 0) | (self._l1 == 0)] = np.inf
         held = int((usable & np.isinf(pressure)).sum())
-        wanted = min(max(_ALL_UP_TO, held + held // 2 + 50), int(usable.sum()))
+        wanted = min(max(_ALL_UP_TO, held + held // 2 + 50 + 100 * self.loss.is_quadratic), int(usable.sum()))
         return np.sort(np.argsort(np.where(usable, -pressure, np.inf), kind="stable")[:wanted])
 
-    def _descend(self, only: Indices | None) -> Vector:
+    def _descend(self, only: Indices | None, guess: Vector | None = None) -> Vector:
         refresh, before = only is not None, np.inf
         self._columns = self._columns if only is None else only
         for _ in range(_MOST_STEPS):
             self.history.append(self.value + self._penalty(self.beta))
-            if only is None and (wider := self._candidates()) is not None:
+            if (wider := self._candidates() if only is None else None) is not None:
                 self._columns, refresh = wider, True
             if len(self._columns) > _MOST_CANDIDATES:
                 return self._without_curvature()
@@ -102,13 +113,18 @@ class Path:
                 self._curvature = self.loss.curvature(self.beta, self._columns)
             own, target = self._columns, self.beta.copy()
             target[own] = lasso_step(
-                self._curvature, self.gradient[own], self.beta[own], self._l1[own], self._l2[own]
+                self._curvature,
+                self.gradient[own],
+                self.beta[own],
+                self._l1[own],
+                self._l2[own],
+                None if guess is None else guess[own],
             )
+            guess = None
             step = (target - self.beta)[own]
             promise = float(step @ self._curvature @ step + self._l2[own] @ step**2) / 2
-            is_whole = only is not None or self._candidates() is None
             is_noise = np.abs(step).max(initial=0) <= 1e-14 * np.abs(target).max(initial=1e-2)
-            if (promise <= self.negligible or is_noise) and is_whole:
+            if (promise <= self.negligible or is_noise) and (wider is None or self._candidates() is None):
                 return target
             if not self._line_search(target, promise):
                 if refresh:
@@ -117,7 +133,9 @@ class Path:
                 continue
             if self.loss.is_quadratic and (only is not None or self._candidates() is None):
                 return target
-            refresh = not self.loss.is_quadratic and (self.loss.is_cheap or promise > _REUSE_BELOW * before)
+            refresh = not self.loss.is_quadratic and (
+                self.loss.is_cheap(len(own)) or promise > _REUSE_BELOW * before
+            )
             before = promise
         raise ConvergenceError(
             "The penalised fit did not converge. Try a larger alpha, or a link that cannot leave the "
@@ -137,10 +155,10 @@ class Path:
             self._move_to(start)
             return False
         step, change = (self.beta - start)[self._columns], (self.gradient - gradient)[self._columns]
-        if not (self.loss.is_quadratic or self.loss.is_cheap or is_rounding) and step @ change > 0:
+        if not (self.loss.is_quadratic or self.loss.is_cheap(len(step)) or is_rounding) and step @ change > 0:
             expected = self._curvature @ step
-            self._curvature += np.outer(change, change / (step @ change))
-            self._curvature -= np.outer(expected, expected / (step @ expected))
+            pair = np.array([change, expected])
+            self._curvature += pair.T @ (pair / [[step @ change], [-(step @ expected)]])
         return True
 
     def _without_curvature(self) -> Vector:

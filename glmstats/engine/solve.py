@@ -92,7 +92,7 @@ def solve(
         problem = compacted(problem)
         if problem.family.is_least_squares:
             return _least_squares(problem)
-        pull = pulls(problem) if not firth and any(problem.design.indicators()) else None
+        pull = pulls(problem) if not firth and problem.design.has_factors else None
         separated = None if pull is None else pure_levels(problem.design, pull)
         history: list[float] = []
         while True:
@@ -192,6 +192,7 @@ class _Search:
         self.information = Information.EXPECTED if solver == "irls" else Information.OBSERVED
         self.edges = finite_edges(problem)
         self.subsample = Subsample.of(problem) if self.edges is None else None
+        self.subsample_gram: Matrix | None = None
         self.conditioned = self._conditioned()
         self.face: Face | None = None
         self.hopeful = self.edges is None
@@ -207,6 +208,7 @@ class _Search:
                 rare = passes.gram(design.select(unseen)) if len(unseen) else np.zeros((0, 0))
                 squares[unseen] = rare.diagonal()
                 if is_strong(Cholesky.of(rare)):
+                    self.subsample_gram = gram if self.problem.weights is None else None
                     return Conditioned(Basis.plain(design.width), design, np.sqrt(squares))
         return condition(design)
 
@@ -265,8 +267,10 @@ class _Search:
             and family.link.unitless
         ):
             stopping = stopping_rule(working, self.conditioned.norms, hopeful=True)
-            beta, guess = self.subsample.fit(basis.apply(self.subsample.problem.design), stopping)
-            return beta, (None if any(working.design.indicators()) else guess), True
+            beta, guess = self.subsample.fit(
+                basis.apply(self.subsample.problem.design), stopping, self.subsample_gram
+            )
+            return beta, (None if working.design.has_factors else guess), True
         return self._cold_start(), None, False
 
     def _attempt(

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Indices, Mask, Matrix, Vector, count, floats, mean
+from glmstats.arrays import Indices, Mask, Matrix, Vector, count, floats, mean, total
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.basis import Basis, check_range
@@ -26,7 +26,9 @@ _OFF_CENTRE = 1e-6
 #: And below this share it is constant.
 _CONSTANT = 1e-13
 #: Below this many operations, a fresh curvature costs no more than a step.
-_CHEAP = 5e6
+_CHEAP = 2e6
+#: A design of up to this many numbers is copied.
+_COPIED_UP_TO = 3_000_000
 #: Least squares with up to this many columns, and more rows than that, is solved from its Gram matrix.
 _GRAM_UP_TO = 1500
 
@@ -108,11 +110,14 @@ class Loss(ABC):
     """Half the mean deviance, as a function of standardised coefficients."""
 
     is_quadratic = False
-    is_cheap = True
 
     def __init__(self, scaling: Scaling, start: Vector) -> None:
         self.scaling, self.start = scaling, start
         self.is_penalised, self.is_free = scaling.is_penalised, scaling.is_free
+
+    def is_cheap(self, columns: int) -> bool:
+        """Whether a fresh curvature in so many columns costs no more than a step."""
+        return True
 
     @abstractmethod
     def at(self, beta: Vector) -> tuple[float, Vector]:
@@ -140,28 +145,71 @@ class ObjectiveLoss(Loss):
         return self.scaling.curvature(whole[np.ix_(columns, columns)] / self.size, columns)
 
 
+def _null_start(problem: Problem, scaling: Scaling) -> Vector:
+    start, free = np.zeros(problem.design.width), np.flatnonzero(scaling.is_free)
+    if len(free):
+        start[free] = first_guess(problem.on(Design.of(problem.design.column(int(free[0]))[:, None])), None)
+    return start
+
+
+def _curvature_weights(problem: Problem, eta: Vector) -> Vector:
+    """The observed information, unless it is negative anywhere."""
+    weights = problem.family.terms(problem.y, eta, Information.OBSERVED).weight
+    assert weights is not None
+    return problem.weighted(weights) if weights.min() >= 0 else problem.working(eta)[1]
+
+
 class RowLoss(ObjectiveLoss):
     """A generalized linear model's loss. Its curvature touches only the columns asked for."""
 
-    def __init__(self, problem: Problem, has_intercept: bool) -> None:
-        design, scaling = problem.design, Scaling.of_rows(problem.design, problem.weights, has_intercept)
-        start, free = np.zeros(design.width), np.flatnonzero(scaling.is_free)
-        if len(free):
-            start[free] = first_guess(problem.on(design.narrowed(free)), None)
+    def __init__(self, problem: Problem, scaling: Scaling) -> None:
         objective = likelihood(problem, Information.NONE)
-        super().__init__(objective, count(problem.y, problem.weights), scaling, start)
+        super().__init__(objective, count(problem.y, problem.weights), scaling, _null_start(problem, scaling))
         self.problem, self.is_quadratic = problem, problem.family.is_least_squares
-        self.is_cheap = design.size * min(design.row_size, 300) ** 2 < _CHEAP or design.size < design.width
+
+    def is_cheap(self, columns: int) -> bool:
+        return self.problem.design.size * min(self.problem.design.row_size, columns) ** 2 < _CHEAP
 
     def curvature(self, beta: Vector, columns: Indices) -> Matrix:
         problem, weights = self.problem, self.problem.weights
         design = problem.design if len(columns) == len(beta) else problem.design.narrowed(columns)
         if not self.is_quadratic:
-            eta = problem.on(design).predictor(self.scaling.original(beta)[columns])
-            weights = problem.family.terms(problem.y, eta, Information.OBSERVED).weight
-            assert weights is not None
-            weights = problem.weighted(weights) if weights.min() >= 0 else problem.working(eta)[1]
+            weights = _curvature_weights(
+                problem, problem.on(design).predictor(self.scaling.original(beta)[columns])
+            )
         return self.scaling.curvature(passes.gram(design, weights) / self.size, columns)
+
+
+class CopiedLoss(Loss):
+    """The same loss on a standardised copy of a small design, whose columns are quick to pick out."""
+
+    def __init__(self, problem: Problem, scaling: Scaling) -> None:
+        super().__init__(scaling, _null_start(problem, scaling))
+        self.problem, self.is_quadratic = problem, problem.family.is_least_squares
+        self.size, least = count(problem.y, problem.weights), problem.family.least_loss(problem.y)
+        self.floor = 0.0 if least is None else total(least, problem.weights)
+        self.columns = np.subtract(problem.design.dense().T, scaling.centre[:, None], order="C")
+        self.columns /= scaling.spread[:, None]
+
+    def is_cheap(self, columns: int) -> bool:
+        return len(self.problem.y) * columns**2 < _CHEAP
+
+    def _predictor(self, beta: Vector) -> Vector:
+        used = np.flatnonzero(beta)
+        eta = beta[used] @ self.columns[used] if 3 * len(used) < len(beta) else beta @ self.columns
+        return floats(eta if self.problem.offset is None else eta + self.problem.offset)
+
+    def at(self, beta: Vector) -> tuple[float, Vector]:
+        problem = self.problem
+        loss, score, _ = problem.family.terms(problem.y, self._predictor(beta), Information.NONE)
+        return (total(loss, problem.weights) - self.floor) / self.size, self.columns @ (
+            problem.weighted(score) / -self.size
+        )
+
+    def curvature(self, beta: Vector, columns: Indices) -> Matrix:
+        scaled = self.columns[columns]
+        scaled *= np.sqrt(_curvature_weights(self.problem, self._predictor(beta)) / self.size)
+        return floats(np.dot(scaled, scaled.T))
 
 
 @dataclass(frozen=True)
@@ -236,4 +284,6 @@ def loss_of(problem: Problem, has_intercept: bool) -> Loss:
     if SquaresLoss.suits(problem):
         level = SquaresLoss.level(problem, has_intercept)
         return SquaresLoss(Sums.of(problem, level), level, has_intercept)
-    return RowLoss(problem, has_intercept)
+    design, scaling = problem.design, Scaling.of_rows(problem.design, problem.weights, has_intercept)
+    is_small = design.size * design.width <= min(_COPIED_UP_TO, 8 * design.size * design.row_size)
+    return (CopiedLoss if is_small else RowLoss)(problem, scaling)

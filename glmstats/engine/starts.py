@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glmstats.arrays import Indices, Mask, Vector, floats, mean
+from glmstats.arrays import Indices, Mask, Matrix, Vector, count, floats, mean
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky
@@ -155,9 +155,10 @@ class Subsample:
     @classmethod
     def of(cls, problem: Problem) -> Subsample | None:
         """A subsample, where the problem is large enough to gain from one."""
-        size = len(problem.y)
+        if (size := len(problem.y)) < 4 * SUBSAMPLE_ROWS:
+            return None
         wanted = max(SUBSAMPLE_ROWS, SUBSAMPLE_ROWS_EACH * problem.design.width, int(size * _SUBSAMPLE_SHARE))
-        if any(problem.design.indicators()):
+        if problem.design.has_factors:
             wanted = max(wanted, int(size * _SHARE_WITH_FACTORS))
         if size < 4 * wanted:
             return None
@@ -166,23 +167,44 @@ class Subsample:
         part = problem.rows(rows)
         return cls(replace(part, weights=part.weighted(multiple)), rows, multiple)
 
-    def fit(self, design: Design, stopping: Stopping) -> tuple[Vector, Cholesky | None]:
-        """Approximate coefficients and curvature for the whole, given its working design."""
+    def fit(self, design: Design, stopping: Stopping, gram: Matrix | None) -> tuple[Vector, Cholesky | None]:
+        """Approximate coefficients and curvature for the whole, given its working design.
+
+        ``gram`` is that design's Gram matrix on these rows, under their weights, if it is known.
+        """
         problem = self.problem.on(design)
-        eta = typical_predictor(problem)
+        eta = level = typical_predictor(problem)
         if problem.offset is not None:
-            eta += problem.offset - mean(problem.offset, problem.weights)
-        centre, _ = regress(problem, eta, problem.weights)
-        strength = (
-            _PRIOR_ROWS * problem.working(eta)[1].mean() * np.nan_to_num(typical_squares(design), nan=1.0)
+            level = level - mean(problem.offset, problem.weights)
+            eta = level + problem.offset
+        gram = passes.gram(design, problem.weights) if gram is None else gram
+        information = problem.working(eta)[1]
+        strength = _PRIOR_ROWS * information.mean() * np.nan_to_num(typical_squares(design), nan=1.0)
+        # At a constant mean the curvature is a multiple of the Gram matrix, so the first step needs no other.
+        unit = float(information.sum()) / count(eta, problem.weights)
+        plain, guess = Cholesky.damped(gram), Cholesky.damped(unit * gram + np.diag(strength))
+        centre = (
+            np.zeros(len(gram))
+            if plain is None
+            else plain.solve(passes.transposed_times(design, problem.weighted(level)))
         )
         objective = with_ridge(likelihood(problem, Information.OBSERVED), centre, strength)
-        rough = replace(stopping, move=_ROUGH)
-        descent = minimise(objective, centre, rough, 12, reuse_below=0.5 * (design.row_size > 100))
+        descent = minimise(
+            objective,
+            centre,
+            replace(stopping, move=_ROUGH),
+            12,
+            reuse_below=0.5 * (design.row_size > 100),
+            guess=guess,
+        )
         return descent.beta, descent.factor
 
 
 def typical_squares(design: Design) -> Vector:
     """The mean square of each column's non-zero values in a few hundred rows, or NaN if they have none."""
-    rows = design.rows(np.linspace(0, design.size - 1, min(design.size, 300)).astype(np.intp)).dense()
-    return floats((rows**2).sum(axis=0) / np.count_nonzero(rows, axis=0))
+    rows = design.rows(np.linspace(0, design.size - 1, min(design.size, 300)).astype(np.intp))
+    if design.width > 4 * design.row_size:
+        entries = rows.sparse()
+        return floats(entries.power(2).sum(axis=0) / (entries != 0).sum(axis=0))
+    values = rows.dense()
+    return floats((values**2).sum(axis=0) / np.count_nonzero(values, axis=0))

@@ -8,31 +8,44 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the libraries are listed)
 from threadpoolctl import ThreadpoolController
 
 #: More threads than this only queue for memory and for the interpreter lock.
 _MOST_THREADS = 8
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 class _Threads:
     def __init__(self) -> None:
         self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-        self.counts: list[int] = [library.num_threads for library in self.libraries]
-        # BLAS's thread count carries the user's wishes: OMP_NUM_THREADS, joblib, CPU affinity.
-        allowed = max(self.counts, default=os.cpu_count() or 1)
-        self.pool = ThreadPoolExecutor(min(allowed, _MOST_THREADS), "glmstats")
+        self.counts: list[int] = []
+        self.pools: dict[int, ThreadPoolExecutor] = {}
         self.lock = threading.Lock()
         self.holder: int | None = None
+        self.inside = threading.local()
 
     def set_blas(self, serial: bool) -> None:
         for library, count in zip(self.libraries, self.counts, strict=True):
             library.set_num_threads(1 if serial else count)
+
+    def allowed(self) -> int:
+        """BLAS's own count carries the limits of OMP_NUM_THREADS, threadpoolctl, joblib and affinity."""
+        return min(min(self.counts, default=os.cpu_count() or 1), _MOST_THREADS)
+
+    def pool(self, size: int) -> ThreadPoolExecutor:
+        if size not in self.pools:
+            self.pools.setdefault(
+                size, ThreadPoolExecutor(size, "glmstats", setattr, (self.inside, "is_set", True))
+            )
+        return self.pools[size]
 
 
 _threads = cache(_Threads)
@@ -41,24 +54,33 @@ if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but none
 
 
 @contextmanager
-def serial_blas() -> Iterator[ThreadPoolExecutor]:
-    """Hold BLAS to one thread, and yield the pool. It nests, and also decorates a function.
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, and then put its limit back. It nests, and also decorates a function.
 
     The thread that sets the limit is the one that lifts it, because threadpoolctl ignores any other.
     """
     threads = _threads()
     if not threads.lock.acquire(blocking=False):
-        yield threads.pool
+        yield
         return
     try:
         threads.holder = threading.get_ident()
         threads.counts = [library.num_threads for library in threads.libraries]
         threads.set_blas(serial=True)
-        yield threads.pool
+        yield
     finally:
         threads.set_blas(serial=False)
         threads.holder = None
         threads.lock.release()
+
+
+def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    """The results in order, on as many threads as BLAS was allowed. Call it under ``serial_blas``."""
+    threads = _threads()
+    size, is_worker = threads.allowed(), hasattr(threads.inside, "is_set")
+    if size == 1 or is_worker:  # a worker must not wait for workers
+        return map(work, items)
+    return threads.pool(size).map(work, items)
 
 
 @contextmanager

@@ -107,8 +107,6 @@ class Fit(Fitted, Model):
     lone_rows: int
     #: The rows and their design are read through ``sample`` and ``problem``.
     held_problem: Problem
-    #: Whether the design is the caller's own large array, which was not copied.
-    borrows: bool = False
 
     @property
     def estimates_theta(self) -> bool:
@@ -134,14 +132,16 @@ class Fit(Fitted, Model):
         )
 
     def check_unchanged(self) -> None:
-        if not self.borrows:
+        if not self.held_sample.columns.is_borrowed:
             return
         problem, solution = self.held_problem, self.solution
         with np.errstate(all="ignore"):
             eta = problem.on(solution.basis.apply(problem.design)).predictor(solution.beta)
             changed = ~(np.abs(eta - solution.eta) <= 1e-9 * np.abs(eta).max()) & np.isfinite(solution.eta)
         if changed.any():
-            raise InputError("The array X was changed after the fit. Refit, or fit a copy of X.")
+            raise InputError(
+                "The array X, or the frame, was changed after the fit. Refit, or fit a copy of it."
+            )
 
     @property
     def sample(self) -> Sample:

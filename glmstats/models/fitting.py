@@ -187,7 +187,7 @@ def glm_arrays(
     ----------
     X
         A dense or SciPy sparse matrix, whose columns are named x1, x2 and so on; or a frame. A large
-        float64 array is not copied, so leave it unchanged while you still use the fit.
+        array is not copied, so leave it unchanged while you still use the fit.
     y
         The outcome; or, for grouped binomial data, two columns of successes and failures.
     intercept
@@ -214,5 +214,4 @@ def fit_given(given: Given, plan: Plan, event: Any) -> Fit:
             given.formula, given.columns, given.names, FamilyReader(plan.family, event)
         )
         terms, design = Terms.learn(given, outcome, evaluator, sample.observations(plan.family.is_binomial))
-        fit = estimate(terms, sample, design, plan)
-    return replace(fit, borrows=True) if given.borrows else fit
+        return estimate(terms, sample, design, plan)

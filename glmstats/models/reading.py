@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmstats.design.columns import Column, Columns, Frame, Kind, matrix_columns, read_array
+from glmstats.design.columns import SHARED_FROM, Column, Columns, Frame, Kind, matrix_columns, read_array
 from glmstats.design.expressions import Expression, written
 from glmstats.design.formula import (
     MOST_COEFFICIENTS,
@@ -20,7 +19,6 @@ from glmstats.design.formula import (
     term_variables,
 )
 from glmstats.design.matrix import Design
-from glmstats.design.parts import Dense
 from glmstats.errors import InputError, check_choice, missing_column
 from glmstats.families.registry import find_family
 from glmstats.models.estimates import Estimates
@@ -29,8 +27,6 @@ from glmstats.models.new_rows import columns_for
 from glmstats.models.outcome import FamilyReader, KnownReader, Outcome
 from glmstats.models.sample import ROW_OPTIONS, Sample, prepare, with_options
 
-#: A matrix with more numbers than this is used where it lies, because a copy would slow the fit.
-_COPY_UP_TO = 500_000
 #: A penalised fit has no covariance, so its matrix may be wider.
 MOST_PENALISED = 200_000
 
@@ -43,16 +39,15 @@ class Given(NamedTuple):
     #: The column of each option that holds rows, and its name in the caller's data if it has one there.
     names: Mapping[str, str]
     sources: Mapping[str, str | None]
-    #: Whether the columns are the caller's own large array, which was not copied.
-    borrows: bool = False
 
     @classmethod
-    def of(
-        cls, formula: Formula, columns: Columns, by_row: Mapping[str, Any], borrows: bool = False
-    ) -> Given:
+    def of(cls, formula: Formula, columns: Columns, by_row: Mapping[str, Any]) -> Given:
         columns, names = with_options(columns, by_row)
         sources = {option: by_row[option] if isinstance(by_row[option], str) else None for option in names}
-        return cls(formula, columns, names, sources, borrows)
+        return cls(formula, columns, names, sources)
+
+    def owned(self) -> Given:
+        return self._replace(columns=self.columns.owned())
 
 
 def named_columns(by_row: Mapping[str, Any]) -> list[str]:
@@ -84,10 +79,7 @@ def read_frame(formula: str, data: Any, by_row: Mapping[str, Any]) -> Given:
     return read_parsed(parsed_for(formula, frame.names, by_row), frame, by_row)
 
 
-def read_arrays(
-    X: Any, y: Any, by_row: Mapping[str, Any], intercept: bool, is_penalised: bool, copy: bool = False
-) -> Given:
-    borrows = False
+def read_arrays(X: Any, y: Any, by_row: Mapping[str, Any], intercept: bool, is_penalised: bool) -> Given:
     if hasattr(X, "columns"):
         frame = Frame(X)
         predictors = tuple(name for name in frame.names if name not in named_columns(by_row))
@@ -95,9 +87,7 @@ def read_arrays(
     else:
         columns = matrix_columns(X)
         predictors = tuple(columns.slots)
-        if isinstance(columns.block, Dense):
-            borrows = columns.block.values.size > _COPY_UP_TO and not copy
-            columns = columns if borrows else replace(columns, block=Dense(columns.block.values.copy("K")))
+        columns = columns.owned() if len(columns) * len(predictors) <= SHARED_FROM else columns
     if len(predictors) + intercept > (most := MOST_PENALISED if is_penalised else MOST_COEFFICIENTS):
         raise InputError(
             f"X has {len(predictors):,} columns, but the limit is {most:,} coefficients"
@@ -105,9 +95,7 @@ def read_arrays(
             + "."
         )
     read = _read_outcome(y, columns)
-    return Given.of(
-        _array_formula(tuple(read), predictors, bool(intercept)), columns.adding(read), by_row, borrows
-    )
+    return Given.of(_array_formula(tuple(read), predictors, bool(intercept)), columns.adding(read), by_row)
 
 
 def _read_outcome(y: Any, columns: Columns) -> dict[str, tuple[Column, Kind]]:
@@ -190,7 +178,7 @@ def read_either(
         return read_frame(first, second, by_row)
     if isinstance(second, str):
         raise InputError("The formula comes first, and then the data.")
-    return read_arrays(first, second, by_row, intercept, is_penalised, copy)
+    return read_arrays(first, second, by_row, intercept, is_penalised)
 
 
 @lru_cache(maxsize=64)

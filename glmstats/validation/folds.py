@@ -45,10 +45,7 @@ def held_out(sample: Sample, folds: int, seed: int, is_stratified: bool) -> Iter
     """
     check_positive("folds", folds, whole=True)
     generator, repeats, folds = np.random.default_rng(seed), frequencies(sample), int(folds)
-    units = (
-        np.arange(len(repeats)) if sample.groups is None else np.unique(sample.groups, return_inverse=True)[1]
-    )
-    available = repeats.sum() if _counts_individuals(sample) else units.max() + 1
+    units, available = _units(sample), most_folds(sample)
     if not 2 <= folds <= available:
         what = "rows" if sample.groups is None else "groups"
         raise InputError(f"folds must be from 2 to the number of {what}, {available:,.0f}, not {folds}.")
@@ -71,9 +68,7 @@ def held_out(sample: Sample, folds: int, seed: int, is_stratified: bool) -> Iter
 def resamples(sample: Sample, number: int, seed: int) -> Iterator[Vector]:
     """For each bootstrap resample, how many times it holds each row. Groups are drawn whole."""
     generator, repeats = np.random.default_rng(seed), frequencies(sample)
-    units = (
-        np.arange(len(repeats)) if sample.groups is None else np.unique(sample.groups, return_inverse=True)[1]
-    )
+    units = _units(sample)
     size, by_individual = int(units.max()) + 1, _counts_individuals(sample)
     for _ in range(number):
         if by_individual:

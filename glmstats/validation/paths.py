@@ -12,7 +12,8 @@ from glmstats.arrays import Matrix, Vector, count, floats
 from glmstats.design.matrix import Design
 from glmstats.engine.penalties import ROUGH, Path, Penalty
 from glmstats.engine.solve import fastest_form
-from glmstats.engine.standardised import Loss, SquaresLoss, Sums, centred, loss_of
+from glmstats.engine.standardised import CopiedLoss, Loss, SquaresLoss, Sums, centred, loss_of
+from glmstats.engine.threads import in_parallel
 from glmstats.errors import InputError
 from glmstats.models.estimation import as_drawn, problem_of
 from glmstats.models.plan import Plan
@@ -23,6 +24,8 @@ from glmstats.validation.scores import Score
 
 #: The weakest penalty on a path, as a share of the strongest pull: with more rows than columns, and without.
 _TALL_END, _WIDE_END = 1e-4, 1e-2
+#: With fewer columns, a path is mostly Python's own work, which threads cannot share.
+_THREADED_FROM = 300
 
 
 class Curve(NamedTuple):
@@ -77,8 +80,9 @@ class Search:
             folds.deal(list(splits.held_out(sample, self.folds, self.seed, plan.family.support[0] == 0)))
             whole = Path(folds.whole(), self.l1_ratio, ROUGH)
             alphas = self._strengths(whole, design.size > design.width)
-            standardised = floats(list(whole.along(alphas if with_path else ()))).reshape(-1, design.width)
-            found = list(with_progress(folds.scores(alphas, self), "Folds", self.folds))
+            paths = folds.paths(whole, alphas, self.l1_ratio, with_path)
+            standardised = next(paths)
+            found = list(with_progress(folds.scores(paths, self.score), "Folds", self.folds))
         coefficients = basis.expand(
             floats([whole.loss.scaling.original(each) for each in standardised]).reshape(-1, design.width).T
         ).T
@@ -144,33 +148,55 @@ class _Folds:
     def whole(self) -> Loss:
         return self._from_sums(None) if self.sums else self._loss(self.sample, self.design, self.plan)
 
-    def scores(self, alphas: Vector, search: Search) -> Iterator[tuple[Vector, float]]:
-        """Each fold's scores along the path, and its size. Sampling touches only the training rows."""
+    def _training(self, fold: int) -> Loss:
+        """Sampling touches only the training rows."""
+        if self.sums:
+            return self._from_sums(fold)
         plan, sampling = self.plan, self.plan.sampling
-        population = self.sample if sampling is None else sampling.population(self.sample)
-        for fold, held in enumerate(self.held):
-            if self.sums:
-                loss = self._from_sums(fold)
-            else:
-                training, design = self._part(splits.frequencies(self.sample) - held)
-                if plan.family.support[0] == 0 and (
-                    not training.y.any() or (plan.family.is_binomial and training.y.min() == 1)
-                ):
-                    raise InputError(
-                        "A fold has only one outcome to train on. The events are too few to cross-validate."
-                    )
-                loss = self._loss(
-                    training, design, replace(plan, sampling=sampling and sampling.reseeded(fold))
-                )
-            betas = floats(
-                [loss.scaling.original(each) for each in Path(loss, search.l1_ratio, ROUGH).along(alphas)]
+        sample, design = self._part(splits.frequencies(self.sample) - self.held[fold])
+        if plan.family.support[0] == 0 and (
+            not sample.y.any() or (plan.family.is_binomial and sample.y.min() == 1)
+        ):
+            raise InputError(
+                "A fold has only one outcome to train on. The events are too few to cross-validate."
             )
-            if self.sums and search.score.name in ("deviance", "mse"):
-                yield self.sums[fold].mean_squares(betas - loss.start), self.sums[fold].size
+        return self._loss(sample, design, replace(plan, sampling=sampling and sampling.reseeded(fold)))
+
+    def paths(self, whole: Path, alphas: Vector, l1_ratio: float, with_whole: bool) -> Iterator[Matrix]:
+        """The standardised coefficients on all rows, and then each fold's own, a row for each strength."""
+
+        def follow(fold: int) -> Matrix:
+            with np.errstate(all="ignore"):
+                if fold < 0:
+                    return floats(list(whole.along(alphas if with_whole else ()))).reshape(
+                        -1, self.design.width
+                    )
+                loss = self._training(fold)
+                found = floats(
+                    [loss.scaling.original(each) for each in Path(loss, l1_ratio, ROUGH).along(alphas)]
+                )
+            return found - loss.start if self.sums else found
+
+        # A long design keeps every thread busy within a fold. A wide one needs a fold for each thread.
+        if isinstance(whole.loss, CopiedLoss) and self.design.width >= _THREADED_FROM:
+            return in_parallel(follow, range(-1, len(self.held)))
+        return map(follow, range(-1, len(self.held)))
+
+    def scores(self, paths: Iterator[Matrix], score: Score) -> Iterator[tuple[Vector, float]]:
+        """Each fold's scores along its path, and its size."""
+        sampling = self.plan.sampling
+        population = self.sample if sampling is None else sampling.population(self.sample)
+        for fold, (held, betas) in enumerate(zip(self.held, paths, strict=True)):
+            if self.sums and score.name in ("deviance", "mse"):
+                yield self.sums[fold].mean_squares(betas), self.sums[fold].size
                 continue
             rows, sample = population.repeated(
                 held * splits.frequencies(population) / splits.frequencies(self.sample)
             )
-            tested = problem_of(sample, self.design.rows(rows), plan)
-            etas = tested.design.times_each(betas) + (0 if tested.offset is None else tested.offset)
-            yield floats([search.score.of(tested, eta) for eta in etas]), count(tested.y, tested.weights)
+            tested = problem_of(sample, self.design.rows(rows), self.plan)
+            etas = (
+                tested.design.times_each(betas)
+                + (0 if tested.offset is None else tested.offset)
+                + self.level * bool(self.sums)
+            )
+            yield floats([score.of(tested, eta) for eta in etas]), count(tested.y, tested.weights)

@@ -259,4 +259,4 @@ def glm_cv(
     except ExtremeColumnError as error:
         raise terms.too_extreme(error) from None
     assert best is not None
-    return CrossValidation(replace(best, borrows=given.borrows), search, found)
+    return CrossValidation(best, search, found)

@@ -81,7 +81,7 @@ def multiclass(
     _check_options(strategy, ties, decoding, p, codes is not None or ternary or length is not None, options)
     by_row = {"var_weights": var_weights, "freq_weights": freq_weights}
     plan = Plan.of(by_row, family="binomial", **options)
-    given = read_either(formula, data, by_row, intercept, plan.penalty is not None, copy=True)
+    given = read_either(formula, data, by_row, intercept, plan.penalty is not None).owned()
     if given.formula.offsets:
         raise InputError(
             "Each binary fit has a predictor of its own, so multiclass takes no offset. Leave it out."
