@@ -159,19 +159,27 @@ def two_sided(statistic: Vector, df: float) -> Vector:
     return floats(2 * (special.ndtr(size) if np.isinf(df) else special.stdtr(df, size)))
 
 
-def wald_table(
-    estimate: Vector, std_error: Vector, df: float, level: float, index: Any = None
-) -> pd.DataFrame:
+def wald_columns(
+    estimate: Vector, std_error: Vector, df: float, level: float, with_tests: bool = True
+) -> dict[str, Vector]:
     """Estimates with their Wald limits and tests: t on ``df`` degrees of freedom, or z if infinite."""
     with np.errstate(all="ignore"):
-        statistic, margin = estimate / std_error, critical_value(level, df) * std_error
+        margin = critical_value(level, df) * std_error
         columns = {
             "estimate": estimate,
             "std_error": std_error,
             "low": estimate - margin,
             "high": estimate + margin,
         }
-    return pd.DataFrame(columns | {"statistic": statistic, "p_value": two_sided(statistic, df)}, index=index)
+        if with_tests:
+            columns |= {"statistic": (statistic := estimate / std_error), "p_value": two_sided(statistic, df)}
+    return columns
+
+
+def wald_table(
+    estimate: Vector, std_error: Vector, df: float, level: float, index: Any = None
+) -> pd.DataFrame:
+    return pd.DataFrame(wald_columns(estimate, std_error, df, level), index=index)
 
 
 def tests_table(tests: Mapping[str, Test]) -> pd.DataFrame:
@@ -181,15 +189,21 @@ def tests_table(tests: Mapping[str, Test]) -> pd.DataFrame:
 
 
 def through(
-    frame: pd.DataFrame, function: Callable[[Vector], Vector], slope: Callable[[Vector], Vector]
+    table: Mapping[str, Any],
+    function: Callable[[Vector], Vector],
+    slope: Callable[[Vector], Vector],
+    index: Any = None,
 ) -> pd.DataFrame:
-    """Carry a table through a monotone function: limits exactly, and errors by the delta method."""
-    changed = {}
+    """Carry a frame, or its columns, through a monotone function. Errors go by the delta method."""
+    columns = dict(table.items())
     with np.errstate(all="ignore"):
-        estimate = frame["estimate"].to_numpy()
-        for prefix in ("", "corrected_")[: 1 + ("corrected_low" in frame)]:
-            ends = [function(frame[prefix + side].to_numpy()) for side in ("low", "high")]
-            falls = ends[0] > ends[1]
-            changed[prefix + "low"], changed[prefix + "high"] = np.where(falls, ends[::-1], ends)
-            changed[prefix + "std_error"] = frame[prefix + "std_error"].to_numpy() * np.abs(slope(estimate))
-        return frame.assign(estimate=function(estimate), **changed)
+        estimate = floats(table["estimate"])
+        for prefix in ("", "corrected_")[: 1 + ("corrected_low" in table)]:
+            first, second = (function(floats(table[prefix + side])) for side in ("low", "high"))
+            falls = first > second
+            columns[prefix + "low"], columns[prefix + "high"] = (
+                np.where(falls, second, first),
+                np.where(falls, first, second),
+            )
+            columns[prefix + "std_error"] = floats(table[prefix + "std_error"]) * np.abs(slope(estimate))
+        return pd.DataFrame(columns | {"estimate": function(estimate)}, getattr(table, "index", index))

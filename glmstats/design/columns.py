@@ -79,11 +79,15 @@ class Columns:
             raise missing_column(name, [*self.slots, *self.values])
         return self.block.column(self.slots[name])
 
-    def rows(self, rows: Indices) -> Columns:
+    def rows(self, rows: Indices, in_place: bool = False) -> Columns:
         labels = pd.Index(self.labels) if isinstance(self.labels, range) else self.labels
         values = {name: column[rows] for name, column in self.values.items()}
         block = self.block and (
-            self.block.most_rows(rows) if 2 * len(rows) > len(self) else self.block.rows(rows)
+            self.block.rows_in_place(rows)
+            if in_place
+            else self.block.most_rows(rows)
+            if 2 * len(rows) > len(self)
+            else self.block.rows(rows)
         )
         return replace(self, labels=labels[rows], values=values, block=block)  # type: ignore[call-overload]
 

@@ -87,6 +87,13 @@ class Design:
         size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
         return Design(size, tuple(part.rows(rows) for part in self.parts), self.chosen, self.spans_references)
 
+    def rows_in_place(self, rows: Indices) -> Design:
+        """Like ``rows``, with no numbers copied until they are read."""
+        parts = (
+            part.rows_in_place(rows) if isinstance(part, Dense) else part.rows(rows) for part in self.parts
+        )
+        return replace(self, size=len(rows), parts=tuple(parts))
+
     def select(self, columns: Indices) -> Design:
         """Some columns, without a copy."""
         chosen = self._columns()[columns]
@@ -168,7 +175,7 @@ class Design:
         sums = [
             values @ part.values
             if isinstance(part, Dense | Sparse)
-            else floats([part.transposed_times(each) for each in values])
+            else floats([part.transposed_times(each) for each in values]).reshape(-1, part.slots)
             for part in self.parts
         ]
         return floats(np.hstack([np.zeros((len(values), 0)), *sums])[:, self._columns()])

@@ -34,14 +34,18 @@ class Dense:
 
     def most_rows(self, rows: Indices) -> Dense:
         """Like ``rows``, for nearly all of them."""
-        return Lent(self.values, rows) if self.values.size > LENT_FROM else self.rows(rows)
+        return self.rows_in_place(rows) if self.values.size > LENT_FROM else self.rows(rows)
+
+    def rows_in_place(self, rows: Indices) -> Dense:
+        """Like ``rows``, with nothing copied until it is read."""
+        return Lent(self.values, rows)
 
     def rows(self, rows: Rows) -> Dense:
         if isinstance(rows, slice):
             return Dense(self.values[rows])
         if self.values.flags.f_contiguous:
             return Dense(self.values.T.take(rows, axis=1).T)
-        return Dense(self.values[rows])
+        return Dense(self.values.take(rows, axis=0) if self.values.flags.c_contiguous else self.values[rows])
 
     def times(self, beta: Vector) -> Vector:
         return self.values[:, 0] * beta[0] if len(beta) == 1 else self.values @ beta
@@ -105,8 +109,10 @@ class Lent(Dense):
         whole = self.source[slot] if isinstance(self.source, list) else self.source[:, slot]
         return floats(whole if self.index is None else whole[self.index])
 
-    def most_rows(self, rows: Indices) -> Dense:
+    def rows_in_place(self, rows: Indices) -> Dense:
         return Lent(self.source, rows if self.index is None else self.index[rows])
+
+    most_rows = rows_in_place
 
     def rows(self, rows: Rows) -> Dense:
         rows = rows if self.index is None else self.index[rows]
@@ -180,7 +186,7 @@ class Sparse:
     def rows(self, rows: Rows) -> Sparse:
         return Sparse(self.values[rows])
 
-    most_rows = rows
+    most_rows = rows_in_place = rows
 
     def column(self, slot: int) -> Vector:
         return floats(self.values[:, [slot]].toarray()).ravel()

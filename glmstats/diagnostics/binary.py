@@ -90,14 +90,9 @@ class Ranked:
 
     def confusion(self, cutoffs: Vector) -> Confusion:
         """Flagging each row whose probability, to within rounding, is at least the cut-off."""
-        first = np.searchsorted(
-            self.probability,
-            np.where(
-                np.isin(cutoffs, self.probability),
-                cutoffs,
-                cutoffs - _ROUNDING * np.minimum(cutoffs, 1 - cutoffs),
-            ),
-        )
+        is_exact = self.probability.take(np.searchsorted(self.probability, cutoffs), mode="clip") == cutoffs
+        slack = ~is_exact * _ROUNDING * np.minimum(cutoffs, 1 - cutoffs)
+        first = np.searchsorted(self.probability, cutoffs - slack)
         missed, spared = (np.append(0, np.cumsum(each)) for each in (self.events, self.others))
         return Confusion(missed[-1] - missed[first], spared[-1] - spared[first], missed[first], spared[first])
 

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -172,6 +173,7 @@ def peer_fit(fit: Fit, rows: Indices, learned_here: bool) -> PeerFit:
 def asking() -> Iterator[None]:
     """Run statsmodels quietly, and turn its failures into ``NoAnswerError``."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
+        import_module("statsmodels.tools.sm_exceptions")  # its first import turns its warnings on
         warnings.simplefilter("ignore")
         try:
             yield

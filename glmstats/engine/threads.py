@@ -26,19 +26,21 @@ _Result = TypeVar("_Result")
 class _Threads:
     def __init__(self) -> None:
         self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-        self.counts: list[int] = []
+        #: BLAS's own limits, while they are set aside.
+        self.held: list[int] | None = None
         self.pools: dict[int, ThreadPoolExecutor] = {}
-        self.lock = threading.Lock()
-        self.holder: int | None = None
         self.inside = threading.local()
 
+    def counts(self) -> list[int]:
+        return self.held or [library.num_threads for library in self.libraries]
+
     def set_blas(self, serial: bool) -> None:
-        for library, count in zip(self.libraries, self.counts, strict=True):
+        for library, count in zip(self.libraries, self.counts(), strict=True):
             library.set_num_threads(1 if serial else count)
 
     def allowed(self) -> int:
         """BLAS's own count carries the limits of OMP_NUM_THREADS, threadpoolctl, joblib and affinity."""
-        return min(min(self.counts, default=os.cpu_count() or 1), _MOST_THREADS)
+        return min(min(self.counts(), default=os.cpu_count() or 1), _MOST_THREADS)
 
     def pool(self, size: int) -> ThreadPoolExecutor:
         if size not in self.pools:
@@ -53,25 +55,25 @@ if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but none
     os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
+def _may_set_limits() -> bool:
+    """Only the main thread does. threadpoolctl obeys the first thread to set one, and ignores all others."""
+    return threading.current_thread() is threading.main_thread()
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, and then put its limit back. It nests, and also decorates a function.
-
-    The thread that sets the limit is the one that lifts it, because threadpoolctl ignores any other.
-    """
+    """Hold BLAS to one thread, and then put its limit back. It nests, and also decorates a function."""
     threads = _threads()
-    if not threads.lock.acquire(blocking=False):
+    if threads.held is not None or not _may_set_limits():
         yield
         return
     try:
-        threads.holder = threading.get_ident()
-        threads.counts = [library.num_threads for library in threads.libraries]
+        threads.held = threads.counts()
         threads.set_blas(serial=True)
         yield
     finally:
         threads.set_blas(serial=False)
-        threads.holder = None
-        threads.lock.release()
+        threads.held = None
 
 
 def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
@@ -87,7 +89,7 @@ def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Ite
 def parallel_blas() -> Iterator[None]:
     """Give BLAS its threads back for one large factorisation."""
     threads = _threads()
-    if threads.holder != threading.get_ident():
+    if threads.held is None or not _may_set_limits():
         yield
         return
     threads.set_blas(serial=False)

@@ -53,9 +53,21 @@ class Fitted(Estimates):
         """This fit, with more facts about its input to show in summaries and reports."""
         return replace(self, remarks=(*self.remarks, *remarks))
 
+    def is_reproduced(self) -> bool:
+        """Whether the design, as it stands now, still gives what the fit found."""
+        raise NotImplementedError
+
+    def check_unchanged(self) -> None:
+        with np.errstate(all="ignore"):
+            if self.held_sample.columns.is_borrowed and self.holds_all_rows and not self.is_reproduced():
+                raise InputError(
+                    "The array X, or the frame, was changed after the fit. Refit, or fit a copy of it."
+                )
+
     @property
     def sample(self) -> Sample:
         """The rows used, with their outcome and weights."""
+        self.check_unchanged()
         return self.held_sample
 
     @property
@@ -131,23 +143,11 @@ class Fit(Fitted, Model):
             'this descent stopped short of it. Refit with solver="auto"' if self.status == "stopped" else None
         )
 
-    def check_unchanged(self) -> None:
-        if not self.held_sample.columns.is_borrowed:
-            return
+    def is_reproduced(self) -> bool:
         problem, solution = self.held_problem, self.solution
-        with np.errstate(all="ignore"):
-            eta = problem.on(solution.basis.apply(problem.design)).predictor(solution.beta)
-            changed = ~(np.abs(eta - solution.eta) <= 1e-9 * np.abs(eta).max()) & np.isfinite(solution.eta)
-        if changed.any():
-            raise InputError(
-                "The array X, or the frame, was changed after the fit. Refit, or fit a copy of it."
-            )
-
-    @property
-    def sample(self) -> Sample:
-        """The rows used, with their outcome and weights."""
-        self.check_unchanged()
-        return self.held_sample
+        eta = problem.on(solution.basis.apply(problem.design)).predictor(solution.beta)
+        changed = ~(np.abs(eta - solution.eta) <= 1e-9 * np.abs(eta).max()) & np.isfinite(solution.eta)
+        return not changed.any()
 
     @property
     def design(self) -> Design:

@@ -16,7 +16,7 @@ from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice
 from glmstats.families.base import Family
 from glmstats.models.estimates import Estimates, Linear
-from glmstats.tables import Display, Table, through, wald_table
+from glmstats.tables import Display, Table, through, wald_columns, wald_table
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -89,14 +89,20 @@ class Model(Estimates):
         """The dispersion by which the variances are too small, or 1 if no correction is called for."""
         return self.saved_inflation
 
+    def _wald_columns(self, found: Linear, level: float, with_tests: bool) -> dict[str, Vector]:
+        columns = wald_columns(*found, self.df_inference, level, with_tests)
+        if self.inflation == 1:
+            return columns
+        wider = wald_columns(
+            found.estimate, found.std_error * self.inflation**0.5, self.df_resid, level, with_tests
+        )
+        return columns | {
+            f"corrected_{name}": wider[name] for name in wider if name not in ("estimate", "statistic")
+        }
+
     def inference(self, found: Linear, level: float, index: Any) -> pd.DataFrame:
         """Wald inference. Under overdispersion the quasi-likelihood's stands beside it."""
-        frame = wald_table(*found, self.df_inference, level, index)
-        if self.inflation == 1:
-            return frame
-        corrected = wald_table(found.estimate, found.std_error * self.inflation**0.5, self.df_resid, level)
-        names = ("std_error", "low", "high", "p_value")
-        return frame.assign(**{f"corrected_{name}": corrected[name].to_numpy() for name in names})
+        return pd.DataFrame(self._wald_columns(found, level, True), index)
 
     def coefficients(self, level: float = 0.95) -> Table:
         """The coefficients with their errors, Wald limits and tests."""
@@ -215,13 +221,13 @@ class Model(Estimates):
 
     def with_limits(self, found: Linear, which: str, level: float, index: Any = None) -> pd.DataFrame:
         """Linear predictors with their errors and limits, as they are or carried over to the mean."""
-        frame = self.inference(found, level, index)
-        frame = frame.drop(columns=[name for name in frame if name.endswith(("statistic", "p_value"))])
+        columns = self._wald_columns(found, level, False)
         if which == "linear":
-            return frame
+            return pd.DataFrame(columns, index)
         # Limits stop at the ends of the link's range, so that they never wrap round a pole.
         start, end = self.family.valid_range
         inside = (found.estimate >= start) & (found.estimate <= end)
-        for name in frame.columns[frame.columns.str.endswith(("low", "high"))]:
-            frame[name] = np.where(inside, np.clip(frame[name], start, end), frame[name])
-        return through(frame, self.family.link.mean, self.family.link.slope)
+        for name, values in columns.items():
+            if name.endswith(("low", "high")) and np.isfinite([start, end]).any():
+                columns[name] = np.where(inside, np.clip(values, start, end), values)
+        return through(columns, self.family.link.mean, self.family.link.slope, index)

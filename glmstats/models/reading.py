@@ -46,9 +46,6 @@ class Given(NamedTuple):
         sources = {option: by_row[option] if isinstance(by_row[option], str) else None for option in names}
         return cls(formula, columns, names, sources)
 
-    def owned(self) -> Given:
-        return self._replace(columns=self.columns.owned())
-
 
 def named_columns(by_row: Mapping[str, Any]) -> list[str]:
     return [value for value in by_row.values() if isinstance(value, str)]

@@ -87,13 +87,18 @@ class Sample:
         kept = frequencies[rows]
         return rows, replace(self.rows(rows), frequencies=None if (kept == 1).all() else kept)
 
-    def rows(self, rows: Indices) -> Sample:
+    def rows(self, rows: Indices, in_place: bool = False) -> Sample:
+        """``in_place`` is for a sample whose columns will seldom be read."""
+
         def taken(values: Any) -> Any:
             return None if values is None else values[rows]
 
         held = (self.variance_weights, self.frequencies, self.offset, self.groups)
         return Sample(
-            self.columns.rows(rows), self.y[rows], RowAccount(len(rows), len(rows)), *map(taken, held)
+            self.columns.rows(rows, in_place),
+            self.y[rows],
+            RowAccount(len(rows), len(rows)),
+            *map(taken, held),
         )
 
 

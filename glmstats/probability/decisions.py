@@ -32,7 +32,7 @@ def _chosen(ranked: Ranked, recall: float | None, cost_ratio: float | None) -> l
     found = []
     if recall is not None:
         check_share("recall", recall, closed=True)
-        reached = ranked.confusion(ranked.probability).recall >= recall - 1e-12
+        reached = np.cumsum(ranked.events[::-1])[::-1] >= (recall - 1e-12) * ranked.events.sum()
         found.append((float(ranked.probability[reached][-1]), f"recall of at least {text.percent(recall)}"))
     if cost_ratio is not None:
         check_positive("cost_ratio", cost_ratio)

@@ -53,7 +53,9 @@ class Page:
         table = (
             frame
             if isinstance(frame, Table) and title is None
-            else Table.of(frame, title or "", spaced=False)
+            else Table.of(
+                frame, title or "", spaced=False, label_digits=4 if frame.index.dtype.kind == "f" else None
+            )
         )
         self._blocks.extend(table_blocks(table))
         return self

@@ -301,3 +301,9 @@ def test_many_classes_are_audited_one_by_one():
 def test_bad_input_is_refused_with_its_remedy(table, call, words):
     with pytest.raises(gs.InputError, match=words):
         call(table)
+
+
+def test_many_rows_with_factors_are_audited():
+    frame = drawn(0, 200_000, linear)
+    assert gs.audit(gs.logit("y ~ a + b + g", frame)).verdict == "supported"
+    assert gs.audit(gs.logit("y ~ a + b + g", frame), frame.assign(a=frame.a / 2)).verdict == "refuted"

@@ -167,4 +167,9 @@ class Decoder:
         if self.accuracy is not None:
             merit = np.where(logits > 0, self.accuracy[:, None], -1.0)
             is_tied &= merit == merit.max(axis=0)
-        return np.where(is_tied, self.distances(logits, "loss"), np.inf).argmin(axis=0)  # type: ignore[no-any-return]
+        chosen: Indices = is_tied.argmax(axis=0)
+        ties = np.flatnonzero(is_tied.sum(axis=0) > 1)
+        chosen[ties] = np.where(is_tied[:, ties], self.distances(logits[:, ties], "loss"), np.inf).argmin(
+            axis=0
+        )
+        return chosen

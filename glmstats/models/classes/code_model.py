@@ -118,6 +118,9 @@ class CodeFit(Fitted, CodeModel):
     def design(self) -> Design:
         return self.held_design
 
+    def is_reproduced(self) -> bool:
+        return all(fit.is_reproduced() for fit in self.fits)
+
     @property
     def fittedvalues(self) -> pd.Series:
         """The class predicted for each row used."""
@@ -126,7 +129,7 @@ class CodeFit(Fitted, CodeModel):
     @property
     def accuracy(self) -> float:
         """The share of the rows used that get their own class. New rows usually do worse."""
-        is_right = self.by_block(self.design, self.decoder.decode) == self.held_sample.y
+        is_right = self.by_block(self.design, self.decoder.decode) == self.sample.y
         return float(np.average(is_right, weights=self.held_sample.weights))
 
     def facts(self) -> Cells:

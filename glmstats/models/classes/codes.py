@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Matrix, Vector, count, floats, read_only
+from glmstats.arrays import Vector, count, floats, read_only
 from glmstats.design.matrix import Design
 from glmstats.engine.basis import Basis
 from glmstats.engine.penalties import Penalty
@@ -81,7 +81,7 @@ def multiclass(
     _check_options(strategy, ties, decoding, p, codes is not None or ternary or length is not None, options)
     by_row = {"var_weights": var_weights, "freq_weights": freq_weights}
     plan = Plan.of(by_row, family="binomial", **options)
-    given = read_either(formula, data, by_row, intercept, plan.penalty is not None).owned()
+    given = read_either(formula, data, by_row, intercept, plan.penalty is not None)
     if given.formula.offsets:
         raise InputError(
             "Each binary fit has a predictor of its own, so multiclass takes no offset. Leave it out."
@@ -145,14 +145,20 @@ def _check_options(
 
 
 def _binary(terms: Terms, sample: Sample, design: Design, plan: Plan, column: Vector) -> Fit:
-    side: Matrix = column[sample.y.astype(np.intp)]
-    if not side.all():
-        rows = np.flatnonzero(side)
-        sample, design, side = sample.rows(rows), design.rows(rows), side[rows]
-    sample = replace(sample, y=floats(side > 0))
+    side = column[sample.y.astype(np.intp)]
     terms = replace(
         terms, outcome=Outcome(terms.outcome.label, question(column, list(terms.outcome.classes)))
     )
+    sample = replace(sample, y=floats(side > 0))
+    if side.all():
+        return _finite(terms, sample, design, plan)
+    rows = np.flatnonzero(side)
+    fit = _finite(terms, sample.rows(rows, in_place=True), design.rows(rows), plan)
+    # Each row is in many fits, so none keeps its copy.
+    return replace(fit, held_problem=fit.held_problem.on(design.rows_in_place(rows)))
+
+
+def _finite(terms: Terms, sample: Sample, design: Design, plan: Plan) -> Fit:
     fit = estimate(terms, sample, design, plan)
     if fit.status != "separated":
         return fit

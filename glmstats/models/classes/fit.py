@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats import text
-from glmstats.arrays import Indices, count, read_only
+from glmstats.arrays import Indices, count, read_only, total
 from glmstats.design.formula import term_label
 from glmstats.design.matrix import Design
 from glmstats.engine.basis import ExtremeColumnError
@@ -38,6 +38,13 @@ class ClassFit(Fitted, ClassModel):
     @property
     def design(self) -> Design:
         return self.problem.design
+
+    def is_reproduced(self) -> bool:
+        problem = self.problem
+        own = self.probabilities(problem.design, problem.offset)[problem.y, np.arange(len(problem.y))]
+        return bool(
+            abs(total(np.log(own), problem.weights) - self.llf) <= 1e-9 * (self.total_weight - self.llf)
+        )
 
     @property
     def rank(self) -> int:
@@ -112,6 +119,7 @@ class ClassFit(Fitted, ClassModel):
 
     def without(self, columns: Indices) -> tuple[float, int]:
         """The deviance and rank of the model that lacks some columns."""
+        self.check_unchanged()
         kept = np.setdiff1d(np.arange(self.design.width), columns)
         if len(kept) == 0:
             return self.null_deviance, 0
@@ -122,6 +130,7 @@ class ClassFit(Fitted, ClassModel):
     def odds_tests(self) -> dict[str, Test]:
         if not self.is_ordinal:
             raise AttributeError("Only an ordinal model assumes proportional odds.")
+        self.check_unchanged()
         kept = np.setdiff1d(np.arange(self.design.width), self.aliased_columns())
         columns = {
             term_label(term): np.flatnonzero(np.isin(kept, own))

@@ -124,7 +124,7 @@ def _fit(
         return estimator(terms, sample, design, cov_type)
 
     if not ClassFit.is_streamed(data):
-        return in_memory(read_either(formula, data, by_row, intercept, False).owned())
+        return in_memory(read_either(formula, data, by_row, intercept, False))
     from glmstats.models.streaming.fitting import fit_streamed
 
     fit: ClassFit = fit_streamed(
