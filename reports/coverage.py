@@ -1,7 +1,5 @@
 """How often 95% intervals cover the truth.
 
-    python reports/coverage.py > reports/coverage.md
-
 Each study draws data from a known model, and says whether one interval holds the true value.
 """
 
@@ -95,14 +93,16 @@ def coverage(study, draws=DRAWS):
     return pd.DataFrame([study(rng) for _ in range(draws)]).mean()
 
 
-if __name__ == "__main__":
-    print("# Coverage of 95% intervals\n")
-    print(
-        f"From `python reports/coverage.py`: {DRAWS:,} seeded draws of {ROWS} rows, unless a row "
-        f"says otherwise."
+def page(scale):
+    draws = int(DRAWS * scale)
+    shares = pd.concat([coverage(study, draws) for study in STUDIES])
+    return (
+        gs.Page("Coverage of 95% intervals")
+        .text(
+            f"They held the truth in {shares.min():.1%} to {shares.max():.1%} of {draws:,} seeded draws. The "
+            f"Monte Carlo error is {100 * (0.95 * 0.05 / draws) ** 0.5:.1f} points. A draw has {ROWS} rows, "
+            f"unless the table says otherwise.",
+            is_key=True,
+        )
+        .table(shares.map("{:.1%}".format).to_frame("coverage"))
     )
-    print(f"The Monte Carlo error is {100 * (0.95 * 0.05 / DRAWS) ** 0.5:.1f} points.\n")
-    print("| Interval | Coverage |\n|---|--:|")
-    for study in STUDIES:
-        for name, share in coverage(study).items():
-            print(f"| {name} | {share:.1%} |")

@@ -1,0 +1,103 @@
+"""Logistic fits from Parquet, on a local cluster of two worker processes."""
+
+import os
+import tempfile
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import psutil
+from dask_glm import algorithms
+from distributed import Client, LocalCluster
+from scipy.special import expit
+
+import glmstats as gs
+
+COLUMNS, PARTITION = 20, 250_000
+
+
+def write(folder, rng, rows):
+    slopes = rng.normal(0, COLUMNS**-0.5, COLUMNS)
+    for index in range(rows // PARTITION):
+        x = rng.standard_normal((PARTITION, COLUMNS))
+        frame = (
+            pd.DataFrame(x).add_prefix("x").assign(y=1.0 * (rng.random(PARTITION) < expit(x @ slopes - 1)))
+        )
+        frame.to_parquet(folder / f"{index:04}.parquet", compression=None, use_dictionary=False)
+    return sorted(folder.glob("*.parquet"))
+
+
+@contextmanager
+def memory_watch():
+    """Samples the resident memory of this process and all its children."""
+    readings, done, own = [], threading.Event(), psutil.Process()
+
+    def watch():
+        while not done.wait(0.05):
+            readings.append(sum(each.memory_info().rss for each in (own, *own.children(recursive=True))))
+
+    threading.Thread(target=watch).start()
+    try:
+        yield readings
+    finally:
+        done.set()
+
+
+def timed(call):
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def streamed(files):
+    return gs.logit("y ~ .", dd.read_parquet(files))
+
+
+def gap(first, second):
+    return np.abs(np.asarray(first) - np.asarray(second)).max()
+
+
+def beside_dask_glm(files, exact):
+    """The peer's arrays are already in the workers' memory, and it gives no standard errors."""
+    frame = dd.read_parquet(files).assign(one=1.0)
+    x = frame[["one", *(f"x{index}" for index in range(COLUMNS))]].to_dask_array(lengths=True).persist()
+    y = frame.y.to_dask_array(lengths=True).persist()
+    x.sum().compute()
+    for name, options in ("newton", {"tol": 1e-6}), ("lbfgs", {"tol": 1e-3, "regularizer": None}):
+        seconds, found = timed(lambda name=name, options=options: getattr(algorithms, name)(x, y, **options))
+        yield f"| dask-glm's `{name}`, from memory | {seconds:.1f} | | {gap(found, exact.params):.0e} |"
+
+
+def table(rng, scale):
+    yield "| Job | Seconds | Reads | Largest gap from the in-memory fit |\n|---|--:|--:|--:|"
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+        files = write(Path(folder), rng, rows := int(5e7 * scale))
+        with memory_watch() as readings:
+            seconds, fit = timed(lambda: streamed(files))
+        yield (
+            f"| {rows:,} × {COLUMNS}; all processes peak at {max(readings) / 1e9:.2f} GB | {seconds:.1f} | "
+            f"{fit.reads} | |"
+        )
+        files = files[: len(files) // 5]
+        exact = gs.logit("y ~ .", pd.concat(map(pd.read_parquet, files)))
+
+        def line(name):
+            seconds, fit = timed(lambda: streamed(files))
+            largest = max(gap(fit.params, exact.params), gap(fit.bse / exact.bse, 1))
+            return seconds, f"| {name} | {seconds:.1f} | {fit.reads} | {largest:.0e} |"
+
+        seconds, text = line(f"{rows // 5:,} × {COLUMNS}")
+        yield text
+        victim = psutil.Process(next(iter(client.run(os.getpid).values())))
+        threading.Timer(seconds / 2, victim.kill).start()
+        yield line("The same, with a worker killed halfway")[1]
+        client.wait_for_workers(2)
+        yield from beside_dask_glm(files, exact)
