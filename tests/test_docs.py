@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+import glmstats as gs
 from glmstats.cli.commands import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+PAGES["studies"] = ROOT / "reports" / "README.md"
 
 
 def blocks(page, language):
@@ -41,3 +43,8 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", PAGES[page].read_text("utf-8")):
         headings = re.findall(r"^#+ (.*)", (PAGES[page].parent / target).read_text("utf-8"), re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)]
+
+
+def test_every_public_name_is_in_the_manual():
+    assert set(gs.__all__) <= set(re.findall(r"`(\w+)`", PAGES["api.md"].read_text("utf-8")))
+    assert set(gs.plot.__all__) <= set(re.findall(r"plot\.(\w+)", PAGES["reports.md"].read_text("utf-8")))
