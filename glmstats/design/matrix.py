@@ -205,13 +205,18 @@ class Design:
         """Assemble the result of ``gram_pieces``."""
         if self._is_plain and pieces[0].ndim == 2:
             return pieces[0]
-        gram = np.zeros((self.slots, self.slots))
+        # The slots that are not chosen all go to a spare last row and column.
+        width = self.width
+        gram, places = np.zeros((width + 1, width + 1)), np.full(self.slots, width)
+        places[self._columns()] = np.arange(width)
         for (_, down, _, across), piece in zip(_pairs(self.parts), pieces, strict=True):
             if piece.ndim == 1:
-                np.fill_diagonal(gram[down, across], piece)
+                gram[places[down], places[down]] = piece
             else:
-                gram[down, across], gram[across, down] = piece, piece.T
-        return gram if self.chosen is None else gram.take(self.chosen, 0).take(self.chosen, 1)
+                rows, columns = places[down, None], places[across]
+                gram[columns, rows] = piece
+                gram[rows, columns] = piece
+        return gram[:width, :width]
 
     def on_slots(self, matrix: Matrix) -> Matrix:
         """Lay a matrix over the columns out over the slots, for ``quadratic_forms``."""

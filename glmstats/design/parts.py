@@ -149,6 +149,10 @@ class Coded:
     def transposed_times(self, values: Vector) -> Vector:
         return floats(np.bincount(self.codes, self.scaled(values), self.slots))
 
+    def totals(self, columns: Matrix, weights: Vector) -> Matrix:
+        """The weighted sums of some columns in each slot."""
+        return floats(Coded(self.codes, self.slots, self.scaled(weights)).sparse().T @ columns)
+
     def square(self, weights: Vector | None) -> Vector:
         """Only the diagonal: the rest is zero."""
         return self.squares(np.ones(len(self.codes)) if weights is None else weights)
@@ -252,6 +256,11 @@ class Bundle:
 
     squares = transposed_times
 
+    def totals(self, columns: Matrix, weights: Vector) -> Matrix:
+        by_cell = Coded(self.codes, len(self.cells)).totals(columns, weights)
+        repeated = by_cell.repeat(len(self.members), axis=0)
+        return Coded(self.cells.ravel(), self.slots).totals(repeated, np.ones(len(repeated)))
+
     def square(self, weights: Vector | None) -> Matrix:
         pairs = self.cells[:, :, None] * self.slots + self.cells[:, None, :]
         return self._spread(weights, pairs, self.slots**2).reshape(self.slots, self.slots)
@@ -269,6 +278,10 @@ Single: TypeAlias = Dense | Coded | Sparse
 Part: TypeAlias = Single | Bundle
 
 
+#: From this many numbers, one sparse product beats a count for each column. It also lets other threads run.
+_AT_ONCE_FROM = 30_000
+
+
 def cross(left: Part, right: Part, weights: Vector) -> Matrix:
     """The weighted products of two parts' slots."""
     if isinstance(left, Coded) and isinstance(right, Coded):
@@ -276,6 +289,12 @@ def cross(left: Part, right: Part, weights: Vector) -> Matrix:
         cells += right.codes
         sums = np.bincount(cells, left.scaled(right.scaled(weights)), left.slots * right.slots)
         return floats(sums).reshape(left.slots, right.slots)
+    if (
+        isinstance(left, Dense)
+        and isinstance(right, Coded | Bundle)
+        and (left.slots - 2) * len(weights) > _AT_ONCE_FROM
+    ):
+        return right.totals(left.values, weights).T
     if isinstance(left, Dense) and (not isinstance(right, Dense) or left.slots == 1):
         return np.array([right.transposed_times(column * weights) for column in left.values.T])
     if isinstance(left, Dense) and isinstance(right, Dense) and left.slots <= right.slots:

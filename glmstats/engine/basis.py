@@ -154,6 +154,8 @@ def condition(design: Design) -> Conditioned:
         else:
             still = np.searchsorted(before.kept, basis.kept)
             gram = gram[np.ix_(still, still)]
+        if dependencies and is_strong(Cholesky.of(gram)):
+            break
         weak = list(_Straightener(design, basis, working, gram, None).weak_columns(sizes))
         if not weak:
             break
@@ -193,7 +195,7 @@ class _Straightener:
         if len(self.weak) == 0:
             return
         strong = self.gram[np.ix_(self.strong, self.strong)]
-        factor = Cholesky.of(strong) or Cholesky.damped(strong)
+        factor = Cholesky.in_order(strong) or Cholesky.damped(strong, in_order=True)
         if factor is None:
             return
         self.factor = factor

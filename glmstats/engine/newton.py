@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from glmstats.arrays import Matrix, Vector
-from glmstats.engine.cholesky import Cholesky
+from glmstats.engine.cholesky import Cholesky, plus_diagonal
 
 #: A step must gain this share of what its slope promises. It is high enough to damp the
 #: oscillation of Fisher scoring, and well below the half that a true Newton step gains.
@@ -77,6 +77,7 @@ def minimise(
     *,
     reuse_below: float = 0.0,
     guess: Cholesky | None = None,
+    guess_once: bool = False,
     learn: bool = False,
 ) -> Descent:
     """Newton's method with step-halving.
@@ -88,8 +89,8 @@ def minimise(
     reuse_below
         Keep an old curvature, corrected by the steps since, while each step is below this share
         of the one before. The last point always has its own curvature.
-    guess
-        An approximate curvature to begin with.
+    guess, guess_once
+        An approximate curvature to begin with, and whether it is good for only one step.
     learn
         The objective's curvature is only approximate, so past steps always correct it.
     """
@@ -113,6 +114,7 @@ def minimise(
             return Descent(beta, point.value, exact, False, history, step)
         rate = move / last_move if last_move else 1.0
         refresh = rate >= reuse_below or move * (rate or reuse_below) <= stopping.move * _MARGIN
+        refresh = refresh or (guess_once and factor is guess)
         found = _line_search(objective, beta, point, step, stopping, move, refresh)
         if found is None and point.curvature is not None and not memory:
             return Descent(beta, point.value, exact, False, history, step)
@@ -182,7 +184,7 @@ def with_ridge(objective: Objective, centre: Vector, strength: Vector) -> Object
         value, gradient, curvature = objective(beta, with_curvature)
         pull = strength * (beta - centre)
         if curvature is not None:
-            curvature = curvature + np.diag(strength)
+            curvature = plus_diagonal(curvature, strength)
         return Point(value + float((beta - centre) @ pull) / 2, gradient + pull, curvature)
 
     return pulled

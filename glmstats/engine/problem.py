@@ -104,7 +104,7 @@ def firth_likelihood(problem: Problem) -> Objective:
         if factor is None or information is None or not np.isfinite(value):
             return Point(np.inf, gradient, None)
         inverse = design.on_slots(factor.inverse())
-        is_small = design.size < _FIRTH_LEVERAGE_MATTERS * design.width
+        is_small = leverage_matters(design)
 
         def work(block: Design, rows: slice) -> list[Any]:
             eta = problem.block_predictor(block, rows, beta)
@@ -121,5 +121,6 @@ def firth_likelihood(problem: Problem) -> Objective:
     return objective
 
 
-#: With more rows than this for each coefficient, leverages are too small to matter to the curvature.
-_FIRTH_LEVERAGE_MATTERS = 200
+def leverage_matters(design: Design) -> bool:
+    """With 200 rows for each coefficient, leverages are too small to matter to Firth's curvature."""
+    return design.size < 200 * design.width

@@ -12,9 +12,9 @@ from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.basis import Basis, Conditioned, condition, is_strong, reweight
 from glmstats.engine.boundary import Face, descend_on_face, finite_edges, follow_barrier
-from glmstats.engine.cholesky import Cholesky
+from glmstats.engine.cholesky import Cholesky, plus_diagonal
 from glmstats.engine.newton import Descent, Stopping, minimise
-from glmstats.engine.problem import Problem, firth_likelihood, likelihood
+from glmstats.engine.problem import Problem, firth_likelihood, leverage_matters, likelihood
 from glmstats.engine.separation import Limits, pulls, pure_levels, separated_rows
 from glmstats.engine.starts import Subsample, first_guess, regress, typical_predictor, typical_squares
 from glmstats.errors import ConvergenceError
@@ -42,6 +42,8 @@ _SETTLED = 1e-6
 _WEAK_AT_OPTIMUM = 1e-8
 #: From this many operations for a curvature, reusing an old one saves time.
 _REUSE_FROM = 2e6
+#: A start for Firth's method needs no smaller steps than this.
+_NEAR_FIRTH = 0.5
 
 
 @dataclass(frozen=True)
@@ -203,8 +205,8 @@ class _Search:
         if self.subsample is not None:
             gram = passes.gram(self.subsample.problem.design, self.subsample.multiples)
             squares = gram.diagonal().copy()
-            seen, unseen = np.flatnonzero(squares), np.flatnonzero(squares == 0)
-            if is_strong(Cholesky.of(gram[np.ix_(seen, seen)])):
+            unseen = np.flatnonzero(squares == 0)
+            if is_strong(Cholesky.of(plus_diagonal(gram, 1.0 * (squares == 0)) if len(unseen) else gram)):
                 rare = passes.gram(design.select(unseen)) if len(unseen) else np.zeros((0, 0))
                 squares[unseen] = rare.diagonal()
                 if is_strong(Cholesky.of(rare)):
@@ -270,7 +272,7 @@ class _Search:
             beta, guess = self.subsample.fit(
                 basis.apply(self.subsample.problem.design), stopping, self.subsample_gram
             )
-            return beta, (None if working.design.has_factors else guess), True
+            return beta, guess, True
         return self._cold_start(), None, False
 
     def _attempt(
@@ -280,6 +282,12 @@ class _Search:
         working, information = self.working, self.information
         stopping = stopping_rule(working, self.conditioned.norms, hopeful=self.hopeful)
         if self.firth:
+            if not leverage_matters(working.design):  # the plain maximum is close, and far cheaper to reach
+                rough = replace(stopping, move=_NEAR_FIRTH)
+                plain = minimise(
+                    likelihood(working, information), beta, rough, 6, reuse_below=0.5, guess=guess
+                )
+                beta = plain.beta if plain.converged else beta
             descent = minimise(firth_likelihood(working), beta, stopping, 4 * budget, learn=True)
         elif self.edges is not None:
             inside, self.face = follow_barrier(working, self.edges, self._cold_start(), stopping, budget)
@@ -296,8 +304,16 @@ class _Search:
             if reuse and self.hopeful and self.subsample is not None and not working.family.is_canonical:
                 # Over many rows the two informations are close, and the errors need the expected one anyway.
                 information, learn = Information.EXPECTED, True
-            objective = likelihood(working, information)
-            descent = minimise(objective, beta, stopping, budget, reuse_below=reuse, guess=guess, learn=learn)
+            descent = minimise(
+                likelihood(working, information),
+                beta,
+                stopping,
+                budget,
+                reuse_below=reuse,
+                guess=guess,
+                guess_once=working.design.has_factors,  # a subsample knows little of rare levels
+                learn=learn,
+            )
         eta, is_settled = _settled(
             working, descent, information is Information.OBSERVED or working.family.is_canonical
         )
@@ -310,7 +326,7 @@ class _Search:
         """The inverse of the expected information, unless it is too ill-conditioned to trust."""
         factor = descent.factor
         is_expected = self.problem.family.is_canonical or information is Information.EXPECTED
-        if self.firth or not is_expected:
+        if leverage_matters(self.working.design) if self.firth else not is_expected:
             curvature = likelihood(self.working, Information.EXPECTED)(descent.beta, True).curvature
             factor = None if curvature is None else Cholesky.of(curvature)
         if factor is None or (factor.weakest < _WEAK_AT_OPTIMUM and self.edges is None):

@@ -10,7 +10,7 @@ import numpy as np
 from glmstats.arrays import Indices, Mask, Matrix, Vector, count, floats, mean
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
-from glmstats.engine.cholesky import Cholesky
+from glmstats.engine.cholesky import Cholesky, plus_diagonal
 from glmstats.engine.newton import Stopping, minimise, with_ridge
 from glmstats.engine.problem import Problem, likelihood
 from glmstats.errors import ConvergenceError
@@ -182,7 +182,7 @@ class Subsample:
         strength = _PRIOR_ROWS * information.mean() * np.nan_to_num(typical_squares(design), nan=1.0)
         # At a constant mean the curvature is a multiple of the Gram matrix, so the first step needs no other.
         unit = float(information.sum()) / count(eta, problem.weights)
-        plain, guess = Cholesky.damped(gram), Cholesky.damped(unit * gram + np.diag(strength))
+        plain, guess = Cholesky.damped(gram), Cholesky.damped(plus_diagonal(unit * gram, strength))
         centre = (
             np.zeros(len(gram))
             if plain is None
