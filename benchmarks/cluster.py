@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 import psutil
 from dask_glm import algorithms
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 from scipy.special import expit
 
 import glmstats as gs
 
-COLUMNS, PARTITION = 20, 250_000
+FORMULA, COLUMNS, PARTITION = "y ~ .", 20, 250_000
 
 
 def write(folder, rng, rows):
@@ -53,23 +53,27 @@ def timed(call):
     return time.perf_counter() - start, result
 
 
-def streamed(files):
-    return gs.logit("y ~ .", dd.read_parquet(files))
+def from_parquet(files):
+    """A partition for each file. Dask would otherwise join files, as it sees fit for each column."""
+    return dd.from_map(pd.read_parquet, files)
 
 
 def gap(first, second):
     return np.abs(np.asarray(first) - np.asarray(second)).max()
 
 
-def beside_dask_glm(files, exact):
-    """The peer's arrays are already in the workers' memory, and it gives no standard errors."""
-    frame = dd.read_parquet(files).assign(one=1.0)
-    x = frame[["one", *(f"x{index}" for index in range(COLUMNS))]].to_dask_array(lengths=True).persist()
-    y = frame.y.to_dask_array(lengths=True).persist()
-    x.sum().compute()
+def beside_dask_glm(frame, exact, held):
+    """Each is given the form that it takes: a frame, or arrays. dask-glm gives no standard errors."""
+    x, y = frame.drop(columns="y").assign(one=1.0), frame.y
+    x, y = (held(each.to_dask_array(lengths=(PARTITION,) * frame.npartitions)) for each in (x, y))
     for name, options in ("newton", {"tol": 1e-6}), ("lbfgs", {"tol": 1e-3, "regularizer": None}):
         seconds, found = timed(lambda name=name, options=options: getattr(algorithms, name)(x, y, **options))
-        yield f"| dask-glm's `{name}`, from memory | {seconds:.1f} | | {gap(found, exact.params):.0e} |"
+        yield f"| The same, by dask-glm's `{name}` | {seconds:.1f} | | {gap(np.roll(found, 1), exact.params):.0e} |"
+
+
+def in_memory(collection):
+    wait(collection := collection.persist())
+    return collection
 
 
 def table(rng, scale):
@@ -81,23 +85,24 @@ def table(rng, scale):
     ):
         files = write(Path(folder), rng, rows := int(5e7 * scale))
         with memory_watch() as readings:
-            seconds, fit = timed(lambda: streamed(files))
+            seconds, fit = timed(lambda: gs.logit(FORMULA, dd.read_parquet(files)))
         yield (
-            f"| {rows:,} × {COLUMNS}; all processes peak at {max(readings) / 1e9:.2f} GB | {seconds:.1f} | "
+            f"| {rows:,} × {COLUMNS}, from Parquet; all processes peak at {max(readings) / 1e9:.2f} GB | {seconds:.1f} | "
             f"{fit.reads} | |"
         )
         files = files[: len(files) // 5]
-        exact = gs.logit("y ~ .", pd.concat(map(pd.read_parquet, files)))
+        exact, frame = gs.logit(FORMULA, pd.concat(map(pd.read_parquet, files))), from_parquet(files)
 
-        def line(name):
-            seconds, fit = timed(lambda: streamed(files))
+        def line(name, frame):
+            seconds, fit = timed(lambda: gs.logit(FORMULA, frame))
             largest = max(gap(fit.params, exact.params), gap(fit.bse / exact.bse, 1))
             return seconds, f"| {name} | {seconds:.1f} | {fit.reads} | {largest:.0e} |"
 
-        seconds, text = line(f"{rows // 5:,} × {COLUMNS}")
+        seconds, text = line(f"{rows // 5:,} × {COLUMNS}, from Parquet", frame)
         yield text
+        yield from beside_dask_glm(frame, exact, lambda array: array)
+        yield line(f"{rows // 5:,} × {COLUMNS}, from the workers' memory", in_memory(frame))[1]
+        yield from beside_dask_glm(frame, exact, in_memory)
         victim = psutil.Process(next(iter(client.run(os.getpid).values())))
         threading.Timer(seconds / 2, victim.kill).start()
-        yield line("The same, with a worker killed halfway")[1]
-        client.wait_for_workers(2)
-        yield from beside_dask_glm(files, exact)
+        yield line("From Parquet, with a worker killed halfway", frame)[1]

@@ -79,10 +79,21 @@ def serial_blas() -> Iterator[None]:
 def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """The results in order, on as many threads as BLAS was allowed. Call it under ``serial_blas``."""
     threads = _threads()
-    size, is_worker = threads.allowed(), hasattr(threads.inside, "is_set")
+    size, is_worker = threads.allowed(), getattr(threads.inside, "is_set", False)
     if size == 1 or is_worker:  # a worker must not wait for workers
         return map(work, items)
     return threads.pool(size).map(work, items)
+
+
+@contextmanager
+def as_worker() -> Iterator[None]:
+    """Keep work on this thread, because another scheduler already shares out the cores."""
+    inside = _threads().inside
+    before, inside.is_set = getattr(inside, "is_set", False), True
+    try:
+        yield
+    finally:
+        inside.is_set = before
 
 
 @contextmanager

@@ -74,8 +74,7 @@ class Binomial(Family):
         return 2 * self.link.bend(eta) - tails.rise + tails.fall
 
     def pearson_residuals(self, y: Vector, eta: Vector) -> Vector:
-        log_p, log_q, _, _ = self.link.tails(eta)
-        root_odds = np.exp((log_p - log_q) / 2)
+        root_odds = np.exp((eta if self.is_canonical else np.subtract(*self.link.tails(eta)[:2])) / 2)
         return floats(np.where(y > 0, y / root_odds, 0.0) - np.where(y < 1, (1 - y) * root_odds, 0.0))
 
     def starting_mean(self, y: Vector, weights: Vector | None) -> Vector:

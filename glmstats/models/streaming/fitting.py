@@ -17,8 +17,10 @@ from glmstats.engine.cholesky import Cholesky
 from glmstats.engine.classes import solve_classes
 from glmstats.engine.newton import Descent, Point, Stopping, minimise
 from glmstats.engine.solve import solve
+from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError, InputError
 from glmstats.families.registry import find_family
+from glmstats.models.classes.covariance import HAT_POWERS
 from glmstats.models.classes.fit import ClassFit, estimate_classes
 from glmstats.models.classes.model import ClassModel
 from glmstats.models.covariance import robust_covariance
@@ -38,6 +40,8 @@ from glmstats.models.streaming.survey import Survey, joined, survey
 
 #: A step that moves a typical row's predictor less than this is the last. Its own error is its square.
 _SETTLED = 2e-6
+#: After a step this small the next is likely to be the last. Points as near as the second are the same.
+_NEAR, _SAME = 2e-4, 1e-8
 _MOST_PASSES, _MOST_GUIDES = 40, 12
 #: Theta's score is differenced over this step in its logarithm, and has settled at this one.
 _THETA_STEP, _THETA_SETTLED = 1e-4, 2e-8
@@ -50,6 +54,7 @@ class _WitnessError(Exception):
     """Some rows contradict the guide. They are the first argument."""
 
 
+@serial_blas()
 def fit_streamed(
     formula: str,
     frame: Any,
@@ -150,6 +155,10 @@ class _Run:
             )
             self.null = solve(guide.problem.on(constant)).beta if has_intercept else np.zeros(0)
         self.has_intercept = has_intercept
+        # Steps are measured against the noise of one typical row.
+        information = np.linalg.inv(guide.solution.inverse).diagonal()  # type: ignore[arg-type]
+        scale = guide.scale if guide.scale > 0 else 1.0
+        self.stopping = Stopping(np.sqrt(information / guide.nobs / scale), _SETTLED)
 
     def _sum(self, request: Request) -> dict[str, Any]:
         found = self.partitions.reduce(partial(self.summer, request), sums.merge, sums.without_clusters)
@@ -162,8 +171,27 @@ class _Run:
         size = len(request.beta)
         return {"value": 0.0, "gradient": np.zeros(size), "curvature": np.zeros((size, size)), **found.values}
 
+    def _closing(self, beta: Vector) -> Request:
+        """The request for a fit's statistics, from what the last pass found close to ``beta``."""
+        last, nobs = self.last, self.last["nobs"]
+        value = last["value"] + float((beta - last["beta"]) @ last["gradient"]) / 2
+        factor = Cholesky.of(last["curvature"]) or Cholesky.damped(last["curvature"])
+        assert factor is not None
+        dispersions = (2 * value / nobs, 2 * last.get("null_value", value) / nobs)
+        return Request(beta, self.null, factor.inverse(), self.guide.scale, dispersions)
+
+    def _may_close(self, beta: Vector) -> bool:
+        """Whether a pass at ``beta`` is likely to be the last, and so should take the statistics too."""
+        if not self.last or self.thetas or self.cov_type in HAT_POWERS:  # leverages need the final inverse
+            return False
+        is_near = self.stopping.moved(beta - self.last["beta"]) < _NEAR
+        return is_near or (isinstance(self.guide, Fit) and self.guide.family.is_least_squares)
+
     def objective(self, beta: Vector, _: bool) -> Point:
-        found = self.last = self._sum(Request(beta, self.null, thetas=self.thetas, is_first=not self.last))
+        is_closing = self._may_close(beta)
+        request = Request(beta, self.null, thetas=self.thetas, is_first=not self.last)
+        found = self._sum(self._closing(beta) if is_closing else request)
+        found = self.last = found | {"beta": beta, "is_closing": is_closing, "null": self.null}
         if self.has_intercept and (factor := Cholesky.of(found["null_curvature"])):
             step = factor.solve(found["null_gradient"])
             self.null, found["null_value"] = (
@@ -172,12 +200,18 @@ class _Run:
             )
         return Point(found["value"], found["gradient"], found["curvature"])
 
+    def _has_closed(self, beta: Vector) -> bool:
+        """Whether the last pass took the statistics so near ``beta`` that even a rare level's are exact."""
+        design = self.guide.design
+        rarest = float(design.squares(np.ones(design.size)).min(initial=design.size)) / design.size
+        moves = (
+            self.stopping.moved(beta - self.last["beta"]),
+            np.abs(self.null - self.last["null"]).max(initial=0),
+        )
+        return bool(self.last["is_closing"] and max(moves) <= _SAME * rarest**0.5)
+
     def _descend(self, beta: Vector) -> Descent:
-        guide = self.guide
-        # Steps are measured against the noise of one typical row.
-        information = np.linalg.inv(guide.solution.inverse).diagonal() if len(beta) else np.zeros(0)  # type: ignore[arg-type]
-        scale = guide.scale if guide.scale > 0 else 1.0
-        stopping = Stopping(np.sqrt(information / guide.nobs / scale), _SETTLED)
+        guide, stopping = self.guide, self.stopping
         is_exact = isinstance(guide, ClassFit) or guide.family.is_canonical or guide.family.is_least_squares
         descent = minimise(
             self.objective,
@@ -224,10 +258,7 @@ class _Run:
         )
         assert descent.factor is not None
         nobs = whole(self.last["nobs"])
-        dispersions = (2 * descent.value / nobs, 2 * self.last.get("null_value", descent.value) / nobs)
-        found = self._sum(
-            Request(descent.beta, self.null, descent.factor.inverse(), guide.scale, dispersions)
-        )
+        found = self.last if self._has_closed(descent.beta) else self._sum(self._closing(descent.beta))
         factor, df_resid = Cholesky.of(found["curvature"]) or descent.factor, nobs - guide.rank
         inverse: Matrix = factor.inverse()
         scale = (

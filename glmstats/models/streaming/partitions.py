@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from glmstats import progress
-from glmstats.arrays import floats
+from glmstats.arrays import Vector, floats
 from glmstats.design.columns import Frame
 from glmstats.design.formula import Formula
 from glmstats.engine.passes import sum_in_order
-from glmstats.engine.threads import serial_blas
+from glmstats.engine.threads import as_worker, serial_blas
 from glmstats.models.reading import Given, named_columns, read_parsed
 
 _Result = TypeVar("_Result")
 #: A partition is converted so many numbers at a time, so that its copies stay small.
-_NUMBERS_AT_ONCE = 2_000_000
+_NUMBERS_AT_ONCE = 6_000_000
 #: So many results are merged in one task.
 _FAN_IN = 8
 #: The column that tells where in its piece a row stood.
@@ -58,6 +60,15 @@ def _merged(
     return merge(present) if present else None
 
 
+@cache
+def _reserve_heap(_thread: int) -> Vector:
+    """Leave 32 MB free below one live block, where the allocator cannot hand it back to the system.
+
+    Dask's workers hand back all that they can, so each temporary array would be paged in anew.
+    """
+    return max([np.empty(10_000) for _ in range(400)], key=lambda block: block.ctypes.data)
+
+
 class _Task:
     """Holds functions in a form that Dask passes on as it is."""
 
@@ -65,7 +76,8 @@ class _Task:
         self.work, self.merge = work, merge
 
     def on_partition(self, partition: pd.DataFrame, number: int) -> Any:
-        with serial_blas(), np.errstate(all="ignore"):
+        _reserve_heap(threading.get_ident())
+        with serial_blas(), as_worker(), np.errstate(all="ignore"):
             result = None
             for index, piece in enumerate(_pieces(partition)):
                 result = _merged(self.merge, [result, self.work(piece, (number, index))])
@@ -79,9 +91,9 @@ class Partitions:
     """Runs on the current ``distributed.Client`` if there is one, and else on Dask's local scheduler."""
 
     def __init__(self, frame: Any, source: Source) -> None:
-        keys = {str(key): key for key in frame.columns}
-        self.source, self.reads = source, 0
-        self.parts = frame[[keys[name] for name in source.needed]].to_delayed()
+        self.source, self.reads, needed = source, 0, set(source.needed)
+        # In the frame's own order, since any other would copy every partition in every pass.
+        self.parts = frame[[key for key in frame.columns if str(key) in needed]].to_delayed()
 
     def reduce(
         self,

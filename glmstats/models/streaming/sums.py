@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Mask, Matrix, Vector, count, floats, total
+from glmstats.arrays import Mask, Matrix, Vector, count, floats, mean, total
 from glmstats.design.columns import Categories
 from glmstats.design.matrix import Design
 from glmstats.engine.basis import Basis
@@ -148,11 +148,10 @@ class Summer:
         if request.is_first and not np.isfinite(values.get("value", 0)):
             return {}, ~np.isfinite(guide.family.unit_deviance(sample.y, working.predictor(request.beta)))
         constant = problem.on(Design.of(np.ones((len(sample.y), len(request.null)))))
-        if request.inverse is None:
-            if len(request.null):
-                values |= _named("null_", likelihood(constant, Information.EXPECTED)(request.null, True))
-            if not request.thetas:
-                return values, None
+        if len(request.null):
+            values |= _named("null_", likelihood(_pooled(constant), Information.EXPECTED)(request.null, True))
+        if request.inverse is None and not request.thetas:
+            return values, None
         eta = working.predictor(request.beta) + (0 if drift is None else drift)
         if request.inverse is None:
             return values | {
@@ -197,6 +196,16 @@ class Summer:
             )
             values["meat"] = plane.T @ found @ plane
         return values, None
+
+
+def _pooled(constant: Problem) -> Problem:
+    """One row with the same score and information, where the deviance itself is not needed for a scale."""
+    if constant.offset is not None or constant.family.estimates_scale:
+        return constant
+    y, weights = constant.y, constant.weights
+    return Problem(
+        Design.of(np.ones((1, 1))), floats([mean(y, weights)]), constant.family, floats([count(y, weights)])
+    )
 
 
 def _named(prefix: str, point: Point) -> dict[str, Any]:

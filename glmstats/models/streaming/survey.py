@@ -84,7 +84,7 @@ class _Scanner:
     reader: Reader
     has_classes: bool
     most: int
-    each: int
+    partitions: int
     in_class: int
 
     def _outcome_cells(self, evaluator: Evaluator) -> Categories:
@@ -170,8 +170,11 @@ class _Scanner:
             [each for key, each in weights.items() if key != "successes"] or [np.ones(len(keys))], axis=0
         ).sum()
         places: Indices = np.asarray(columns[POSITION], dtype=np.intp)
+        # A piece sends a few times its fair share. A small one sends more, since all may fit in memory.
+        shares = 2 if len(keys) > self.most else 16
+        most = int(self.most * np.clip(shares / self.partitions, 0.01, 1))
         return _trimmed(
-            account, float(size), piece, places, keys, np.inf, pd.concat(claims, ignore_index=True), self.each
+            account, float(size), piece, places, keys, np.inf, pd.concat(claims, ignore_index=True), most
         )
 
     def merge(self, surveys: Sequence[Survey]) -> Survey:
@@ -237,9 +240,7 @@ def _trimmed(
 
 def survey(partitions: Partitions, reader: Reader, has_classes: bool) -> Survey:
     most = min(SAMPLE_ROWS, max(_SAMPLE_NUMBERS // len(partitions.source.needed), 20_000))
-    # With many partitions each sends only a few times its fair share.
-    each = most if len(partitions.parts) <= 16 else max(8 * most // len(partitions.parts), most // 100)
-    scanner = _Scanner(partitions.source, reader, has_classes, most, each, most // 60)
+    scanner = _Scanner(partitions.source, reader, has_classes, most, len(partitions.parts), most // 60)
     found: Survey | None = partitions.reduce(scanner.scan, scanner.merge)
     if found is None or found.account.used == 0:
         raise NoRowsError(RowAccount(0, 0) if found is None else found.account)
