@@ -68,7 +68,8 @@ def beside_dask_glm(frame, exact, held):
     x, y = (held(each.to_dask_array(lengths=(PARTITION,) * frame.npartitions)) for each in (x, y))
     for name, options in ("newton", {"tol": 1e-6}), ("lbfgs", {"tol": 1e-3, "regularizer": None}):
         seconds, found = timed(lambda name=name, options=options: getattr(algorithms, name)(x, y, **options))
-        yield f"| The same, by dask-glm's `{name}` | {seconds:.1f} | | {gap(np.roll(found, 1), exact.params):.0e} |"
+        largest = gap(np.roll(found, 1), exact.params)
+        yield f"| The same, by dask-glm's `{name}` | {seconds:.1f} | | {largest:.0e} |"
 
 
 def in_memory(collection):
@@ -86,10 +87,8 @@ def table(rng, scale):
         files = write(Path(folder), rng, rows := int(5e7 * scale))
         with memory_watch() as readings:
             seconds, fit = timed(lambda: gs.logit(FORMULA, dd.read_parquet(files)))
-        yield (
-            f"| {rows:,} × {COLUMNS}, from Parquet; all processes peak at {max(readings) / 1e9:.2f} GB | {seconds:.1f} | "
-            f"{fit.reads} | |"
-        )
+        peak = f"all processes peak at {max(readings) / 1e9:.2f} GB"
+        yield f"| {rows:,} × {COLUMNS}, from Parquet; {peak} | {seconds:.1f} | {fit.reads} | |"
         files = files[: len(files) // 5]
         exact, frame = gs.logit(FORMULA, pd.concat(map(pd.read_parquet, files))), from_parquet(files)
 

@@ -17,6 +17,13 @@ from glmstats.errors import InputError
 
 #: A printed table shows this many rows; the frame holds them all.
 _MOST_PRINTED = 200
+#: How columns are headed, where their names with spaces would not do.
+_HEADINGS = {
+    **{name: name.upper() for name in ("aic", "bic", "f1", "gvif")},
+    "llf": "log-likelihood",
+    "cooks_distance": "Cook's distance",
+    "cross_validated": "cross-validated",
+}
 
 
 @dataclass(frozen=True)
@@ -135,9 +142,11 @@ class Table(Shown, pd.DataFrame):  # type: ignore[misc]
         ratios = self.attrs.get("ratios", ())
         for name, values in frame.items():
             kind = "n" if name in self.attrs.get("counts", ()) else str(name)
-            column = [text.cell(kind, value, name in ratios, digits) for value in values.tolist()]
+            own = 2 if name in self.attrs.get("rough", ()) else digits
+            column = [text.cell(kind, value, name in ratios, own) for value in values.tolist()]
             if any(column) and name not in self.attrs.get("unprinted", ()):
-                header.append(str(name).replace("_", " ") if self.attrs.get("spaced", True) else str(name))
+                spaced = _HEADINGS.get(str(name), str(name).replace("_", " "))
+                header.append(spaced if self.attrs.get("spaced", True) else str(name))
                 columns.append(column)
                 numeric.append(values.dtype.kind in "fiu")
         return Cells(header, [list(row) for row in zip(*columns, strict=True)], numeric)

@@ -66,7 +66,7 @@ def is_streamed(location: str, is_asked: bool) -> bool:
                 "one of those."
             )
         return False
-    return is_asked or path.stat().st_size > STREAM_FROM
+    return path.stat().st_size > (0 if is_asked else STREAM_FROM)
 
 
 def in_pieces(location: str, reading: Reading, wanted: Collection[str]) -> Pieces:

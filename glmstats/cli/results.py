@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 import glmstats as gs
-from glmstats.models.fit import Fit, chosen, require_fit
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import chosen, require_fit
 from glmstats.tables import Table
 
 _ATTRIBUTES = (

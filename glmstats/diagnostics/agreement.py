@@ -57,14 +57,14 @@ def agreement(pairs: Mapping[str, tuple[Any, Any, Any]], tolerance: float, rows:
             table[name] = (ours[worst], theirs[worst], gaps[worst], bool(gaps[worst] <= tolerance))
     frame = pd.DataFrame(table.values(), list(table), ["glmstats", "statsmodels", "difference", "agrees"])
     *firsts, last = table
-    verdict = f"statsmodels agrees: its {', '.join(firsts)} and {last} match to within {tolerance:.3%}."
+    verdict = f"statsmodels agrees: its {', '.join(firsts)} and {last} match to within {100 * tolerance:g}%."
     if not frame["agrees"].all():
         verdict = f"glmstats and statsmodels differ in: {listing(frame.index[~frame['agrees']])}."
     return CrossCheck(
         bool(frame["agrees"].all()),
         verdict,
         rows,
-        quantities=Table.of(frame, "Largest relative differences", digits=6),
+        quantities=Table.of(frame, "Largest relative differences", digits=6, rough=("difference",)),
     )
 
 

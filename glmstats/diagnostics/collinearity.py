@@ -7,7 +7,8 @@ import pandas as pd
 
 from glmstats.design.formula import term_label
 from glmstats.errors import InputError
-from glmstats.models.fit import Fit, require_maximum
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import require_maximum
 from glmstats.tables import Table
 
 

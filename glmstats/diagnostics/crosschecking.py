@@ -21,7 +21,8 @@ from glmstats.errors import ConvergenceError, InputError, listing
 from glmstats.models.classes.code_model import CodeFit
 from glmstats.models.classes.fit import ClassFit
 from glmstats.models.estimation import Terms, estimate, refit
-from glmstats.models.fit import Fit, chosen, require_fit
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import chosen, require_fit
 
 #: Two values agree when they differ by less than this share of their size, or of a standard error.
 #: It is ten thousand times statsmodels' stopping tolerance, and far below anything that is reported.

@@ -17,7 +17,8 @@ from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError
 from glmstats.models.classes.fit import ClassFit
 from glmstats.models.estimation import refit
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import require_fit
 from glmstats.tables import Cells, Display, Shown, Table, Test, tests_table
 
 #: A fit is exact, and its residuals only rounding, below this share of the outcome's sum of squares.

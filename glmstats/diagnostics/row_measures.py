@@ -12,7 +12,8 @@ from glmstats.arrays import Rows, Vector, floats
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice
 from glmstats.models.covariance import FULL_LEVERAGE
-from glmstats.models.fit import Fit, require_fit, require_maximum
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import require_fit, require_maximum
 from glmstats.tables import Table
 
 #: The most numbers in a table of DFBETAs: 2 GB.

@@ -16,7 +16,8 @@ from glmstats.errors import InputError
 from glmstats.families.discrete import NegativeBinomial, Poisson
 from glmstats.families.registry import find_family
 from glmstats.models.classes.fit import ClassFit, require_either
-from glmstats.models.fit import Fit, check_maximum
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import check_maximum
 from glmstats.tables import Table, Test
 
 #: One model lies within another if the larger reproduces its predictor to this share of its square.

@@ -15,8 +15,9 @@ from glmstats.errors import InputError, check_choice, listing, nearest
 from glmstats.families.registry import effect_measure
 from glmstats.inference.settings import Setting, Variables, describe
 from glmstats.models.estimates import Linear
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit
 from glmstats.models.model import Model
+from glmstats.models.requirements import require_fit
 from glmstats.tables import Table
 
 UNDETERMINED = "A blank estimate is one that the data do not determine, because of aliasing or separation."

@@ -17,7 +17,8 @@ from glmstats.inference.averages import Average, Averages, with_errors
 from glmstats.inference.class_margins import ClassAverages
 from glmstats.inference.contrasts import UNDETERMINED
 from glmstats.models.classes.fit import ClassFit, require_either
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import require_fit
 from glmstats.tables import Table, through
 
 

@@ -13,7 +13,8 @@ from glmstats.arrays import SparseMatrix, Vector
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError, InputError, nearest
 from glmstats.inference.refits import Profile, best_deviance
-from glmstats.models.fit import Fit, require_fit, require_maximum
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import require_fit, require_maximum
 from glmstats.tables import Table, critical_value
 
 #: A limit is located to this share of its distance from the last point inside.

@@ -12,7 +12,8 @@ from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError
 from glmstats.inference.refits import without_columns
 from glmstats.models.classes.fit import ClassFit, require_either
-from glmstats.models.fit import Fit, check_maximum
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import check_maximum
 from glmstats.tables import Table, Test, tests_table
 
 #: A correlation matrix with a smaller eigenvalue than this is singular, as with fewer clusters than columns.

@@ -24,7 +24,8 @@ from glmstats.interpretation.comparisons import Comparison, Planner, Subject, fu
 from glmstats.models.classes.fit import ClassFit, require_either
 from glmstats.models.estimates import Linear
 from glmstats.models.estimation import refit
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import require_fit
 from glmstats.tables import Table, through
 
 

@@ -11,7 +11,8 @@ from glmstats.design.formula import term_label, term_variables
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, listing
 from glmstats.inference.term_tests import anova
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import require_fit
 from glmstats.tables import Table, critical_value
 
 _COLUMNS = ["coefficient", "raw_ratio", "standardised", "standardised_ratio", "low", "high"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,7 @@ from glmstats.models.model import Model
 from glmstats.models.new_rows import NewRows
 from glmstats.models.plan import Plan
 from glmstats.models.sample import RowAccount, Sample
-from glmstats.tables import Cells, Display, Shown
-
-NO_ROWS = "A loaded or recalibrated model holds no rows, and this needs them. Refit the model to its data."
+from glmstats.tables import Cells, Display
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -395,54 +393,3 @@ def pearson_chi2(problem: Problem, solution: Solution) -> float:
         return solution.deviance
     with np.errstate(all="ignore"):
         return total(problem.family.pearson_residuals(problem.y, solution.eta) ** 2, problem.weights)
-
-
-def chosen(model: Any) -> Any:
-    """A model as it stands, or the one that a cross-validation chose."""
-    return (
-        getattr(model, "best", model)
-        if isinstance(model, Shown) and not isinstance(model, pd.DataFrame)
-        else model
-    )
-
-
-def require_fit(fit: object) -> Fit:
-    """Refuse anything that does not carry the rows it was fitted to."""
-    if isinstance(fit, Fit):
-        return fit
-    if chosen(fit) is not fit:
-        raise InputError("This needs one fit. Pass the one that the cross-validation chose: its .best.")
-    if isinstance(fit, Fitted):
-        raise InputError(
-            f"This is for generalized linear models, not for this one: {fit.description.lower()}."
-        )
-    if isinstance(fit, Estimates):
-        raise InputError(NO_ROWS)
-    raise InputError(
-        f"This needs a fit from glmstats.glm, logit, ols or glm_arrays, not a {type(fit).__name__}."
-    )
-
-
-class _HasLikelihood(Protocol):
-    @property
-    def obstacle(self) -> str | None: ...
-
-    @property
-    def holds_all_rows(self) -> bool: ...
-
-
-def require_maximum(fit: object, what: str, *, refits: bool = False) -> Fit:
-    """The fit whose likelihood the estimates maximise, or an error that says why ``what`` cannot be had."""
-    found = require_fit(fit).as_estimated
-    check_maximum(found, what, refits=refits)
-    return found
-
-
-def check_maximum(found: _HasLikelihood, what: str, *, refits: bool = False) -> None:
-    if found.obstacle is not None:
-        raise InputError(f"{what} need the maximum of the likelihood, but {found.obstacle}.")
-    if refits and not found.holds_all_rows:
-        raise InputError(
-            f"{what} need all the rows, but a streamed fit keeps only a sample. Use its Wald limits and "
-            "tests, or fit a frame that is in memory."
-        )

@@ -12,10 +12,13 @@ from glmstats.arrays import quantiles
 from glmstats.diagnostics import row_measures
 from glmstats.errors import InputError
 from glmstats.inference.settings import Variables
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import require_fit
 from glmstats.plot import canvas
 
-_MOST_BINS, _LABELLED = 60, 3
+_MOST_BINS = 60
+#: The leftmost label goes to the left of its point, and so on, so that neighbours stay apart.
+_PLACES = (((-8, -3), "right"), ((0, 8), "center"), ((8, -3), "left"))
 
 
 def binned_residuals(
@@ -116,15 +119,16 @@ def influence(fit: Fit, ax: Axes | None = None) -> Figure:
             alpha=0.4,
             markeredgewidth=0,
         )
-    for row in largest[:_LABELLED]:
+    for row, (offset, side) in zip(sorted(largest[: len(_PLACES)], key=leverage.item), _PLACES, strict=False):
         label = text.printable(str(table.index[row]))
         ax.annotate(
             label,
             (leverage[row], residual[row]),
-            (7, 3),
+            offset,
+            horizontalalignment=side,
             textcoords="offset points",
             fontsize="small",
             **canvas.as_typed(),
         )
-    ax.margins(0.08)
+    ax.margins(0.12)
     return canvas.finish(ax, "Leverage", "Standardised residual", "Area shows Cook's distance")

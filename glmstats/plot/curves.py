@@ -19,7 +19,8 @@ from glmstats.errors import InputError
 from glmstats.inference.settings import Setting, Variables, describe
 from glmstats.models.classes.fit import ClassFit, require_either
 from glmstats.models.estimates import Linear
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import require_fit
 from glmstats.plot import canvas
 
 _CURVE_POINTS, _GRID_POINTS, _MOST_LEVELS, _MOST_CURVES = 120, 150, 30, 6

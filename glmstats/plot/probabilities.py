@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from glmstats import text
 from glmstats.plot import canvas
@@ -26,9 +25,13 @@ def _rows(found: Calibration) -> str:
     return "held-out rows" if found.is_held_out else "rows fitted"
 
 
+def _percent(share: float, _: float) -> str:
+    return f"{100 * share:.6g}%"
+
+
 def _in_percent(ax: Axes) -> None:
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(_percent)
 
 
 def reliability(fit: Any, ax: Axes | None = None, *, data: Any = None, **options: Any) -> Figure:
@@ -129,6 +132,6 @@ def decision_curve(fit: Any, ax: Axes | None = None, *, data: Any = None, **opti
     lines = [ax.plot(table.index, table[name], style, color=colour)[0] for name, colour, style in styles]
     top = max(float(table[["net_benefit", "treat_all"]].max().max()), 1e-6)
     ax.set_ylim(-0.25 * top, 1.1 * top)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(_percent)
     canvas.legend(ax, lines, ["act on the model", "act on everyone", "act on no one"], "upper right")
     return canvas.finish(ax, "Probability at which one would act", "Net benefit", "Decision curve")

@@ -16,8 +16,8 @@ from glmstats.errors import InputError, check_positive, listing
 from glmstats.models.classes.code_model import CodeFit, CodeModel
 from glmstats.models.classes.fit import ClassFit
 from glmstats.models.classes.model import Classifier, ClassModel
-from glmstats.models.fit import chosen
 from glmstats.models.reading import read_labelled
+from glmstats.models.requirements import chosen
 from glmstats.probability.judging import MOST_FEATURES, judge, model_features
 from glmstats.probability.scored import Scored, dropped, is_same, of_arrays, of_model
 from glmstats.probability.verdicts import Audit

@@ -205,7 +205,10 @@ def _verdict(
 ) -> Audit:
     limit, coefficients = float(np.log(base.tolerance)), examined.coefficients
     adviser = remedies.Adviser(scored, information, examined.lines)
-    named = {each.description: each for each in map(adviser.finding, reversed(examined.named))}
+    named = {
+        each.cause if each.cause == "shrinkage" else each.description: each  # two tests can see shrinkage
+        for each in map(adviser.finding, reversed(examined.named))
+    }
     findings = [*base.findings, *reversed(named.values())]
     if (
         coefficients

@@ -15,9 +15,10 @@ from glmstats.diagnostics.lines import calibration_line
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice, check_share
 from glmstats.models.estimates import rebuilt
-from glmstats.models.fit import Fit, require_fit
+from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.models.recalibrated import Recalibrated, Repair
+from glmstats.models.requirements import require_fit
 from glmstats.probability.evidence import isotonic
 from glmstats.probability.scored import Scored, of_model, require_binomial
 from glmstats.validation.optimism import validate

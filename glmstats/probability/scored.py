@@ -19,10 +19,11 @@ from glmstats.engine.problem import Problem
 from glmstats.errors import InputError, check_share, in_rows
 from glmstats.families.links import LOGIT
 from glmstats.models.estimates import Estimates
-from glmstats.models.fit import Fit, chosen
+from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.models.reading import read_labelled, read_outcomes
 from glmstats.models.recalibrated import Recalibrated
+from glmstats.models.requirements import chosen
 from glmstats.models.sample import Sample
 from glmstats.models.sampling import CaseControl
 

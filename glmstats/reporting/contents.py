@@ -98,7 +98,7 @@ def _standings(subjects: Mapping[str, Subject]) -> Iterator[Block]:
 
 
 def _probabilities(subjects: Mapping[str, Subject]) -> Iterator[Block]:
-    rows = {}
+    rows, judged = {}, {}
     for name, each in subjects.items():
         if each.audit is not None:
             rows[name] = {
@@ -107,7 +107,7 @@ def _probabilities(subjects: Mapping[str, Subject]) -> Iterator[Block]:
                 "finding": ", ".join(dict.fromkeys(finding.title.lower() for finding in each.audit.findings)),
             }
             if (scored := each.external or each.apparent) is not None:
-                ranked = scored.ranked()
+                judged[name], ranked = scored, scored.ranked()
                 rows[name] |= {"AUC": ranked.auc, "Brier_score": ranked.brier, "log_loss": ranked.log_loss}
     if rows:
         is_held_out = all(each.audit.is_held_out for each in subjects.values() if each.audit is not None)
@@ -122,6 +122,7 @@ def _probabilities(subjects: Mapping[str, Subject]) -> Iterator[Block]:
                 ratios=("odds_off_by",),
             )
         )
+    yield from probability_sections.diagrams(judged.items(), next(iter(subjects.values())), by_name=True)
 
 
 def _effects(subjects: Mapping[str, Subject]) -> Iterator[Block]:

@@ -83,7 +83,9 @@ def _main_effects(subject: Subject) -> Iterator[Block]:
         order = np.argsort(-table["statistic"].abs().fillna(0).to_numpy(), kind="stable")
     else:
         ranks = {name: rank for rank, name in enumerate(strongest_first(subject.fit, subject.fit.design))}
-        order = np.argsort([ranks.get(name, 0) for name in table["variable"]], kind="stable")
+        with np.errstate(all="ignore"):
+            sizes = np.abs(np.log(table["estimate"]) if measure.is_ratio else table["estimate"])
+        order = np.lexsort((-sizes, [ranks.get(name, 0) for name in table["variable"]]))
     shown, rows = text.ratio if measure.is_ratio else text.number, []
     for _, row in table.iloc[order[:_MAIN_EFFECTS]].iterrows():
         name = f"{row['class']}: " if "class" in row else ""

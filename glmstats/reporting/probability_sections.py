@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 from glmstats import plot, text
 from glmstats.models.classes.code_model import CodeModel
@@ -80,17 +82,7 @@ def calibration(subject: Subject) -> Iterator[Block]:
     yield from audit_details(subject.audit, subject.model.notes)
     if isinstance(model := subject.model, Classifier):
         if not isinstance(model, CodeModel):
-            classes = list(by_class(model, subject.data, {}))[:_MOST_DIAGRAMS]
-            draws = [
-                partial(_class_diagram, evidence(scored, subject.level, subject.seed))
-                for _, scored in classes
-            ]
-            yield Gallery(
-                [
-                    picture(f"reliability-{number}", f"Reliability for {name}", _SQUARE, draw)
-                    for number, ((name, _), draw) in enumerate(zip(classes, draws, strict=True), 1)
-                ]
-            )
+            yield from diagrams(by_class(model, subject.data, {}), subject)
         return
     scored = {"apparent": subject.apparent, "external": subject.external}
     found = {
@@ -132,8 +124,23 @@ def calibration(subject: Subject) -> Iterator[Block]:
     yield from evidence_blocks(list(found.values())[-1])
 
 
-def _class_diagram(found: Calibration, ax: object) -> None:
-    plot.reliability(found, ax).axes[0].set_title(text.printable(found.outcome), loc="left", **as_typed())  # type: ignore[arg-type]
+def diagrams(
+    named: Iterable[tuple[str, Scored]], subject: Subject, *, by_name: bool = False
+) -> Iterator[Block]:
+    """Reliability diagrams side by side, titled by their outcomes or else ``by_name``."""
+
+    def draw(name: str, found: Calibration, ax: Axes) -> None:
+        plot.reliability(found, ax)
+        ax.set_title(
+            text.printable(name if by_name else found.outcome), loc="left", fontsize="medium", **as_typed()
+        )
+
+    pictures = []
+    for number, (name, scored) in enumerate(islice(named, _MOST_DIAGRAMS), 1):
+        drawing = partial(draw, name, evidence(scored, subject.level, subject.seed))
+        pictures.append(picture(f"reliability-{number}", f"Reliability for {name}", _SQUARE, drawing))
+    if pictures:
+        yield Gallery(pictures)
 
 
 def decision_blocks(scored: Scored, known: tuple[str, ...] = ()) -> Iterator[Block]:

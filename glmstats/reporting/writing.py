@@ -10,8 +10,8 @@ from typing import Any, Literal
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice, check_seed, check_share
 from glmstats.models.estimates import Estimates
-from glmstats.models.fit import chosen
 from glmstats.models.model import Model
+from glmstats.models.requirements import chosen
 from glmstats.reporting.document import Document
 from glmstats.reporting.rendering import html_page, markdown
 from glmstats.storage import Location, check_target, replacing

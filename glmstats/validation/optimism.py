@@ -17,7 +17,8 @@ from glmstats.engine.solve import fastest_form
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError, InputError, check_positive, check_seed
 from glmstats.models.estimation import Terms, estimate
-from glmstats.models.fit import Fit, chosen, require_fit
+from glmstats.models.fit import Fit
+from glmstats.models.requirements import chosen, require_fit
 from glmstats.models.sampling import CaseControl
 from glmstats.progress import with_progress
 from glmstats.tables import Table

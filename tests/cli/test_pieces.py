@@ -60,3 +60,9 @@ def test_a_late_fault_is_named_by_its_row_and_nothing_is_written(run, rows):
         assert "twelve" in message
         assert "2302" in message.replace(",", "")
     assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize("content", ["", "\n \n"])
+def test_an_empty_file_is_named(run, content):
+    Path("empty.csv").write_text(content)
+    assert "empty.csv is empty" in run("fit", "empty.csv", FORMULA, "--stream", code=2).stderr

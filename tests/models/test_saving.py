@@ -75,6 +75,14 @@ def test_version_1_files_still_open(name):
     assert_allclose(found, want[found.columns], rtol=1e-10)
 
 
+@pytest.mark.parametrize("name", ["penalised", "recalibrated", "multinomial", "ordinal", "multiclass"])
+def test_version_1_files_of_other_kinds_still_open(name):
+    rows = pd.read_csv(FIXTURES / "model_v1_kinds.csv")
+    found = pd.DataFrame(gs.load(FIXTURES / f"model_v1_{name}.json").predict(rows))
+    want = rows.filter(like=name).set_axis(found.columns, axis=1)
+    pd.testing.assert_frame_equal(found.astype(want.dtypes), want, rtol=1e-10)
+
+
 @pytest.mark.parametrize("field", ["formula", "source", "both"])
 def test_loading_runs_no_code(tmp_path, table, field):
     path, attack = (

@@ -34,7 +34,7 @@ def both(rows, call, *arguments, **options):
         call(*arguments, data, **options) for data in (dd.from_pandas(rows, npartitions=5), rows)
     )
     assert (streamed.holds_all_rows, streamed.status, streamed.rows) == (False, whole.status, whole.rows)
-    for name in ("params", "bse", "deviance", "null_deviance", "llf", "aic", "nobs"):
+    for name in ("params", "bse", "deviance", "null_deviance", "llf", "llnull", "aic", "nobs"):
         assert_allclose(getattr(streamed, name), getattr(whole, name), rtol=1e-8, atol=1e-9, err_msg=name)
     return streamed, whole
 
@@ -55,6 +55,14 @@ def test_every_family(rows, model):
 )
 def test_weights_offsets_and_robust_errors(rows, options):
     both(rows, gs.glm, "count ~ x * g", family="poisson", **options)
+
+
+def test_a_model_with_no_intercept(rows):
+    both(rows, gs.ols, "level ~ 0 + g + x")
+
+
+def test_the_last_step_and_the_statistics_share_a_read(rows):
+    assert both(rows, gs.ols, "level ~ x + z")[0].reads == 3
 
 
 def test_transforms_learn_from_all_rows(rows):

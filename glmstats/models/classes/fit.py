@@ -23,7 +23,8 @@ from glmstats.models import wording
 from glmstats.models.classes.covariance import class_sandwich, proportional_odds
 from glmstats.models.classes.model import ClassModel
 from glmstats.models.estimation import Terms, whole
-from glmstats.models.fit import Fit, Fitted, history_table, require_fit
+from glmstats.models.fit import Fit, Fitted, history_table
+from glmstats.models.requirements import require_fit
 from glmstats.models.sample import Sample
 from glmstats.tables import Cells, Display, Table, Test, tests_table
 

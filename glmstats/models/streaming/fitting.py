@@ -177,7 +177,7 @@ class _Run:
         value = last["value"] + float((beta - last["beta"]) @ last["gradient"]) / 2
         factor = Cholesky.of(last["curvature"]) or Cholesky.damped(last["curvature"])
         assert factor is not None
-        dispersions = (2 * value / nobs, 2 * last.get("null_value", value) / nobs)
+        dispersions = (2 * value / nobs, 2 * last["null_value"] / nobs)
         return Request(beta, self.null, factor.inverse(), self.guide.scale, dispersions)
 
     def _may_close(self, beta: Vector) -> bool:

@@ -148,8 +148,7 @@ class Summer:
         if request.is_first and not np.isfinite(values.get("value", 0)):
             return {}, ~np.isfinite(guide.family.unit_deviance(sample.y, working.predictor(request.beta)))
         constant = problem.on(Design.of(np.ones((len(sample.y), len(request.null)))))
-        if len(request.null):
-            values |= _named("null_", likelihood(_pooled(constant), Information.EXPECTED)(request.null, True))
+        values |= _named("null_", likelihood(_pooled(constant), Information.EXPECTED)(request.null, True))
         if request.inverse is None and not request.thetas:
             return values, None
         eta = working.predictor(request.beta) + (0 if drift is None else drift)
@@ -204,7 +203,7 @@ def _pooled(constant: Problem) -> Problem:
         return constant
     y, weights = constant.y, constant.weights
     return Problem(
-        Design.of(np.ones((1, 1))), floats([mean(y, weights)]), constant.family, floats([count(y, weights)])
+        Design.of(np.ones((1, constant.design.width))), floats([mean(y, weights)]), constant.family, floats([count(y, weights)])
     )
 
 
