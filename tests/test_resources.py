@@ -100,7 +100,11 @@ def test_a_fit_never_reads_a_frame_that_was_changed_later(large):
     fit = gs.logit("y ~ .", frame)
     before = gs.influence(fit)["leverage"].to_numpy()
     frame.iloc[:1000, 0] = 50.0
-    assert_array_equal(gs.influence(fit)["leverage"], before)
+    if pd.__version__.startswith("2."):  # it does not copy on write
+        with pytest.raises(gs.InputError, match="changed"):
+            gs.influence(fit)
+    else:
+        assert_array_equal(gs.influence(fit)["leverage"], before)
 
 
 @pytest.mark.parametrize(

@@ -107,10 +107,7 @@ def _bytes(location: str, source: str) -> bytes:
             raise InputError(
                 f"{source} is over the limit of {MOST_BYTES >> 30} GB. Keep only the columns needed."
             )
-        data = stream.read()
-    if not data or data.isspace():
-        raise InputError(f"{source} is empty. Check that it is the right file.")
-    return data
+        return stream.read()
 
 
 @contextmanager
@@ -147,6 +144,8 @@ def read_text(
     data: bytes, source: str, reading: Reading, wanted: Collection[str], rows_left_out: int = 0
 ) -> Sheet:
     """Delimited text. ``rows_left_out`` stood between its header and these rows."""
+    if not data or data.isspace():
+        raise InputError(f"{source} is empty. Check that it is the right file.")
     return _without_blanks(_delimited(data, source, reading, set(map(fold, wanted)), rows_left_out))
 
 

@@ -163,8 +163,10 @@ def test_a_level_at_the_top_class_leaves_the_rest_unchanged(graded):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_complete_separation_predicts_every_row(graded, kind):
-    rows = graded.assign(grade=np.digitize(graded.x, [-0.5, 0.5]))
+@pytest.mark.parametrize("seed", range(6))
+def test_complete_separation_predicts_every_row(kind, seed):
+    x = np.random.default_rng(seed).normal(size=600)
+    rows = pd.DataFrame({"x": x, "grade": np.digitize(x, [-0.5, 0.5])})
     fit = kind("grade ~ x", rows)
     assert (fit.status, fit.deviance) == ("separated", 0)
     assert (fit.predict(rows, which="class") == rows.grade).all()

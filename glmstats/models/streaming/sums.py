@@ -203,7 +203,10 @@ def _pooled(constant: Problem) -> Problem:
         return constant
     y, weights = constant.y, constant.weights
     return Problem(
-        Design.of(np.ones((1, constant.design.width))), floats([mean(y, weights)]), constant.family, floats([count(y, weights)])
+        Design.of(np.ones((1, constant.design.width))),
+        floats([mean(y, weights)]),
+        constant.family,
+        floats([count(y, weights)]),
     )
 
 
