@@ -47,10 +47,14 @@ def memory_watch():
         done.set()
 
 
-def timed(call):
-    start = time.perf_counter()
-    result = call()
-    return time.perf_counter() - start, result
+def timed(call, repeats=2):
+    """The fastest call, and the last result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+    return min(times), result
 
 
 def from_parquet(files):
@@ -86,14 +90,14 @@ def table(rng, scale):
     ):
         files = write(Path(folder), rng, rows := int(5e7 * scale))
         with memory_watch() as readings:
-            seconds, fit = timed(lambda: gs.logit(FORMULA, dd.read_parquet(files)))
+            seconds, fit = timed(lambda: gs.logit(FORMULA, dd.read_parquet(files)), 1)
         peak = f"all processes peak at {max(readings) / 1e9:.2f} GB"
         yield f"| {rows:,} × {COLUMNS}, from Parquet; {peak} | {seconds:.1f} | {fit.reads} | |"
         files = files[: len(files) // 5]
         exact, frame = gs.logit(FORMULA, pd.concat(map(pd.read_parquet, files))), from_parquet(files)
 
-        def line(name, frame):
-            seconds, fit = timed(lambda: gs.logit(FORMULA, frame))
+        def line(name, frame, repeats=2):
+            seconds, fit = timed(lambda: gs.logit(FORMULA, frame), repeats)
             largest = max(gap(fit.params, exact.params), gap(fit.bse / exact.bse, 1))
             return seconds, f"| {name} | {seconds:.1f} | {fit.reads} | {largest:.0e} |"
 
@@ -104,4 +108,4 @@ def table(rng, scale):
         yield from beside_dask_glm(frame, exact, in_memory)
         victim = psutil.Process(next(iter(client.run(os.getpid).values())))
         threading.Timer(seconds / 2, victim.kill).start()
-        yield line("From Parquet, with a worker killed halfway", frame)[1]
+        yield line("From Parquet, with a worker killed halfway", frame, 1)[1]
