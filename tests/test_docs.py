@@ -41,7 +41,8 @@ def test_command_examples(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", PAGES[page].read_text("utf-8")):
-        headings = re.findall(r"^#+ (.*)", (PAGES[page].parent / target).read_text("utf-8"), re.MULTILINE)
+        content = (PAGES[page].parent / target).read_text("utf-8", errors="replace")  # a picture too
+        headings = re.findall(r"^#+ (.*)", content, re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)]
 
 
