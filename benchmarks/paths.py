@@ -18,6 +18,7 @@ from benchmarks.timing import PATIENCE, best_time, in_r, milliseconds, patiently
 
 
 def glum(x, y, family, alphas, folds):
+    warnings.simplefilter("ignore")
     name = family.replace("gaussian", "normal")
     fit = GeneralizedLinearRegressorCV(family=name, l1_ratio=1, alphas=alphas, cv=folds).fit(x, y)
     return fit.alpha_, fit.intercept_, fit.coef_

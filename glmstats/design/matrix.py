@@ -56,6 +56,13 @@ class Design:
     def _columns(self) -> Indices:
         return np.arange(self.slots) if self.chosen is None else self.chosen
 
+    def _places(self) -> Indices:
+        """Each slot's column. The slots that are not chosen all go to a spare last one."""
+        width = self.width
+        places = np.full(self.slots, width)
+        places[self._columns()] = np.arange(width)
+        return places
+
     def _singles(self) -> list[Single]:
         return [
             each for part in self.parts for each in (part.members if isinstance(part, Bundle) else [part])
@@ -205,10 +212,8 @@ class Design:
         """Assemble the result of ``gram_pieces``."""
         if self._is_plain and pieces[0].ndim == 2:
             return pieces[0]
-        # The slots that are not chosen all go to a spare last row and column.
         width = self.width
-        gram, places = np.zeros((width + 1, width + 1)), np.full(self.slots, width)
-        places[self._columns()] = np.arange(width)
+        gram, places = np.zeros((width + 1, width + 1)), self._places()
         for (_, down, _, across), piece in zip(_pairs(self.parts), pieces, strict=True):
             if piece.ndim == 1:
                 gram[places[down], places[down]] = piece
@@ -235,10 +240,14 @@ class Design:
 
     def dense(self) -> Matrix:
         """The whole matrix. Only for few rows."""
-        if self._is_plain:
-            return self.parts[0].dense()
-        stacked = np.concatenate([np.zeros((0, self.size)), *(part.dense().T for part in self.parts)])
-        return floats(stacked if self.chosen is None else stacked[self.chosen]).T
+        return self.parts[0].dense() if self._is_plain else self.transposed().T
+
+    def transposed(self) -> Matrix:
+        """A new array, with each column as a row."""
+        result, places = np.empty((self.width + 1, self.size)), self._places()
+        for part, span in _spans(self.parts):
+            result[places[span]] = part.dense().T
+        return result[:-1]
 
     def sparse(self) -> SparseMatrix:
         """The whole matrix in compressed rows."""

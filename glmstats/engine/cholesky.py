@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from glmstats.arrays import Indices, Mask, Matrix, Vector, floats
 from glmstats.engine.threads import parallel_blas
@@ -15,6 +15,8 @@ from glmstats.engine.threads import parallel_blas
 _THREADED_FROM = 1500
 #: And from this size, to be worth a hand-over of the interpreter lock.
 _UNLOCKED_FROM = 100
+#: From this size two triangular solves beat LAPACK's one call, which treats a vector as a matrix.
+_BY_BLAS_FROM = 100
 #: From this many columns, a diagonal block is worth finding and eliminating first.
 _DIAGONAL_FROM = 150
 #: Below this pivot the order of elimination could change a verdict, so the columns' own order is used.
@@ -86,6 +88,9 @@ class Cholesky:
         """inverse(matrix) @ right."""
         is_lower = self.lower.flags.f_contiguous  # LAPACK would copy the other order
         factor = self.lower if is_lower else self.lower.T
+        if right.ndim == 1 and len(right) >= _BY_BLAS_FROM:
+            half = blas.dtrsv(factor, right, lower=is_lower, trans=not is_lower)
+            return floats(blas.dtrsv(factor, half, lower=is_lower, trans=is_lower))
         return floats(lapack.dpotrs(factor, right, lower=is_lower)[0]) if right.size else right
 
     def half_solve(self, right: Matrix, *, transposed: bool = False) -> Matrix:

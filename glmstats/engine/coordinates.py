@@ -49,13 +49,21 @@ def _sweep(curvature: Matrix, slope: Vector, beta: Vector, l1: Vector, l2: Vecto
     """Minimise over each zero coefficient that wants to move, in place. Says whether there was any."""
     pressure = np.abs(slope) - l1
     entering = ((pressure > flat) & (beta == 0) & (l1 > 0)).nonzero()[0]
-    for column in entering[np.argsort(-pressure[entering])].tolist():
-        excess = abs(slope[column]) - l1[column]
-        if excess > 0 and (bend := curvature[column, column] + l2[column]) > 0:
-            beta[column] = value = -excess / bend if slope[column] > 0 else excess / bend
-            slope += value * curvature[column]
-            slope[column] += value * l2[column]
-    return len(entering) > 0
+    if len(entering) == 0:
+        return False
+    # Only the newcomers' own slopes matter on the way. Short arrays keep the interpreter lock, too.
+    entering = entering[np.argsort(-pressure[entering])]
+    rows, own, values = curvature[entering], slope[entering], np.zeros(len(entering))
+    block = rows[:, entering]
+    bends = (block.diagonal() + l2[entering]).tolist()
+    for place, (threshold, bend) in enumerate(zip(l1[entering].tolist(), bends, strict=True)):
+        if (excess := abs(own[place]) - threshold) > 0 and bend > 0:
+            values[place] = value = -excess / bend if own[place] > 0 else excess / bend
+            own += value * block[place]
+    beta[entering] = values
+    slope += values @ rows
+    slope[entering] += values * l2[entering]
+    return True
 
 
 def _settle(curvature: Matrix, pull: Vector, beta: Vector, is_free: np.ndarray) -> Vector:

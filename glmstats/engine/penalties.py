@@ -53,6 +53,7 @@ class Path:
         self.value, self.gradient = loss.at(self.beta)
         self.negligible = tolerance * max(self.value, 1e-300)
         self.history: list[float] = []
+        self._usable = loss.is_free | loss.is_penalised
         self._columns: Indices = np.zeros(0, dtype=np.intp)
         self._curvature = np.zeros((0, 0))
         self._l1 = self._l2 = np.zeros_like(self.beta)
@@ -90,9 +91,10 @@ class Path:
 
     def _candidates(self) -> Indices | None:
         """The columns to work on, or None while the present ones hold all that could be non-zero."""
-        usable, pressure = self.loss.is_free | self.loss.is_penalised, np.abs(self.gradient) - self._l1
-        needed = usable & ((self.beta != 0) | (pressure > 0) | (self._l1 == 0))
-        if needed[self._columns].sum() == needed.sum():
+        usable, pressure = self._usable, np.abs(self.gradient) - self._l1
+        needed = (pressure > 0) | (self._l1 == 0) if len(self._columns) else np.ones(len(usable), dtype=bool)
+        needed[self._columns] = False
+        if not (needed & usable).any():
             return None
         # The nearest of the others come too, as in the strong rule, so that the set lasts a while.
         pressure[(self.beta != 0) | (self._l1 == 0)] = np.inf
@@ -126,16 +128,18 @@ class Path:
             is_noise = np.abs(step).max(initial=0) <= 1e-14 * np.abs(target).max(initial=1e-2)
             if (promise <= self.negligible or is_noise) and (wider is None or self._candidates() is None):
                 return target
+            if self.loss.is_quadratic:
+                self._move_to(target)
+                if only is not None or self._candidates() is None:
+                    return target
+                refresh = False
+                continue
             if not self._line_search(target, promise):
                 if refresh:
                     break
                 refresh = True
                 continue
-            if self.loss.is_quadratic and (only is not None or self._candidates() is None):
-                return target
-            refresh = not self.loss.is_quadratic and (
-                self.loss.is_cheap(len(own)) or promise > _REUSE_BELOW * before
-            )
+            refresh = self.loss.is_cheap(len(own)) or promise > _REUSE_BELOW * before
             before = promise
         raise ConvergenceError(
             "The penalised fit did not converge. Try a larger alpha, or a link that cannot leave the "
@@ -149,13 +153,13 @@ class Path:
             self._move_to(start + (target - start) / 2**halvings if halvings else target)
             gain = level - self.value - self._penalty(self.beta)
             is_rounding = promise < 1e-11 * abs(level) and np.isfinite(gain)
-            if gain >= 0.01 * promise / 2**halvings or is_rounding or self.loss.is_quadratic:
+            if gain >= 0.01 * promise / 2**halvings or is_rounding:
                 break
         else:
             self._move_to(start)
             return False
         step, change = (self.beta - start)[self._columns], (self.gradient - gradient)[self._columns]
-        if not (self.loss.is_quadratic or self.loss.is_cheap(len(step)) or is_rounding) and step @ change > 0:
+        if not (self.loss.is_cheap(len(step)) or is_rounding) and step @ change > 0:
             expected = self._curvature @ step
             pair = np.array([change, expected])
             self._curvature += pair.T @ (pair / [[step @ change], [-(step @ expected)]])
@@ -165,7 +169,7 @@ class Path:
         """Quasi-Newton steps for very many candidates. A lasso's two signs are separate unknowns."""
         from scipy.optimize import Bounds, minimize
 
-        own = np.flatnonzero(self.loss.is_free | self.loss.is_penalised)
+        own = np.flatnonzero(self._usable)
         split, unit = own[self._l1[own] > 0], max(self.value, 1e-300)
 
         def joined(halves: Vector) -> Vector:

@@ -188,7 +188,8 @@ class CopiedLoss(Loss):
         self.problem, self.is_quadratic = problem, problem.family.is_least_squares
         self.size, least = count(problem.y, problem.weights), problem.family.least_loss(problem.y)
         self.floor = 0.0 if least is None else total(least, problem.weights)
-        self.columns = np.subtract(problem.design.dense().T, scaling.centre[:, None], order="C")
+        self.columns = problem.design.transposed()
+        self.columns -= scaling.centre[:, None]
         self.columns /= scaling.spread[:, None]
 
     def is_cheap(self, columns: int) -> bool:
