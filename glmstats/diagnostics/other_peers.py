@@ -131,7 +131,7 @@ def _compare_classes(fit: ClassFit, rows: Any, is_whole: bool) -> CrossCheck:
             tol=1e-6,
         )
         cuts, slopes = fit.stack.predictors, len(kept) - 1
-        turn = np.zeros((cuts + slopes,) * 2)
+        turn: Matrix = np.zeros((cuts + slopes,) * 2)
         turn[:cuts, :slopes], turn[cuts:, :slopes] = -back[0, 1:], back[1:, 1:]
         values = turn[:, :slopes] @ result.params[:slopes] + np.append(
             model.transform_threshold_params(result.params)[1:-1], np.zeros(slopes)
@@ -139,7 +139,7 @@ def _compare_classes(fit: ClassFit, rows: Any, is_whole: bool) -> CrossCheck:
         turn[:cuts, slopes:] = np.tri(cuts) * np.append(1, np.exp(result.params[slopes + 1 :]))
     else:
         result = MNLogit(y, design).fit(method="newton", maxiter=100, disp=0)
-        turn = np.kron(np.eye(fit.stack.predictors), back)
+        turn = floats(np.kron(np.eye(fit.stack.predictors), back))
         values = turn @ floats(result.params).ravel("F")
     if not result.mle_retvals["converged"] or not np.isfinite(values).all():
         raise NoAnswerError("did not converge")

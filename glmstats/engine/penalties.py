@@ -182,7 +182,7 @@ class Path:
         def objective(halves: Vector) -> tuple[float, Vector]:
             self._move_to(joined(halves))
             slope = self.gradient + self._l2 * self.beta
-            value = self.value + l1 @ halves + self._l2 @ self.beta**2 / 2
+            value = self.value + float(l1 @ halves + self._l2 @ self.beta**2 / 2)
             if not np.isfinite(value):
                 return 1e6, np.zeros_like(halves)
             return value / unit, (np.append(slope[own], -slope[split]) + l1) / unit
