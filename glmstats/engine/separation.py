@@ -26,25 +26,25 @@ CANCELS = 1e-11
 _SUSPECT = 1e-2
 
 
-def pulls(problem: Problem) -> Vector | None:
+def pulls(problem: Problem, rows: slice = slice(None)) -> Vector | None:
     """For each row, the sign of the infinite eta that would fit it perfectly, or 0."""
     family, result = problem.family, None
     for end, edge in family.edges:
         if np.isinf(edge):
-            pull = family.at_end(problem.y, end) * np.sign(edge)
+            pull = family.at_end(problem.y[rows], end) * np.sign(edge)
             result = pull if result is None else result + pull
     return result
 
 
-def pure_levels(design: Design, pull: Vector) -> Mask | None:
+def pure_levels(problem: Problem) -> Mask | None:
     """The rows of factor levels whose outcomes all lie at one end. This needs only counts."""
+    design = problem.design
     factors, found = list(design.indicators()), None
     while factors:
 
-        def counts(
-            block: Design, rows: slice, pull: Vector = pull, found: Mask | None = found
-        ) -> list[Indices]:
-            kind = pull[rows].astype(np.intp) + 1
+        def counts(block: Design, rows: slice, found: Mask | None = found) -> list[Indices]:
+            pull = pulls(problem, rows)
+            kind = np.ones(block.size, np.intp) if pull is None else pull.astype(np.intp) + 1
             if found is not None:
                 kind[found[rows]] = 3
             return [

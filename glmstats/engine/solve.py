@@ -94,8 +94,8 @@ def solve(
         problem = compacted(problem)
         if problem.family.is_least_squares:
             return _least_squares(problem)
-        pull = pulls(problem) if not firth and problem.design.has_factors else None
-        separated = None if pull is None else pure_levels(problem.design, pull)
+        may_separate = not firth and problem.design.has_factors and pulls(problem, slice(0)) is not None
+        separated = pure_levels(problem) if may_separate else None
         history: list[float] = []
         while True:
             rest = problem if separated is None else problem.rows(np.flatnonzero(~separated))

@@ -29,6 +29,8 @@ _PRIOR_ROWS = 4
 _ROUGH = 1.0
 #: Weights within this ratio of each other are as good as equal for a start.
 _EVEN = 0.5
+#: From this many columns, a few hundred rows of dummies are quicker to hold sparse.
+_SPARSE_FROM = 1000
 
 
 class InfeasibleError(ConvergenceError):
@@ -203,7 +205,7 @@ class Subsample:
 def typical_squares(design: Design) -> Vector:
     """The mean square of each column's non-zero values in a few hundred rows, or NaN if they have none."""
     rows = design.rows(np.linspace(0, design.size - 1, min(design.size, 300)).astype(np.intp))
-    if design.width > 4 * design.row_size:
+    if design.width > max(4 * design.row_size, _SPARSE_FROM):
         entries = rows.sparse()
         return floats(entries.power(2).sum(axis=0) / (entries != 0).sum(axis=0))
     values = rows.dense()
