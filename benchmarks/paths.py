@@ -4,8 +4,6 @@ All get standardised columns, and the same strengths and folds. Each peer's obje
 that it chose must be no lower than glmstats' at that strength.
 """
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from glum import GeneralizedLinearRegressorCV
@@ -18,14 +16,12 @@ from benchmarks.timing import PATIENCE, best_time, in_r, milliseconds, patiently
 
 
 def glum(x, y, family, alphas, folds):
-    warnings.simplefilter("ignore")
     name = family.replace("gaussian", "normal")
     fit = GeneralizedLinearRegressorCV(family=name, l1_ratio=1, alphas=alphas, cv=folds).fit(x, y)
     return fit.alpha_, fit.intercept_, fit.coef_
 
 
 def scikit_learn(x, y, family, alphas, folds):
-    warnings.simplefilter("ignore")
     if family == "gaussian":
         fit = LassoCV(alphas=alphas, cv=folds).fit(x, y)
         return fit.alpha_, fit.intercept_, fit.coef_

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+import warnings
 from pathlib import Path
 
 HEADER = "| Workload | glmstats, ms | Fastest peer | Peer, ms | Ratio |\n|---|--:|---|--:|--:|"
@@ -33,6 +34,7 @@ def patiently(call, *arguments):
 
 
 def _timed(call, arguments):
+    warnings.simplefilter("ignore")  # a new process does not inherit the filter
     return best_time(lambda: call(*arguments))
 
 

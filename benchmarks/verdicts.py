@@ -6,9 +6,10 @@ An alarm is p < 0.05. A verdict is wrong if the true error lies on the other sid
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, rel_entr
+from scipy.special import expit, logit
 
 import glmstats as gs
+from reports.true_probability import true_error
 
 DRAWS, TOLERANCE = 400, 1.25
 
@@ -44,11 +45,8 @@ def one_draw(rng, rows, truth):
             "g": rng.choice(list("pqrs"), rows),
         }
     )
-    true = expit(truth(frame))
-    fit = gs.logit("y ~ a + b + c + g", frame.assign(y=rng.random(rows) < true))
-    found, classic, stated = gs.audit(fit), gs.goodness_of_fit(fit), fit.fittedvalues
-    divergence = rel_entr(true, stated) + rel_entr(1 - true, 1 - stated)
-    error = np.exp(np.sqrt(2 * divergence.sum() / (stated * (1 - stated)).sum()))
+    fit = gs.logit("y ~ a + b + c + g", frame.assign(y=rng.random(rows) < expit(truth(frame))))
+    found, classic, error = gs.audit(fit), gs.goodness_of_fit(fit), true_error(fit, frame, truth)
     return {
         "Audit's alarms": found.p_value < 0.05,
         "Hosmer-Lemeshow": classic.hosmer_lemeshow.p_value < 0.05,

@@ -92,9 +92,9 @@ class Path:
     def _candidates(self) -> Indices | None:
         """The columns to work on, or None while the present ones hold all that could be non-zero."""
         usable, pressure = self._usable, np.abs(self.gradient) - self._l1
-        needed = (pressure > 0) | (self._l1 == 0) if len(self._columns) else np.ones(len(usable), dtype=bool)
+        needed = usable & ((self.beta != 0) | (pressure > 0) | (self._l1 == 0))
         needed[self._columns] = False
-        if not (needed & usable).any():
+        if not needed.any():
             return None
         # The nearest of the others come too, as in the strong rule, so that the set lasts a while.
         pressure[(self.beta != 0) | (self._l1 == 0)] = np.inf

@@ -39,12 +39,15 @@ def pulls(problem: Problem, rows: slice = slice(None)) -> Vector | None:
 def pure_levels(problem: Problem) -> Mask | None:
     """The rows of factor levels whose outcomes all lie at one end. This needs only counts."""
     design = problem.design
+    if not design.has_factors or not any(np.isinf(edge) for _, edge in problem.family.edges):
+        return None
     factors, found = list(design.indicators()), None
     while factors:
 
         def counts(block: Design, rows: slice, found: Mask | None = found) -> list[Indices]:
             pull = pulls(problem, rows)
-            kind = np.ones(block.size, np.intp) if pull is None else pull.astype(np.intp) + 1
+            assert pull is not None
+            kind = pull.astype(np.intp) + 1
             if found is not None:
                 kind[found[rows]] = 3
             return [

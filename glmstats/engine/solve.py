@@ -94,8 +94,7 @@ def solve(
         problem = compacted(problem)
         if problem.family.is_least_squares:
             return _least_squares(problem)
-        may_separate = not firth and problem.design.has_factors and pulls(problem, slice(0)) is not None
-        separated = pure_levels(problem) if may_separate else None
+        separated = None if firth else pure_levels(problem)
         history: list[float] = []
         while True:
             rest = problem if separated is None else problem.rows(np.flatnonzero(~separated))
