@@ -15,7 +15,7 @@ from glmstats.design.matrix import Design
 from glmstats.design.parts import Sparse
 from glmstats.engine import passes
 from glmstats.engine.basis import Basis
-from glmstats.engine.separation import NonEstimable, products
+from glmstats.engine.estimability import NonEstimable, products
 from glmstats.intervals import FTest, Test
 from glmstats.variance.base import Covariance
 
@@ -162,7 +162,7 @@ class Coefficients:
         """The coefficients that aliasing or separation bears on."""
         assert self.non_estimable is not None
         directions = (self.non_estimable.null_space, self.non_estimable.separating_directions)
-        return np.union1d(*(each.tocoo().row for each in directions)).astype(np.intp)
+        return np.union1d(*(each.tocsc().indices for each in directions)).astype(np.intp)
 
     def infinite_part(self, functions: Design) -> Vector | None:
         """What separation and aliasing add to each function's finite value: 0, an infinity, or NaN."""
@@ -178,8 +178,9 @@ class Coefficients:
             touched = np.flatnonzero(block.select(involved).times(probe))
             if len(touched):
                 rows = block.rows(touched).sparse()
+                result[touched] = non_estimable.infinite_part(rows)
                 breaks_alias = np.diff(products(rows, non_estimable.null_space, _OBEYS_ALIAS).indptr) > 0
-                result[touched] = np.where(breaks_alias, np.nan, non_estimable.infinite_part(rows))
+                result[touched[breaks_alias]] = np.nan
             return result
 
         return passes.by_row(functions, work)

@@ -83,7 +83,7 @@ class Gauge:
         scored = scored.where(kept)
         some = slice(None, None, len(scored.y) // constants.ROWS_FOR_DRAWS + 1)
         weights = weights[some] / weights[some].sum()
-        logits = scored.logits[some]
+        logits = scored.eta[some]
         stated = special.expit(logits)
         per_log_error = 100 * np.sqrt(2 / np.pi) * float(weights @ (stated * (1 - stated)))
         noise = per_log_error * self.log_noise
@@ -162,7 +162,7 @@ def _reference(scored: Scored, features: Mapping[str, Column], log_excess: float
 
 def _from_stated(scored: Scored, features: Mapping[str, Column], log_excess: float) -> tuple[Terms, Sample]:
     """A model of the features and the stated log-odds, which are also its offset."""
-    logits = np.clip(scored.logits + log_excess, -constants.VAST_LOGIT, constants.VAST_LOGIT)
+    logits = np.clip(scored.eta + log_excess, -constants.VAST_LOGIT, constants.VAST_LOGIT)
     values: dict[str, Column] = {}
     for number, column in enumerate([logits, *features.values()]):
         if not isinstance(column, Categories):

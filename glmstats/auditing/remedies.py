@@ -205,7 +205,7 @@ class Adviser:
     def _calibration_intercept(self) -> Finding:
         assert self.calibration is not None
         scored = self.scored
-        ranked = scored.ranked()
+        ranked = scored.ranked
         stated = float(ranked.trials @ ranked.probability / ranked.trials.sum())
         what = (
             f"The outputs are too {'high' if self.calibration.intercept_only.intercept < 0 else 'low'}: they "

@@ -88,10 +88,10 @@ class _Rows(NamedTuple):
     @classmethod
     def of(cls, scored: Scored, features: FeatureSet) -> _Rows:
         sampling_offset = np.log(scored.excess)
-        if not (is_finite := np.isfinite(scored.logits)).all():
+        if not (is_finite := np.isfinite(scored.eta)).all():
             scored = scored.where(is_finite)
             features = features.where(is_finite)
-        logits = scored.logits + sampling_offset
+        logits = scored.eta + sampling_offset
         counts, notes = _effective_counts(scored, logits)
         information = max(float(counts.information(logits).sum()), constants.TINY)
         return cls(scored, features, logits, counts, information, notes)
@@ -104,7 +104,7 @@ def judge(scored: Scored, features: FeatureSet, tolerance: float) -> Audit:
         named = [name for finding in judgement.findings for name in finding.terms if name in features.columns]
         order = list(dict.fromkeys([*named, *features.columns]))
         judgement, worst = _with_worst_group(judgement, rows, order, np.log(scored.excess))
-        ranked = scored.ranked()
+        ranked = scored.ranked
         rate = scored.prevalence or scored.rate
         base_loss = float(special.entr(rate) + special.entr(1 - rate))
         loss = ranked.log_loss
@@ -178,8 +178,8 @@ def _with_worst_group(
 
 def _tested(scored: Scored, features: FeatureSet, tolerance: float) -> tuple[Judgement, _Rows, int]:
     """Outputs of exactly 0 or 1 are judged here, and the others by tests. Also counts what was fitted."""
-    is_certain = np.isinf(scored.logits)
-    is_contradicted = is_certain & (scored.y != (scored.logits > 0))
+    is_certain = np.isinf(scored.eta)
+    is_contradicted = is_certain & (scored.y != (scored.eta > 0))
     certain = math.ceil(total(floats(is_certain), scored.sample.frequencies))
     contradicted = math.ceil(total(floats(is_contradicted), scored.sample.frequencies))
     findings = []
@@ -199,8 +199,8 @@ def _tested(scored: Scored, features: FeatureSet, tolerance: float) -> tuple[Jud
         judgement, examination = _examined(judgement, rows)
     except ConvergenceError:
         # No calibration line can be fitted to vast log-odds. Judge them as outputs of 0 or 1.
-        if (is_vast := ~is_certain & (np.abs(scored.logits) > constants.LARGEST_LOG_FACTOR)).any():
-            logits = np.where(is_vast, np.copysign(np.inf, scored.logits), scored.logits)
+        if (is_vast := ~is_certain & (np.abs(scored.eta) > constants.LARGEST_LOG_FACTOR)).any():
+            logits = np.where(is_vast, np.copysign(np.inf, scored.eta), scored.eta)
             return _tested(replace(scored, eta=logits), features, tolerance)
         judgement = replace(judgement, obstacle=_TOO_EXTREME)
     if contradicted:

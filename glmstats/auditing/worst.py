@@ -51,7 +51,10 @@ class _Bands(NamedTuple):
         if len(cuts) == 1 and ((column == least) | (column == cuts[0])).all():
             return cls(name, (column != least).astype(np.intp), [least, *cuts], True)
         cuts = _rounded(floats([least, *cuts]))
-        return cls(name, np.searchsorted(cuts, column, side="right"), list(cuts), False)
+        codes = np.zeros(len(column), dtype=np.uint8)
+        for cut in cuts:  # for so few cuts this is several times as fast as a search
+            codes += column >= cut
+        return cls(name, codes.astype(np.intp), list(cuts), False)
 
     @property
     def conditions(self) -> int:
@@ -59,7 +62,7 @@ class _Bands(NamedTuple):
 
     def sums(self, rows: Indices, values: list[Vector]) -> Matrix:
         """The sums of each of ``values`` under each condition: for a number, below and then from each cut."""
-        codes = self.codes[rows]
+        codes = _taken(self.codes, rows)
         sums = floats([np.bincount(codes, each, len(self.labels) + (not self.is_factor)) for each in values])
         if self.is_factor:
             return sums
@@ -68,7 +71,7 @@ class _Bands(NamedTuple):
 
     def kept(self, rows: Indices, condition: int) -> Indices:
         is_above, label = divmod(condition, len(self.labels))
-        codes = self.codes[rows]
+        codes = _taken(self.codes, rows)
         return np.compress(codes == label if self.is_factor else (codes > label) == is_above, rows)
 
     def words(self, condition: int, log_excess: float) -> str:
@@ -80,6 +83,11 @@ class _Bands(NamedTuple):
         if self.name is None:
             return f"the stated probability {side} {text.chance(special.expit(label - log_excess))}"
         return f"{self.name} {side} {text.plain(label)}"
+
+
+def _taken(values: np.ndarray, rows: Indices) -> np.ndarray:
+    """values[rows], for rows in rising order. All of them need no copy."""
+    return values if len(rows) == len(values) else values[rows]
 
 
 def _rounded(values: Vector) -> list[float]:
@@ -105,13 +113,14 @@ class _Search:
         self, counts: BinomialCounts, logits: Vector, clusters: Indices | None, log_tolerance: float
     ) -> None:
         self.counts = counts
+        self.trials = counts.trials
         self.logits = logits
         self.clusters = clusters
         self.log_tolerance = log_tolerance
         self.residuals = counts.residuals(special.expit(logits))
         self.information = counts.information(logits)
         #: What the tolerance allows the average row. In a far tail, odds can be well off by less than this.
-        self.least_gap = log_tolerance * self.information.sum() / counts.trials.sum()
+        self.least_gap = log_tolerance * self.information.sum() / self.trials.sum()
 
     def group(self, rule: _Rule) -> _Group:
         rows = np.arange(len(self.logits))
@@ -132,7 +141,7 @@ class _Search:
 
         They are a z score, a z score beyond the tolerance, and a lower limit of the gap in probability.
         """
-        values = [each[group.rows] for each in (self.residuals, self.information, self.counts.trials)]
+        values = [_taken(each, group.rows) for each in (self.residuals, self.information, self.trials)]
         residual, information, trials = np.hstack([each.sums(group.rows, values) for each in bands])
         gaps = floats([residual, -residual])
         error = np.sqrt(information + 1)
@@ -168,7 +177,7 @@ class _Search:
 
     def rates(self, group: _Group, alpha: float) -> Vector | None:
         """The stated and observed rates and Clopper and Pearson's limits, if beyond the tolerance."""
-        trials = self.counts.trials[group.rows]
+        trials = self.trials[group.rows]
         if not (count := trials.sum()) > 0:
             return None
         least, stated, most = (

@@ -77,7 +77,12 @@ class Dense:
     def sparse(self) -> SparseMatrix:
         from scipy import sparse
 
-        return sparse.csr_array(self.values)
+        values = self.values
+        size, slots = values.shape
+        entries = (values.flatten(), np.tile(np.arange(slots), size), slots * np.arange(size + 1))
+        matrix = sparse.csr_array(entries, shape=(size, slots))
+        matrix.eliminate_zeros()
+        return matrix
 
 
 #: From this many numbers, a copy would cost more memory than its speed is worth.

@@ -15,9 +15,9 @@ from glmstats.design.matrix import Design
 from glmstats.engine.all_rows import on_all_rows
 from glmstats.engine.basis import WEAK, Basis, check_range
 from glmstats.engine.driver import Solution
+from glmstats.engine.estimability import NonEstimable
 from glmstats.engine.newton import Stopping
 from glmstats.engine.problem import Problem, likelihood
-from glmstats.engine.separation import NonEstimable
 from glmstats.engine.shrinkage import SETTLED, Blocks, Hyperprior, Shrunk, shrink
 from glmstats.engine.solve import compacted, solve, stopping_rule
 from glmstats.errors import ConvergenceError, InputError

@@ -9,8 +9,9 @@ import numpy as np
 from glmstats.arrays import Mask
 from glmstats.engine.basis import Conditioned
 from glmstats.engine.driver import Solution
+from glmstats.engine.estimability import NonEstimable
 from glmstats.engine.problem import Problem
-from glmstats.engine.separation import NonEstimable, separation_signs
+from glmstats.engine.separation import separation_signs
 
 
 def on_all_rows(values: np.ndarray, separated: Mask | None, fill: object) -> np.ndarray:
@@ -31,10 +32,9 @@ def solution_on_all_rows(
     ``problem`` holds all rows. ``solution`` and ``conditioned`` are of those that are not separated.
     """
     if separated is None:
-        if not conditioned.dependencies:
-            return solution
-        return replace(solution, non_estimable=NonEstimable.of(conditioned, None, None))
-    separated_rows = problem.rows(np.flatnonzero(separated))
+        aliasing = NonEstimable.of_aliasing(conditioned)
+        return solution if aliasing is None else replace(solution, non_estimable=aliasing)
+    separated_rows = problem if separated.all() else problem.rows(np.flatnonzero(separated))
     signs = separation_signs(separated_rows)
     assert signs is not None
     return replace(

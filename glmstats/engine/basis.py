@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, floats, total
+from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, floats, read_only, total
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky, strong_columns
@@ -143,10 +143,11 @@ def condition(design: Design) -> Conditioned:
     working = design
     gram = passes.gram(design)
     norms = np.sqrt(gram.diagonal())
-    if is_strong(factor := Cholesky.of(gram)):
+    if norms.all() and is_strong(factor := Cholesky.of(gram)):
         return Conditioned(basis, design, norms, factor=factor)
     check_range(design, norms)
-    dependencies = {int(column): (np.array([column]), np.ones(1)) for column in np.flatnonzero(norms == 0)}
+    one = read_only(np.ones(1))
+    dependencies = {int(column[0]): (column, one) for column in np.argwhere(norms == 0)}
     replaced: dict[int, Vector] = {}
     for _ in range(_MOST_ROUNDS):
         previous = basis

@@ -19,6 +19,7 @@ from glmstats.engine import passes
 from glmstats.engine.basis import Basis, condition
 from glmstats.engine.cholesky import Cholesky
 from glmstats.engine.driver import Search, Solution, Start, maximise
+from glmstats.engine.estimability import NonEstimable
 from glmstats.engine.newton import (
     LOGIT_RANGE,
     REUSE_BELOW,
@@ -32,7 +33,7 @@ from glmstats.engine.newton import (
 )
 from glmstats.engine.penalties import Penalty, solve_path_to
 from glmstats.engine.problem import Problem
-from glmstats.engine.separation import NonEstimable, separated_rows
+from glmstats.engine.separation import separated_rows
 from glmstats.engine.solve import fastest_form
 from glmstats.engine.stacks import ParallelStack, Stack
 from glmstats.engine.standardised import ObjectiveLoss, Scaling, centred
@@ -245,12 +246,12 @@ class _ClassSearch(Search):
     def solution(self, result: NewtonResult, history: tuple[float, ...]) -> Solution:
         assert result.factor is not None
         infinite = self.problem.infinite
-        non_estimable = None
+        non_estimable: NonEstimable | None
         if infinite is not None:
             separated = self.problem.margin_rows(infinite)
             non_estimable = NonEstimable.of(self.conditioned, separated.design, separated.y)
-        elif self.conditioned.dependencies:
-            non_estimable = NonEstimable.of(self.conditioned, None, None)
+        else:
+            non_estimable = NonEstimable.of_aliasing(self.conditioned)
         deviance = max(2 * result.value, 0.0)
         return Solution(
             basis=self.conditioned.basis,

@@ -11,8 +11,8 @@ import numpy as np
 from glmstats.arrays import Mask, Matrix, Vector
 from glmstats.engine.basis import Basis
 from glmstats.engine.cholesky import Cholesky
+from glmstats.engine.estimability import NonEstimable
 from glmstats.engine.newton import NewtonResult
-from glmstats.engine.separation import NonEstimable
 from glmstats.engine.shrinkage import Shrunk
 from glmstats.errors import ConvergenceError
 

@@ -21,9 +21,10 @@ from glmstats.design.parts import Sparse
 from glmstats.engine import passes
 from glmstats.engine.basis import condition
 from glmstats.engine.driver import Search, Solution, Start, maximise
+from glmstats.engine.estimability import NonEstimable
 from glmstats.engine.newton import LOGIT_RANGE, NewtonResult, Objective, Point, Stopping, minimise
 from glmstats.engine.problem import Problem
-from glmstats.engine.separation import NonEstimable, separated_rows
+from glmstats.engine.separation import separated_rows
 from glmstats.errors import ConvergenceError
 from glmstats.families.registry import find_family
 
@@ -264,14 +265,14 @@ class _MatchedSearch(Search):
         return not has_rival.all()
 
     def solution(self, result: NewtonResult, history: tuple[float, ...]) -> Solution:
-        non_estimable = None
+        non_estimable: NonEstimable | None
         if is_separated := not self.is_finite.all():
             cases, controls = self.all_rows.pairs()
             is_infinite = ~(self.is_finite[cases] & self.is_finite[controls])
             moves = self.all_rows.differences(cases[is_infinite], controls[is_infinite])
             non_estimable = NonEstimable.of(self.conditioned, moves, np.ones(moves.size))
-        elif self.conditioned.dependencies:
-            non_estimable = NonEstimable.of(self.conditioned, None, None)
+        else:
+            non_estimable = NonEstimable.of_aliasing(self.conditioned)
         deviance = max(2 * result.value, 0.0)
         return Solution(
             basis=self.conditioned.basis,

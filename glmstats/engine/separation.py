@@ -6,27 +6,24 @@ outcome (Albert and Anderson 1984). The directions that do so form a cone.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 import numpy as np
 
-from glmstats.arrays import Indices, Mask, Matrix, SparseMatrix, Vector, floats, mean
+from glmstats.arrays import Indices, Mask, Vector, mean
 from glmstats.design.matrix import Design
-from glmstats.design.parts import Sparse
 from glmstats.engine import passes
-from glmstats.engine.basis import Conditioned, condition
+from glmstats.engine.basis import condition
 from glmstats.engine.cones import Cone
+from glmstats.engine.estimability import independent_blocks, signed_moves
 from glmstats.engine.problem import Problem
 
-#: A product along a direction is zero when it cancels to this share of the size of its terms.
-CANCELS = 1e-11
 #: A row is suspect once its fitted mean is this much closer to its outcome than the average mean is.
 #: A wrong guess costs only time: suspects are tested exactly, and the test is repeated after a refit.
 _SUSPECT = 1e-2
-#: Rows that are this full are multiplied faster as dense ones, up to this many numbers.
-_FULL = 0.5
-_MOST_DENSE = 50_000_000
+#: Once this share of the rows is suspect, it is quicker to test all than to wait for the rest, if there are
+#: no
+#: more columns than this.
+_MOST_ROWS = 0.9
+_NARROW = 50
 
 
 def separation_signs(problem: Problem, rows: slice = slice(None)) -> Vector | None:
@@ -84,147 +81,16 @@ def separated_rows(problem: Problem, signs: Vector, eta: Vector) -> Mask:
     separated = np.zeros(len(signs), dtype=bool)
     if not suspect.any():
         return separated
+    is_nearly_complete = problem.design.width <= _NARROW and suspect.mean() > _MOST_ROWS
+    # In ill-conditioned columns, rounding could make rows on the dividing plane look separated.
+    if is_nearly_complete and condition(problem.design).basis.is_plain:
+        suspect = signs != 0
     other_rows = condition(problem.design.rows(np.flatnonzero(~suspect)))
     if not other_rows.dependencies:
         return separated
     rows = np.flatnonzero(suspect)
-    moves = _signed_moves(problem.design.rows(rows), signs[rows], other_rows.null_vectors())
-    for block_rows, _, block in _independent_blocks(moves):
+    suspects = problem.design if suspect.all() else problem.design.rows(rows)
+    moves = signed_moves(suspects, signs[rows], other_rows.null_vectors())
+    for block_rows, _, block in independent_blocks(moves):
         separated[rows[block_rows]] = Cone(block).strict_rows()
     return separated
-
-
-def products(rows: SparseMatrix, directions: SparseMatrix, tolerance: float = CANCELS) -> SparseMatrix:
-    """rows @ directions, with the entries that are only rounding removed."""
-    if (
-        rows.nnz > _FULL * rows.shape[0] * rows.shape[1]
-        and rows.shape[0] * directions.shape[1] <= _MOST_DENSE
-    ):
-        return _dense_products(rows.toarray(), directions.toarray(), tolerance)
-    product = (rows @ directions).tocsr()
-    result = product.multiply(abs(product) > tolerance * (abs(rows) @ abs(directions))).tocsr()
-    result.eliminate_zeros()
-    return result
-
-
-def _dense_products(rows: Matrix, directions: Matrix, tolerance: float) -> SparseMatrix:
-    from scipy import sparse
-
-    product = rows @ directions
-    is_kept = np.abs(product) > np.abs(rows) @ (tolerance * np.abs(directions))
-    columns = np.broadcast_to(np.arange(product.shape[1], dtype=np.int32), product.shape)[is_kept]
-    starts = np.append(0, np.cumsum(np.count_nonzero(is_kept, axis=1)))
-    return sparse.csr_array((product[is_kept], columns, starts), shape=product.shape)
-
-
-def _signed_moves(design: Design, signs: Vector, directions: SparseMatrix) -> SparseMatrix:
-    """diag(signs) @ X @ directions: how far each direction moves each row towards its outcome."""
-    if (
-        not design.has_factors
-        and design.row_size > _FULL * design.width
-        and design.size * design.width <= _MOST_DENSE
-    ):
-        return _dense_products(design.dense() * signs[:, None], directions.toarray(), CANCELS)
-    return products(design.sparse().multiply(signs[:, None]).tocsr(), directions)
-
-
-def _independent_blocks(moves: SparseMatrix) -> Iterator[tuple[Indices, Indices, Matrix]]:
-    """Split the matrix into groups that share no row or column: the rows, columns and entries of each."""
-    from scipy.sparse.csgraph import connected_components
-
-    lengths = np.diff(moves.indptr)
-    if len(lengths) and lengths.min() > 0 and lengths.max() == moves.shape[1]:  # one row joins all columns
-        yield np.arange(moves.shape[0]), np.arange(moves.shape[1]), moves.toarray()
-        return
-    pattern = (moves != 0).astype(np.float32)
-    _, column_groups = connected_components(pattern.T @ pattern, directed=False)
-    rows = np.flatnonzero(lengths)
-    row_groups = column_groups[moves.indices[moves.indptr[rows]]]
-    for group in np.unique(row_groups):
-        group_rows = rows[row_groups == group]
-        group_columns = np.flatnonzero(column_groups == group)
-        yield group_rows, group_columns, moves[group_rows][:, group_columns].toarray()
-
-
-@dataclass(frozen=True)
-class NonEstimable:
-    """The directions in which the rows do not pin the coefficients down, as sparse columns."""
-
-    #: The columns that earlier ones determine on all rows.
-    aliased: Indices
-    #: For each aliased column, a direction that changes no row.
-    null_space: SparseMatrix
-    #: A basis of the directions that change only separated rows.
-    separating_directions: SparseMatrix
-    #: Combinations of those that raise the likelihood for ever. They span them all, and between
-    #: them they show each sign that a coefficient can take.
-    rays: SparseMatrix
-
-    @classmethod
-    def of(cls, conditioned: Conditioned, separated: Design | None, signs: Vector | None) -> NonEstimable:
-        """From the analysis of the ordinary rows, and the separated rows with their separation signs."""
-        from scipy import sparse
-
-        dependent = np.array(sorted(conditioned.dependencies), dtype=np.intp)
-        directions = conditioned.null_vectors()  # those that change no ordinary row
-        if separated is None or signs is None:
-            return cls(dependent, directions, directions[:, :0], rays=sparse.csc_array((0, 0)))
-        moves = _signed_moves(separated, signs, directions)
-        on_separated = condition(Design(len(signs), (Sparse(moves),)))
-        separating = on_separated.basis.kept
-        return cls(
-            aliased=np.delete(dependent, separating),
-            null_space=products(directions, on_separated.null_vectors()).tocsc(),
-            separating_directions=directions[:, separating],
-            rays=_rays(moves[:, separating], directions[:, separating]),
-        )
-
-    def without_separation(self) -> NonEstimable:
-        """Only the aliasing."""
-        return NonEstimable(
-            self.aliased, self.null_space, self.separating_directions[:, :0], self.rays[:0, :0]
-        )
-
-    def infinite_part(self, rows: SparseMatrix) -> Vector:
-        """What to add to each row's finite value: 0, an infinity, or NaN if the sign is open."""
-        moves = products(products(rows, self.separating_directions), self.rays)
-        up, down = (floats((side > 0).sum(axis=1)) > 0 for side in (moves, -moves))
-        return np.select([up & down, up, down], [np.nan, np.inf, -np.inf], 0.0)
-
-
-def _rays(moves: SparseMatrix, coefficients: SparseMatrix) -> SparseMatrix:
-    """Directions d, as columns, that span the cone ``moves @ d >= 0``.
-
-    Every sign that an entry of ``coefficients @ d`` takes in the cone is taken on one of them.
-    """
-    from scipy import sparse
-
-    essential = _essential_rows(moves)
-    # A direction that no row shares with another, like a separated level's, is a ray as it stands.
-    is_single = np.diff(essential.indptr) == 1
-    is_shared = np.bincount(essential[np.flatnonzero(~is_single)].indices, minlength=moves.shape[1]) > 0
-    is_alone = is_single & ~is_shared[essential.indices[essential.indptr[:-1].clip(max=essential.nnz - 1)]]
-    ray_groups = [essential[np.flatnonzero(is_alone)].T.tocsc()]
-    for _, columns, block in _independent_blocks(
-        essential[np.flatnonzero(~is_alone)] if is_alone.any() else essential
-    ):
-        involved = coefficients[:, columns].tocsr()
-        rays = Cone(block).spanning_rays(involved[np.flatnonzero(np.diff(involved.indptr))].toarray())
-        nonzero = sparse.coo_array(rays)
-        shape = (moves.shape[1], rays.shape[1])
-        ray_groups.append(sparse.csc_array((nonzero.data, (columns[nonzero.row], nonzero.col)), shape=shape))
-    return sparse.hstack(ray_groups, format="csc")
-
-
-def _essential_rows(moves: SparseMatrix) -> SparseMatrix:
-    """Drop the rows that rows with a single entry imply. Separated levels then form independent blocks."""
-    from scipy import sparse
-
-    single = moves.indptr[np.flatnonzero(np.diff(moves.indptr) == 1)]
-    if len(single) == 0:
-        return moves
-    signs = np.zeros(moves.shape[1])
-    signs[moves.indices[single]] = np.sign(moves.data[single])
-    implied = moves.sign() @ signs == np.diff(moves.indptr)
-    bounds = sparse.diags_array(signs, format="csr")[np.flatnonzero(signs)]
-    return sparse.vstack([bounds, moves[np.flatnonzero(~implied)]], format="csr")

@@ -264,7 +264,7 @@ class _GlmSearch(Search):
         """The coefficients of some other fit: the caller's, or a subsample's."""
         basis = self.conditioned.basis
         family = self.problem.family
-        if self.given_start is not None and len(basis.kept) == basis.width and self.edges is None:
+        if self.given_start is not None and self.edges is None and self._drops_only_empty_columns:
             return Start(basis.reduce(self.given_start))
         if (
             self.subsample is None
@@ -274,6 +274,11 @@ class _GlmSearch(Search):
             return None
         design = basis.apply(self.subsample.problem.design)
         return Start(*self.subsample.fit(design, self._stopping(), self.subsample_gram))
+
+    @property
+    def _drops_only_empty_columns(self) -> bool:
+        """Whether the coefficients that are left keep their meaning."""
+        return all(len(columns) == 1 for columns, _ in self.conditioned.dependencies.values())
 
     def _stopping(self) -> Stopping:
         return stopping_rule(self.working, self.conditioned.norms, by_typical_values=self.by_typical_values)

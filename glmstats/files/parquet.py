@@ -8,13 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import dataset, fs, parquet
+from pyarrow import fs, parquet
 
 from glmstats.errors import InputError, listing
 from glmstats.files.raw_table import Note, RawTable
+
+if TYPE_CHECKING:
+    from pyarrow import dataset
 
 _ENDINGS = (".parquet", ".pq", ".parq")
 #: Small row groups are gathered into chunks of this many rows.
@@ -73,6 +77,8 @@ def _dataset(path: Path, source: str) -> tuple[dataset.Dataset, tuple[Note, ...]
 
     Subfolders named like ``year=2024`` give a column. Names that start with "." or "_" are passed over.
     """
+    from pyarrow import dataset
+
     files = [path.as_posix()]
     if path.is_dir():
         listed = dataset.dataset(path, schema=pa.schema([]), format="parquet").files

@@ -21,6 +21,7 @@ from glmstats.models.capabilities import (
     needs,
 )
 from glmstats.models.fit import Fit
+from glmstats.models.model import Model
 from glmstats.models.tabulation import model_table
 from glmstats.tables import Table
 
@@ -78,8 +79,8 @@ def profile_intervals(fit: Fit, level: float = 0.95, names: Iterable[str] | None
     return model_table(fit, frame, title, level, footnotes)
 
 
-def limits_name(fit: Fit) -> str:
-    return "penalised profile-likelihood" if fit.method == "firth" else "profile-likelihood"
+def limits_name(model: Model) -> str:
+    return "penalised profile-likelihood" if model.method == "firth" else "profile-likelihood"
 
 
 def profile_limits(

@@ -127,6 +127,8 @@ class Variables:
     def two_values(self, name: str) -> tuple[float, float] | None:
         """The values of a number that takes only two."""
         values = self.numbers(name)
+        if len(set(values[:_MOST_VALUES].tolist())) > 2:
+            return None
         low = float(values.min())
         high = float(values.max())
         return (low, high) if low < high and ((values == low) | (values == high)).all() else None

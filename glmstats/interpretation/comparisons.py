@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from glmstats import text
-from glmstats.arrays import Indices, Mask, SparseMatrix, deviation, quantiles
+from glmstats.arrays import Indices, Mask, SparseMatrix, Vector, deviation, floats, quantiles
 from glmstats.design.columns import Categories
 from glmstats.design.evaluation import Evaluator, has_steps
 from glmstats.design.expressions import Expression
@@ -121,13 +121,16 @@ def counts_by_code(
     """The individuals and events at each level, or in all: among some rows, or all of them."""
     sample = fit.sample
     family = fit.likelihood.glm_family
-    by_level = np.zeros(len(sample.y), dtype=np.intp) if codes is None else codes
-    chosen = 1.0 if rows is None else rows
+
+    def totals(values: Vector) -> Vector:
+        values = values if rows is None else values * rows
+        return floats(values.sum(keepdims=True) if codes is None else np.bincount(codes, values, levels))
+
     sizes, events = np.full((2, levels), np.nan)
     if has(fit, ALL_ROWS):
-        sizes = np.bincount(by_level, sample.filled(sample.sizes) * chosen, levels)
+        sizes = totals(sample.filled(sample.sizes))
         if family is not None and (family.is_binomial or family.is_count):
-            events = np.bincount(by_level, sample.events * chosen, levels).round(6)
+            events = totals(sample.events).round(6)
     return [
         {
             "n": float(sizes[code]),

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats import notes
-from glmstats.arrays import Vector, mean, read_only
+from glmstats.arrays import Indices, Vector, mean, read_only
 from glmstats.documents.model import Cells
 from glmstats.errors import InputError
 from glmstats.families.links import LOG
@@ -144,6 +144,11 @@ class Fit(Model):
         """The same without any random intercepts. The likelihood's ``mean_link`` averages over those."""
         effects = self.optimum.solution.group_effects
         return self.eta if effects is None else self.eta - effects
+
+    @cached_property
+    def population_order(self) -> Indices:
+        """The rows by rising ``population_eta``."""
+        return np.argsort(self.population_eta)
 
     @cached_property
     def level_shares(self) -> Mapping[str, Sequence[float]]:

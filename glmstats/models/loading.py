@@ -27,8 +27,8 @@ from glmstats.design.layout import Factor
 from glmstats.design.shrunk_terms import Grouping
 from glmstats.design.transforms import TRANSFORMS
 from glmstats.engine.basis import Basis
+from glmstats.engine.estimability import NonEstimable
 from glmstats.engine.penalties import Penalty
-from glmstats.engine.separation import NonEstimable
 from glmstats.errors import InputError, check_choice
 from glmstats.likelihoods.registry import find_likelihood
 from glmstats.models import migration

@@ -10,7 +10,7 @@ import numpy as np
 from glmstats.arrays import Matrix, Vector, floats, read_only
 from glmstats.coefficients import Coefficients, Estimates
 from glmstats.engine.basis import Basis
-from glmstats.engine.separation import NonEstimable
+from glmstats.engine.estimability import NonEstimable
 from glmstats.errors import InputError
 from glmstats.models.fit import Fit
 from glmstats.models.parts import with_aliased_terms

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -26,6 +27,9 @@ FAINT = "#8a8f98"
 SIZE = (6.4, 4.0)
 #: A scatter shows at most this many points, so that a report on a million rows stays small.
 MOST_POINTS = 1500
+#: An axis label is wrapped at so many letters for each inch of its figure, but not before the second number.
+_LETTERS_PER_INCH = 13
+_SHORTEST_LINE = 30
 _SERIES = "glmstats-series"
 _WIDE_FONTS = (
     *("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "Microsoft YaHei", "PingFang SC"),
@@ -71,8 +75,9 @@ def as_typed() -> dict[str, Any]:
 
 def finish(ax: Axes, x: str, y: str, title: str = "") -> Figure:
     """Label the axes, and return their figure."""
-    ax.set_xlabel(text.printable(x), **as_typed())
-    ax.set_ylabel(text.printable(y), **as_typed())
+    for axis, words, pixels in zip((ax.xaxis, ax.yaxis), (x, y), ax.figure.bbox.size, strict=True):
+        room = int(pixels / ax.figure.dpi * _LETTERS_PER_INCH)
+        axis.set_label_text(textwrap.fill(text.printable(words), max(room, _SHORTEST_LINE)), **as_typed())
     ax.set_title(text.printable(title), loc="left", fontsize="medium", **as_typed())
     figure = ax.figure.figure
     assert isinstance(figure, Figure)

@@ -62,7 +62,7 @@ def _spread_rows(fit: Fit) -> Sample:
     rows = fit.population
     if len(rows.y) <= _MOST_ROWS:
         return rows
-    order = np.argsort(fit.population_eta if has(fit, ONE_MEAN) else rows.y)
+    order = fit.population_order if has(fit, ONE_MEAN) else np.argsort(rows.y)
     reached = np.cumsum(rows.filled(rows.population_weights)[order])
     chosen = order[np.searchsorted(reached, (np.arange(_MOST_ROWS) + 0.5) * reached[-1] / _MOST_ROWS)]
     return replace(rows.rows(np.sort(chosen)), frequencies=None, variance_weights=None, sampling_weights=None)

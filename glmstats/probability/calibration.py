@@ -157,7 +157,7 @@ def _splits(ranked: Ranked) -> tuple[Split, Split]:
 
 def _curve(scored: Scored, level: float, seed: int) -> pd.DataFrame:
     """Worked out at the rows' own base rate, and carried to the real one by a change of odds."""
-    logits = scored.logits
+    logits = scored.eta
     shift = float(np.log(scored.excess))
     ranked = Ranked.of(logits + shift, special.expit(logits + shift), scored.y, scored.weights)
     place = np.arange(len(ranked.trials))
@@ -267,7 +267,7 @@ def _lines(scored: Scored, z: float) -> tuple[Estimate | None, Estimate | None]:
 
 
 def _spiegelhalter(scored: Scored) -> Test | None:
-    p = special.expit(scored.logits + np.log(scored.excess))
+    p = special.expit(scored.eta + np.log(scored.excess))
     weights = scored.sample.filled(scored.weights)
     terms = weights * (scored.y - p) * (1 - 2 * p)
     variances = weights * (1 - 2 * p) ** 2 * p * (1 - p)
@@ -280,7 +280,7 @@ def _spiegelhalter(scored: Scored) -> Test | None:
 def _auc_error(scored: Scored, ranked: Ranked) -> float:
     """DeLong's standard error; for clusters or sampling weights, from the same placements of each row."""
     if (units := SamplingUnits.of(scored.sample)) is None:
-        return (ranked if scored.prevalence is None else replace(scored, prevalence=None).ranked()).auc_error
+        return (ranked if scored.prevalence is None else replace(scored, prevalence=None).ranked).auc_error
     as_event, as_other = scored.auc_influence
     y = scored.y
     weights = scored.sample.filled(scored.weights)
@@ -294,7 +294,7 @@ def _estimate(value: float, error: float, z: float) -> Estimate:
 
 def _of_probabilities(scored: Scored, z: float, level: float, seed: int) -> dict[str, Any]:
     """The fields that only a binary outcome has. Its deviance is that of single trials."""
-    ranked = scored.ranked()
+    ranked = scored.ranked
     roc, precision_recall, average_precision = _operating_points(ranked)
     auc = ranked.auc
     error = _auc_error(scored, ranked)

@@ -201,7 +201,7 @@ def _of_means(
 
 
 def _auc_columns(scored: Sequence[Scored], sides: tuple[Vector, Vector]) -> dict[str, list[float]]:
-    areas = [each.ranked().auc for each in scored]
+    areas = [each.ranked.auc for each in scored]
     p_values = [np.nan]
     for (before, first), (after, second) in pairwise(
         zip(areas, (each.auc_influence for each in scored), strict=True)

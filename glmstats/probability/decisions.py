@@ -91,7 +91,7 @@ def _effective_size(
     """How many independent rows would give a share its variance, at the cut-off that flags so many."""
     assert ranked.logits is not None
     steps = int(np.searchsorted(np.cumsum(ranked.trials[::-1]), flagged * (1 + 1e-9)))
-    is_flagged = scored.logits >= ranked.logits[-steps] if steps else np.zeros(len(scored.y), dtype=bool)
+    is_flagged = scored.eta >= ranked.logits[-steps] if steps else np.zeros(len(scored.y), dtype=bool)
     weights = scored.population_weights
     events, rest = weights * scored.y, weights * (1 - scored.y)
     cells = (events * is_flagged, rest * is_flagged, events * ~is_flagged, rest * ~is_flagged)
@@ -115,7 +115,7 @@ def threshold_table(
     cost_ratio: float | None = None,
     level: float = 0.95,
 ) -> Table:
-    ranked = scored.ranked()
+    ranked = scored.ranked
     chosen = _chosen(ranked, recall, cost_ratio)
     if cutoffs is None and not chosen:
         rate = scored.prevalence or scored.rate
@@ -190,7 +190,7 @@ def thresholds(
 
 
 def benefit_table(scored: Scored, cutoffs: Any = None) -> Table:
-    ranked = scored.ranked()
+    ranked = scored.ranked
     if cutoffs is None:  # as far as the outputs reach, in round steps
         top = ranked.probability[np.searchsorted(np.cumsum(ranked.events), 0.95 * ranked.events.sum())]
         step = next((each for each in (1e-5, 1e-4, 1e-3, 0.002, 0.005) if top < 60 * each), 0.01)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -50,11 +51,6 @@ class Scored:
         return for_calibration(family or find_family("binomial"))
 
     @property
-    def logits(self) -> Vector:
-        """``eta``, where the means are probabilities."""
-        return self.eta
-
-    @property
     def means(self) -> Vector:
         return self.family.link.mean(self.eta)
 
@@ -83,7 +79,7 @@ class Scored:
 
     @property
     def gini(self) -> float:
-        ranked = self.ranked()
+        ranked = self.ranked
         return (
             2 * ranked.auc - 1
             if self.family.is_binomial
@@ -116,7 +112,7 @@ class Scored:
         is_plain = fit is not None and fit.as_estimated is fit and has(fit, ALL_ROWS, MAXIMUM, ONE_MEAN)
         return is_plain and not (self.is_held_out or self.prevalence)
 
-    @property
+    @cached_property
     def rate(self) -> float:
         return mean(self.y, self.weights)
 
@@ -168,6 +164,7 @@ class Scored:
             cautions.append("These are the rows that the model was made from, so the figures flatter it.")
         return (*cautions, *self.footnotes)
 
+    @cached_property
     def ranked(self) -> Ranked:
         """The distinct rates, with their events and their trials or exposure, at the real prevalence."""
         y, sizes = self.y, self.weights

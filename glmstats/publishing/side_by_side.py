@@ -10,6 +10,7 @@ import numpy as np
 
 from glmstats import text
 from glmstats.errors import InputError, check_choice, check_digits, check_share
+from glmstats.inference.profiles import limits_name
 from glmstats.inference.settings import listed
 from glmstats.interpretation.comparisons import Comparison, Units
 from glmstats.interpretation.effect_tables import EffectPlan, effects_table
@@ -40,7 +41,7 @@ _MOST_NAMED = 15
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Options:
+class TableOptions:
     shown: list[str] | None
     per: Units | None
     at: Mapping[str, object] | None
@@ -117,10 +118,15 @@ def table(
                 "Coefficients take no per, at, crude, trend or interval. Leave those out, or the style."
             )
         return _of_coefficients(named, words, shown, digits)
-    options = _Options(
+    options = TableOptions(
         shown=shown, per=per, at=at, crude=crude, trend=trends, digits=digits, interval=interval, level=level
     )
-    return _of_effects(named, words, options)
+    plans = _plans(named, options)
+    effects = {
+        name: effects_table(plan, words[name], crude=crude, interval=interval, level=level)
+        for name, plan in plans.items()
+    }
+    return of_effects(plans, effects, words, options)
 
 
 def _of_coefficients(
@@ -146,21 +152,36 @@ def _of_coefficients(
     )
 
 
-def _of_effects(named: Mapping[str, Fit], words: Mapping[str, Labels], options: _Options) -> Table:
+def of_effects(
+    plans: Mapping[str, EffectPlan],
+    effects: Mapping[str, Table],
+    words: Mapping[str, Labels],
+    options: TableOptions,
+) -> Table:
+    """Lays out each model's ``effects_table``. A model by itself has the name ""."""
+    named = {name: plan.variables.fit for name, plan in plans.items()}
     lines = Lines()
     limits = f"{text.percent(options.level)} CI"
     columns = {
         name: name
         or ("Adjusted" if options.crude else fit.measure.name.capitalize())
-        + (f" ({limits})" * (fit.coefs.covariance is not None))
+        + ("" if fit.coefs.covariance is None else f" ({limits})")
         for name, fit in named.items()
     }
     first = next(iter(named.values()))
     has_one_sample = all(_has_same_rows(first, fit) for fit in named.values())
-    plans = _plans(named, options)
     footnotes = {
         name: [
-            *_add_effects(lines, name, columns[name], plan, words[name], options, with_counts=has_one_sample),
+            *_add_effects(
+                lines,
+                name,
+                columns[name],
+                plan,
+                effects[name],
+                words[name],
+                options,
+                with_counts=has_one_sample,
+            ),
             *_on_errors(named[name]),
         ]
         for name, plan in plans.items()
@@ -195,7 +216,10 @@ def _of_effects(named: Mapping[str, Fit], words: Mapping[str, Labels], options: 
     )
     title = (first.measure.plural.capitalize() if measure else "Effects") + (outcome and f" for {outcome}")
     if any(fit.coefs.covariance is not None for fit in named.values()):
-        kind = "profile-likelihood" if options.interval == "profile" else "confidence"
+        kinds = (
+            {limits_name(fit) for fit in named.values()} if options.interval == "profile" else {"confidence"}
+        )
+        kind = " or ".join(sorted(kinds, reverse=True))
         title += f", with {text.percent(options.level)} {kind} intervals"
     order = [
         *_COUNTS,
@@ -205,7 +229,7 @@ def _of_effects(named: Mapping[str, Fit], words: Mapping[str, Labels], options: 
     return lines.table(order, title, _by_model(footnotes), _warnings(named))
 
 
-def _plans(named: Mapping[str, Fit], options: _Options) -> dict[str, EffectPlan]:
+def _plans(named: Mapping[str, Fit], options: TableOptions) -> dict[str, EffectPlan]:
     """Models side by side share their round units. A logarithm among them keeps its effect per doubling."""
 
     def plan(fit: Fit, per: Units | None, *, rounded: bool = True) -> EffectPlan:
@@ -248,14 +272,14 @@ def _add_effects(
     name: str,
     column: str,
     plan: EffectPlan,
+    effects: Table,
     words: Labels,
-    options: _Options,
+    options: TableOptions,
     *,
     with_counts: bool,
 ) -> list[str]:
     """Adds one model's cells, and gives its footnotes."""
     fit = plan.variables.fit
-    effects = effects_table(plan, words, crude=options.crude, interval=options.interval, level=options.level)
     comparisons = plan.comparisons
     experience = (
         tariff.experience(plan.variables, comparisons) if with_counts and tariff.is_tariff(fit) else None
@@ -285,7 +309,7 @@ def _add_effects(
         footnotes.append("Limits and tests are corrected for overdispersion.")
     described = {name for predictor, _ in plan.predictors for name in predictor.variables}
     if hidden := [words.variable(name) for name in plan.variables.names if name not in described]:
-        more = [f"{len(hidden) - _MOST_NAMED:,} more"] * (len(hidden) > _MOST_NAMED)
+        more = [f"{len(hidden) - _MOST_NAMED:,} more"] if len(hidden) > _MOST_NAMED else []
         footnotes.insert(0, f"Adjusted for {text.joined([*hidden[:_MOST_NAMED], *more])}.")
     return footnotes
 
@@ -317,7 +341,7 @@ def _cell(
 
 
 def _add_trends(lines: Lines, column: str, plan: EffectPlan, words: Labels, named: list[str]) -> bool:
-    """Whether there were any."""
+    """Adds a line "p for trend" under each ordered factor, and says whether there was any."""
     fit = plan.variables.fit
     require(fit, "A test for trend", ALL_ROWS, ERRORS)
     has_any = False

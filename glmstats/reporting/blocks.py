@@ -19,6 +19,11 @@ FOOTER = f"Made with glmstats {__version__}."
 #: Matplotlib's style belongs to the whole process, so one picture is drawn at a time.
 _DRAWING = threading.RLock()
 _PRINT_DPI = 220
+_POINTS_PER_INCH = 72
+#: Left, bottom, right and top. Ticks are chosen for axes of about their final size.
+_USUAL_MARGINS = (0.17, 0.16, 0.98, 0.93)
+#: Around a picture, in heights of its text.
+_PADDING = 0.5
 
 
 def small_print(notes: Iterable[str]) -> Iterator[Block]:
@@ -30,7 +35,9 @@ def picture(
 ) -> Picture:
     """Draw on new axes now, and render when the format is known. In SVG the labels are still text."""
     from matplotlib import style
-    from matplotlib.figure import Figure
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+    from matplotlib.figure import Figure, SubplotParams
+    from matplotlib.layout_engine import TightLayoutEngine
     from matplotlib.rcsetup import cycler
 
     from glmstats.plot.canvas import COLOURS, axes
@@ -39,19 +46,25 @@ def picture(
         "svg.fonttype": "none",
         "svg.hashsalt": name,
         "font.size": 9.5,
+        "axes.titley": 1.0,
         "axes.prop_cycle": cycler(color=COLOURS),
     }
     with _DRAWING, style.context(["default", settings]):
-        figure = Figure(size, layout="constrained")
+        figure = Figure(size, dpi=_POINTS_PER_INCH, subplotpars=SubplotParams(*_USUAL_MARGINS))
+        FigureCanvasSVG(figure)
         draw(axes(figure.add_subplot()))
+        with ignoring_warnings():  # a figure with an engine of its own would be measured four times
+            TightLayoutEngine(pad=_PADDING).execute(figure)
 
     @cache
     def image(form: Literal["svg", "png"]) -> bytes:
         stream = io.BytesIO()
         unstamped = dict.fromkeys(("Creator", "Date", "Format", "Type") if form == "svg" else ("Software",))
-        # The warnings are of missing glyphs, which the reader's browser supplies, and of tight layouts.
+        # The warnings are of missing glyphs, which the reader's browser supplies.
         with _DRAWING, style.context(["default", settings]), ignoring_warnings():
-            figure.savefig(stream, format=form, dpi=_PRINT_DPI if form == "png" else 72, metadata=unstamped)
+            figure.savefig(
+                stream, format=form, dpi=_PRINT_DPI if form == "png" else _POINTS_PER_INCH, metadata=unstamped
+            )
         return stream.getvalue()
 
     return Picture(name, description, image, size[0])

@@ -164,7 +164,7 @@ def _probabilities(subjects: Mapping[str, Subject]) -> Iterator[Block]:
             }
             if (scored := each.external or each.apparent) is not None:
                 judged[name] = scored
-                ranked = scored.ranked()
+                ranked = scored.ranked
                 rows[name] |= {"AUC": ranked.auc, "Brier_score": ranked.brier, "log_loss": ranked.log_loss}
     if rows:
         is_held_out = all(each.audit.is_held_out for each in subjects.values() if each.audit is not None)

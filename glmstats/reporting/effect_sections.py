@@ -21,7 +21,7 @@ from glmstats.models.model import Model
 from glmstats.models.tabulation import with_limits
 from glmstats.plot.curves import numeric_predictors
 from glmstats.plot.forests import forest_size
-from glmstats.publishing.side_by_side import table
+from glmstats.publishing.side_by_side import TableOptions, of_effects
 from glmstats.reporting.blocks import picture
 from glmstats.reporting.subject import THIRD, Subject, own_table
 from glmstats.tables import Table
@@ -40,20 +40,24 @@ _MOST_IN_RAYS = 5000
 _TALL = (4.3, 4.2)
 
 
-def journal_table(subject: Subject, names: list[str], *, crude: bool, trend: bool = False) -> Iterator[Block]:
-    assert subject.for_effects is not None
-    shown = table(
-        subject.for_effects,
-        variables=None if len(names) == len(subject.strongest) else names,
+def journal_table(
+    subject: Subject, names: list[str], *, crude: bool, trend: bool = False
+) -> tuple[Table, Iterator[Block]]:
+    """Some predictors' effects: as numbers, and as a journal prints them."""
+    plan = subject.plan(names)
+    effects = effects_table(plan, subject.labels, crude=crude, interval=subject.interval, level=subject.level)
+    options = TableOptions(
+        shown=None if len(names) == len(subject.strongest) else names,
         per=subject.per,
         at=subject.at,
         crude=crude,
-        trend=[names[0]] if trend else False,
-        labels=subject.labels.words,
+        trend=names[:1] if trend else None,
+        digits=None,
         interval=subject.interval,
         level=subject.level,
     )
-    return shown.blocks(_MOST_ROWS, with_model_notes=False)
+    shown = of_effects({"": plan}, {"": effects}, {"": subject.labels}, options)
+    return effects, shown.blocks(_MOST_ROWS, with_model_notes=False)
 
 
 def main_predictors(subject: Subject) -> list[str]:
@@ -77,13 +81,10 @@ def main_predictors(subject: Subject) -> list[str]:
 def main_effects(subject: Subject, names: list[str]) -> Iterator[Block]:
     if not names:
         return
-    plan = subject.plan(names)
-    effects = effects_table(
-        plan, subject.labels, crude=subject.crude, interval=subject.interval, level=subject.level
-    )
+    effects, printed = journal_table(subject, names, crude=subject.crude)
     draw = partial(plot.forest, effects, figures=False)
     forest = picture("forest", f"Forest plot. {effects.title}", forest_size(effects, figures=False), draw)
-    blocks = list(journal_table(subject, names, crude=subject.crude))
+    blocks = list(printed)
     is_wide = any(isinstance(block, Cells) and len(block.header) > _MOST_BESIDE for block in blocks)
     yield from [*blocks, Gallery([forest])] if is_wide else [Illustrated(blocks, forest)]
 
@@ -97,7 +98,7 @@ def meaning(subject: Subject, names: list[str]) -> Iterator[Block]:
 
 def other_effects(subject: Subject, main: list[str]) -> Iterator[Block]:
     if main and (names := [name for name in subject.strongest if name not in main]):
-        yield from journal_table(subject, names, crude=subject.crude)
+        yield from journal_table(subject, names, crude=subject.crude)[1]
 
 
 def coefficients(subject: Subject) -> Iterator[Block]:

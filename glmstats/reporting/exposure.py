@@ -36,7 +36,7 @@ def ratios(subject: Subject) -> Iterator[Block]:
     is_ordered = has(fit, ALL_ROWS, ERRORS) and ordered_factor(plan.variables, predictor, is_named=False)
     has_trend = bool(is_ordered) and len(comparisons) > 2 and fit.likelihood.has_tests
     has_crude = has(fit, ALL_ROWS, ONE_PREDICTOR) and len(plan.variables.names) > 1
-    yield from journal_table(subject, [str(subject.focus)], crude=has_crude, trend=has_trend)
+    yield from journal_table(subject, [str(subject.focus)], crude=has_crude, trend=has_trend)[1]
     if subject.for_risks is not None:
         yield Bullets(
             clearest_sentences(

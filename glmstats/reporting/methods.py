@@ -15,6 +15,7 @@ from glmstats.documents.model import (
     Code,
     Paragraph,
 )
+from glmstats.inference.profiles import limits_name
 from glmstats.models.capabilities import LINEAR, as_fit, has
 from glmstats.models.model import Model
 from glmstats.models.summaries import observed
@@ -71,7 +72,7 @@ def _errors(subject: Subject) -> Iterator[str]:
         )
     if (covariance := model.coefs.covariance) is None:
         return
-    kind = "profile-likelihood" if subject.interval == "profile" else "Wald"
+    kind = limits_name(model) if subject.interval == "profile" else "Wald"
     limits = f"{text.percent(subject.level)} {kind} limits"
     if not model.variance.is_robust:
         yield f"We give model-based standard errors and {limits}."

@@ -118,7 +118,8 @@ class Sample:
     @property
     def events(self) -> Vector:
         """The events observed in each row, for a binomial or a count."""
-        return self.y * self.filled(product(self.frequencies, self.variance_weights))
+        weights = product(self.frequencies, self.variance_weights)
+        return self.y if weights is None else self.y * weights
 
     def filled(self, weights: Vector | None) -> Vector:
         """Any of the weights, with ones for None."""

@@ -33,6 +33,10 @@ class Procedure:
         )
         self.sample = sample.on(fastest_form(sample.design))
         self.frequencies = sample.filled(sample.frequencies)
+        self.solver = fit.plan.solver
+        # Refits begin at the fit's own optimum, unless theirs may be one of several or lie in other columns.
+        if fit.family.link.is_log_concave and fit.plan.tuning is None and not fit.likelihood.shrinks:
+            self.solver = replace(self.solver, start=fit.as_estimated.coefs.finite)
 
     @property
     def population_weights(self) -> Vector:
@@ -55,7 +59,8 @@ class Procedure:
         )
         if fit.family.is_binomial and not 0 < sample.y.sum() < len(sample.y):
             raise InputError("These rows have only one outcome.")
-        plan = replace(fit.plan, sampling=fit.plan.sampling and fit.plan.sampling.reseeded(seed))
+        sampling = fit.plan.sampling and fit.plan.sampling.reseeded(seed)
+        plan = replace(fit.plan, sampling=sampling, solver=self.solver)
         terms = fit.terms
         if terms.filling is not None:
             terms = replace(terms, filling=terms.filling.relearned(sample.columns, sample.population_weights))

@@ -1,5 +1,6 @@
 """Files that are read in chunks give what they give when read whole."""
 
+import io
 import json
 from pathlib import Path
 
@@ -80,8 +81,12 @@ def test_an_inch_mark_does_not_move_the_cuts(run, rows):
     gs.logit(FORMULA, rows).save("model.json")
     content = Path("plain.csv").read_text().replace('"two\nlines, ""quoted"""', '5" nail', 1)
     Path("inches.csv").write_text(content)
-    streamed = run("predict", "model.json", "inches.csv", "--stream").stdout
-    assert streamed == run("predict", "model.json", "inches.csv").stdout
+    streamed, whole = (
+        pd.read_csv(io.StringIO(run("predict", "model.json", "inches.csv", *flags).stdout))
+        for flags in (["--stream"], [])
+    )
+    # Some BLAS kernels round a row's product by its place in the block.
+    pd.testing.assert_frame_equal(streamed, whole, rtol=1e-14, atol=0)
 
 
 def test_later_chunks_may_omit_cells_only_if_the_first_does(run, rows):
