@@ -24,6 +24,7 @@ from glmstats.design.encoder import Encoder
 from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Expression
 from glmstats.engine import passes
+from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError, InputError
 from glmstats.families.registry import find_family
 from glmstats.likelihoods.glm import Glm
@@ -69,7 +70,7 @@ class Gauge:
     @cached_property
     def measure(self) -> Measure:
         self.scored.sample.check_unchanged()
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), serial_blas():
             return self._measure()
 
     def _measure(self) -> Measure:

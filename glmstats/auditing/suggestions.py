@@ -15,6 +15,7 @@ from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Expression, written
 from glmstats.design.formula import Term, is_shrunk, outcome_of, parse_formula, term_label
 from glmstats.design.splines import MOST_COLUMNS
+from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError, InputError
 from glmstats.families.registry import find_family
 from glmstats.likelihoods.glm import Glm
@@ -43,6 +44,7 @@ class Suggestion:
     kind: str
     names: tuple[str, ...]
 
+    @serial_blas()
     def __call__(self) -> str | None:
         structure = self.model.terms.structure
         if (

@@ -18,6 +18,8 @@ _BUNDLE_CELLS = 3000
 _BUNDLE_SLOTS = 100
 #: For the same reason, a bundle needs this many rows for each combination.
 _ROWS_PER_CELL = 10
+#: Up to this many vectors meet a factor one at a time. More are faster all at once.
+_ONE_BY_ONE = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,6 +176,8 @@ class Design:
         for part, span in _spans(self.parts):
             if isinstance(part, Dense | Sparse) and part.slots > 1:
                 result += on_slots[:, span] @ part.values.T
+            elif isinstance(part, Coded) and len(betas) > _ONE_BY_ONE:
+                result += part.scaled(on_slots[:, span].take(part.codes, axis=1))
             else:
                 for target, beta in zip(result, on_slots[:, span], strict=True):
                     target += part.times(beta)
@@ -183,13 +187,15 @@ class Design:
         """X.T @ v for each row v of ``values``, as rows."""
         if len(values) == 1:
             return self.transposed_times(values[0])[None]
-        sums = [
-            values @ part.values
-            if isinstance(part, Dense | Sparse)
-            else floats([part.transposed_times(each) for each in values]).reshape(-1, part.slots)
-            for part in self.parts
-        ]
-        return floats(np.hstack([np.zeros((len(values), 0)), *sums])[:, self._slot_of_column()])
+        sums = [np.zeros((len(values), 0))]
+        for part in self.parts:
+            if isinstance(part, Dense | Sparse):
+                sums.append(values @ part.values)
+            elif len(values) > _ONE_BY_ONE:
+                sums.append(part.totals(values.T, np.ones(self.size)).T)
+            else:
+                sums.append(floats([part.transposed_times(each) for each in values]).reshape(-1, part.slots))
+        return floats(np.hstack(sums)[:, self._slot_of_column()])
 
     def group_sums(self, values: Vector, groups: Indices, count: int) -> Matrix | SparseMatrix:
         """diag(values) @ X, added up within each of ``count`` groups: a row for each."""

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import special
 
 from glmstats.arrays import Rows, Vector, floats
-from glmstats.errors import InputError, check_choice
+from glmstats.engine import passes
+from glmstats.errors import InputError, check_choice, check_seed
 from glmstats.models.capabilities import (
     MAXIMUM,
     ONE_MEAN,
@@ -44,6 +45,7 @@ def residuals(
     [-1.0, 1.0]
     """
     check_choice("kind", kind, ("response", "pearson", "deviance", "quantile"))
+    check_seed(seed)
     return pd.Series(residual_values(fit, kind, seed), fit.sample.index, name=kind)
 
 
@@ -163,15 +165,14 @@ def dfbetas(fit: Fit, *, standardised: bool = True) -> pd.DataFrame:
             f"DFBETAs would take more than {_MOST_DFBETAS:,} numbers. Use influence for Cook's distance."
         )
     deviance = residual_values(fit, "deviance")
-    (_, rest) = _leverage(fit)
+    _, rest = _leverage(fit)
     effect = fit.coefs.basis.expand(rows.inverse)
     with np.errstate(all="ignore"):
         push = deviance * np.sqrt(rows.single_terms()[1]) / rest
         if standardised:
             push /= _sigma_without(fit, deviance, rest)
             effect = effect / np.sqrt(fit.coefs.basis.expand(effect.T).diagonal())[:, None]
-        known = np.isfinite(fit.params.to_numpy())
-        changes = [
-            rows.design.times(each) * (push if ok else np.nan) for each, ok in zip(effect, known, strict=True)
-        ]
-    return pd.DataFrame(np.transpose(changes), fit.sample.index, names.view(), copy=False)
+        changes = passes.times_each(rows.design, effect)
+        changes *= push
+    changes[~np.isfinite(fit.params.to_numpy())] = np.nan
+    return pd.DataFrame(changes.T, fit.sample.index, names.view(), copy=False)

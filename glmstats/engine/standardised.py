@@ -224,7 +224,7 @@ class CopiedLoss(Loss):
         return len(self.problem.y) * columns**2 < _CHEAP
 
     def _predictor(self, beta: Vector) -> Vector:
-        used = np.flatnonzero(beta)
+        used = (beta != 0).nonzero()[0]
         eta = beta[used] @ self.columns[used] if 3 * len(used) < len(beta) else beta @ self.columns
         return floats(eta if self.problem.offset is None else eta + self.problem.offset)
 

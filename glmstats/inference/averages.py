@@ -82,7 +82,10 @@ def _constants(variables: Variables, setting: Setting) -> dict[str, Column]:
 
 
 class Averages:
-    """Each row counts for the population that it stands for, and keeps its offset. Lists have each output."""
+    """Each row counts for the population that it stands for, and keeps its offset.
+
+    Methods give one ``Average`` for each output of the model.
+    """
 
     def __init__(self, fit: Fit, rows: Sample | None = None) -> None:
         self.fit = fit
@@ -95,6 +98,7 @@ class Averages:
         self.coefficients = self.stack.coefficients(fit.coefs.finite)
         self.count = count(self.variables.rows.y, self.variables.weights)
         self._last_unchanged: _Unchanged | None = None
+        self._last_changed: tuple[Setting, Indices, Design] | None = None
         #: By output: its average slope by each predictor, and the ``_second_order`` along each.
         self._along_axes: dict[int, tuple[Vector, Matrix]] = {}
 
@@ -157,9 +161,13 @@ class Averages:
 
     def _means(self, setting: Setting, shift: float) -> list[Average]:
         unchanged = self._unchanged(frozenset(setting))
-        positions, changed = self.fit.terms.encoder.encode_terms(
-            everywhere(self.variables, setting), unchanged.changed_terms
-        )
+        if self._last_changed is None or self._last_changed[0] != setting:  # many shifts share a setting
+            columns = everywhere(self.variables, setting)
+            self._last_changed = (
+                setting,
+                *self.fit.terms.encoder.encode_terms(columns, unchanged.changed_terms),
+            )
+        _, positions, changed = self._last_changed
         design = unchanged.design.beside(changed).select(
             np.argsort(np.concatenate([unchanged.columns, positions]))
         )

@@ -14,7 +14,7 @@ from glmstats.errors import InputError
 from glmstats.families.links import LOG, LOGIT
 from glmstats.inference.averages import Average, Averages, at_setting, with_errors
 from glmstats.inference.contrasts import UNDETERMINED
-from glmstats.inference.settings import Setting, Variables, describe, listed
+from glmstats.inference.settings import Setting, Variables, describe, listed, one_or_several
 from glmstats.inference.shifts import means_along
 from glmstats.inputs import Level
 from glmstats.intervals import transform_intervals
@@ -142,7 +142,7 @@ def _effects_of(averages: Averages, name: str) -> dict[str, list[Average]]:
 
 @needs(ROWS, ONE_MEAN)
 def adjusted_risks(
-    fit: Fit, variable: str, values: Sequence[Level] | None = None, *, level: float = 0.95
+    fit: Fit, variable: str, values: Level | Sequence[Level] | None = None, *, level: float = 0.95
 ) -> Table:
     """Standardised risks at values of one predictor, with their differences and ratios.
 
@@ -173,7 +173,7 @@ def adjusted_risks(
     values = (
         averages.variables.representative(variable)
         if values is None
-        else [averages.variables.typed(variable, value) for value in values]
+        else [averages.variables.typed(variable, value) for value in one_or_several(values)]
     )
     if not values or averages.variables.is_redundant(variable):
         raise InputError(

@@ -49,6 +49,7 @@ class Variables:
         self.weights = self.rows.population_weights
         self._factors = {f.expression.bare: f for f in self.structure.factors if f.levels is not None}
         self._typical: dict[str, Any] = {}
+        self._last_numbers: tuple[str | None, Vector] = (None, np.zeros(0))
         self._bands: dict[str, Bands | None] = {}
 
     @property
@@ -122,7 +123,9 @@ class Variables:
         return self._bands[name]
 
     def numbers(self, name: str) -> Vector:
-        return as_numbers(self.columns[name], name, self.columns.labels)
+        if self._last_numbers[0] != name:  # a column of a sparse matrix is slow to pick out
+            self._last_numbers = (name, as_numbers(self.columns[name], name, self.columns.labels))
+        return self._last_numbers[1]
 
     def two_values(self, name: str) -> tuple[float, float] | None:
         """The values of a number that takes only two."""
@@ -233,10 +236,7 @@ class Variables:
     def settings(self, at: Mapping[str, Any]) -> list[Setting]:
         """Each combination of a caller's values, of which a variable has one or several."""
         self.check(at)
-        values = [
-            [self.typed(name, each) for each in (at[name] if np.ndim(at[name]) else [at[name]])]
-            for name in at
-        ]
+        values = [[self.typed(name, each) for each in one_or_several(at[name])] for name in at]
         if not all(values):
             raise InputError(
                 "at gives no values for one of its predictors. Give at least one, or leave it out."
@@ -270,6 +270,11 @@ class Variables:
 
 def describe(setting: Setting) -> str:
     return ", ".join(f"{name} = {text.plain(value)}" for name, value in setting.items())
+
+
+def one_or_several(values: Any) -> list[Any]:
+    """A text is one value, and not its letters."""
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
 
 
 def listed(names: str | Iterable[str] | None) -> list[str]:

@@ -24,7 +24,7 @@ from glmstats.design.expressions import Expression
 from glmstats.design.formula import Term, term_variables
 from glmstats.design.levels import as_categories, as_numbers, recode
 from glmstats.errors import InputError
-from glmstats.inference.settings import Setting, Variables, describe
+from glmstats.inference.settings import Setting, Variables, describe, one_or_several
 from glmstats.models.capabilities import (
     ALL_ROWS,
     has,
@@ -161,7 +161,7 @@ class Planner:
         self.at = {name: self._given_values(name, values) for name, values in at.items()}
 
     def _given_values(self, name: str, values: Any) -> list[Any]:
-        typed = [self.variables.typed(name, value) for value in (values if np.ndim(values) else [values])]
+        typed = [self.variables.typed(name, value) for value in one_or_several(values)]
         if not typed:
             raise InputError(f"at gives no values for {name!r}. Give at least one, or leave it out.")
         return list(dict.fromkeys(typed))
@@ -386,11 +386,17 @@ def functionals(
     size = len(comparisons)
     terms = [term for term in predictor.terms if term in encoder.structure.columns]
     steps = np.array([[each.step] for each in comparisons])
-    if comparisons[0].high is None and (
-        predictor.expression or (len(terms) == 1 and [f.bare for f in terms[0]] == [predictor.name])
-    ):
+    name = predictor.name
+    is_one_column = (
+        len(terms) == 1 and [each.bare for each in terms[0]] == [name] and not variables.levels(name)
+    )
+    if is_one_column or (predictor.expression and comparisons[0].high is None):
+        if comparisons[0].high is not None:
+            steps = floats([[(each.high or {})[name] - each.low[name]] for each in comparisons])
         place = (np.arange(size), encoder.structure.columns[terms[0]].repeat(size))
-        return sparse.csr_array((steps[:, 0], place), shape=(size, len(encoder.structure.names)))
+        rows = sparse.csr_array((steps[:, 0], place), shape=(size, len(encoder.structure.names)))
+        rows.eliminate_zeros()
+        return rows
     names = list(dict.fromkeys(name for term in terms for name in term_variables(term)))
     low = variables.at([{**each.at, **each.low} for each in comparisons], names)
     if comparisons[0].high is None:

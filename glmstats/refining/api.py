@@ -9,6 +9,7 @@ import numpy as np
 
 from glmstats import notes
 from glmstats.design.formula import term_label, term_variables
+from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_seed
 from glmstats.likelihoods.base import Solver
 from glmstats.likelihoods.glm import Glm
@@ -63,6 +64,7 @@ class _Gain:
     seed: int
     note: Note | None = None
 
+    @serial_blas()
     def __call__(self) -> Note:
         with np.errstate(all="ignore"):
             self.note = self.note or _held_out_gain(self.plain, self.refined, self.seed)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 
 from glmstats.design.columns import Categories, Columns
@@ -15,6 +15,9 @@ from glmstats.design.layout import Factor
 from glmstats.design.levels import as_categories
 from glmstats.design.shrunk_terms import Grouping, coded_as
 from glmstats.refining import constants
+
+#: Every round of every fold asks for the same few calls.
+_parsed = lru_cache(maxsize=4096)(Expression.parse)
 
 
 def spelled(expression: Expression) -> str:
@@ -132,7 +135,7 @@ class Predictors:
         for name in filter(self._is_searched, self.ranges):
             if self.sizes[name] > 2:
                 label = f"s({written(name)})"
-                curve = Expression.parse(f"ranked_curve({written(name)}, {constants.CURVE_WAVES})")
+                curve = _parsed(f"ranked_curve({written(name)}, {constants.CURVE_WAVES})")
                 terms.append((replace(curve, label=label, term=label),))
         return terms
 
@@ -148,7 +151,7 @@ class Predictors:
         if name in self.factors:
             return coded_as(self.factors[name], "centred")
         waves = 1 if self.sizes[name] == 2 else waves
-        return replace(Expression.parse(f"ranked_margin({written(name)}, {waves})"), label=name)
+        return replace(_parsed(f"ranked_margin({written(name)}, {waves})"), label=name)
 
     def width(self, names: Iterable[str], waves: int) -> int:
         """The columns of a pair."""

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations, pairwise, starmap
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from glmstats.arrays import Indices, Matrix, Vector, floats
 from glmstats.design.encoder import Encoder
+from glmstats.design.expressions import Expression
 from glmstats.design.formula import Term
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
@@ -27,6 +30,11 @@ def _log_bayes_factor(scores: Vector, information: Vector, variances: Vector) ->
     ratios = variances[:, None] * information
     gains = (scores**2 * variances[:, None] / (1 + ratios) - np.log1p(ratios)).sum(axis=1) / 2
     return float(np.logaddexp.reduce(gains) - np.log(len(gains)))
+
+
+def _unnamed(factor: Expression) -> Expression:
+    """The same whichever term it stands in."""
+    return replace(factor, label=factor.source, term=None)
 
 
 class Screen:
@@ -47,12 +55,17 @@ class Screen:
     def gains(self, terms: Sequence[Term]) -> list[float]:
         """Each term's gain, allowing for all that the fit has already."""
         gains = []
+        covariance = self.shrunk.inverse * self.shrunk.dispersion
         for first in range(0, len(terms), constants.TERMS_AT_ONCE):
-            some = terms[first : first + constants.TERMS_AT_ONCE]
-            encoder, design = self.build(some)
-            places = [encoder.structure.columns[term] for term in encoder.structure.terms]
-            scores, with_fit, *squares = passes.add_up(design, partial(self._sums, places=places))
-            explained = with_fit @ (self.shrunk.inverse * self.shrunk.dispersion)
+            some = [list(map(_unnamed, term)) for term in terms[first : first + constants.TERMS_AT_ONCE]]
+            # Only the factors are built whole. Their products are formed a block of rows at a time.
+            encoder, design = self.build([(each,) for each in dict.fromkeys(chain(*some))])
+            factors = [[encoder.structure.columns[each,] for each in term] for term in some]
+            ends = np.cumsum([0, *(prod(map(len, each)) for each in factors)])
+            places = list(starmap(slice, pairwise(ends)))
+            work = partial(self._sums, factors=factors, places=places)
+            scores, with_fit, *squares = passes.add_up(design, work, extra=max(ends[-1] - design.row_size, 0))
+            explained = with_fit @ covariance
             for columns, square in zip(places, squares, strict=True):
                 information, axes = np.linalg.eigh(square - explained[columns] @ with_fit[columns].T)
                 size = np.trace(square) / self.weights.sum() or 1.0
@@ -63,8 +76,17 @@ class Screen:
                 )
         return gains
 
-    def _sums(self, block: Design, rows: slice, places: Sequence[Indices]) -> list[Any]:
-        columns = block.transposed()
+    def _sums(
+        self, block: Design, rows: slice, factors: Sequence[Sequence[Indices]], places: Sequence[slice]
+    ) -> list[Any]:
+        """For the terms' columns Z: Z.T @ scores, Z.T W X, and each term's own part of Z.T W Z."""
+        of_factors = block.transposed()
+        columns = np.empty((places[-1].stop, block.size))
+        for place, (first, *others) in zip(places, factors, strict=True):
+            product = of_factors[first]
+            for other in others:
+                product = (product[:, None] * of_factors[other]).reshape(-1, block.size)
+            columns[place] = product
         weighted = columns * self.weights[rows]
         squares = [weighted[each] @ columns[each].T for each in places]
         return [columns @ self.scores[rows], self.design.rows(rows).transposed_times_each(weighted), *squares]

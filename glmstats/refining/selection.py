@@ -20,6 +20,7 @@ from glmstats.design.matrix import Design
 from glmstats.design.splines import State
 from glmstats.engine.shrinkage import SETTLED, Blocks, Hyperprior
 from glmstats.engine.standardised import Scaling
+from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError, InputError
 from glmstats.likelihoods.additive import Penalties
 from glmstats.likelihoods.base import Likelihood
@@ -52,6 +53,7 @@ class Refinement:
     def refit(self, terms: Terms, sample: Sample, likelihood: Likelihood, plan: Plan) -> Fit:
         return self.run(sample, plan, with_errors=False)
 
+    @serial_blas()
     def run(self, sample: Sample, plan: Plan, *, with_errors: bool, label: str | None = None) -> Fit:
         predictors = Predictors(self.plain.structure, sample.columns, allows_groupings(plan), self.searched)
         whole = _Fitter(self.plain, predictors, sample, plan, self.glm)

@@ -17,6 +17,7 @@ from glmstats.documents.model import (
 from glmstats.interpretation.effect_tables import effects_table
 from glmstats.interpretation.sentences import NOT_CAUSAL, clearest_sentences
 from glmstats.models.capabilities import LIKELIHOOD, ONE_MEAN, OUTPUTS, has
+from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.models.tabulation import with_limits
 from glmstats.plot.curves import numeric_predictors
@@ -35,7 +36,7 @@ _MOST_RANKED = 100
 _MOST_ROWS = 1000
 _MOST_CURVES = 6
 _MOST_CODES = 20
-#: The numbers in the directions of separation, which about fifty predictors together reach.
+#: Curves are left out when the directions of separation hold more numbers than this, as fifty predictors do.
 _MOST_IN_RAYS = 5000
 _TALL = (4.3, 4.2)
 
@@ -135,10 +136,17 @@ def _binary_fits(model: Model) -> Iterator[Block]:
     yield from own_table(Table.of(model.params.iloc[:, :_MOST_CODES], title, spaced=False), 200)
 
 
+def _is_mostly_open(fit: Fit) -> bool:
+    if fit.coefs.non_estimable is None:
+        return False
+    is_complete = fit.optimum.totals.separated_rows == len(fit.optimum.sample.y)
+    return (is_complete and len(fit.terms.predictors) > 2) or fit.coefs.non_estimable.rays.nnz > _MOST_IN_RAYS
+
+
 def curves(subject: Subject) -> Iterator[Block]:
     if (fit := subject.for_risks) is None or not has(fit, OUTPUTS):
         return
-    if fit.coefs.non_estimable is not None and fit.coefs.non_estimable.rays.nnz > _MOST_IN_RAYS:
+    if _is_mostly_open(fit):
         yield Paragraph("Separation in many predictors leaves most of each curve undetermined.", "note")
         return
     variables = subject.variables
