@@ -29,10 +29,11 @@ class Test:
     def __str__(self) -> str:
         if np.isnan(self.p_value):
             return f"No test: {self.note}." if self.note else "No test."
-        figures = f"{text.number(self.statistic, 4)} on {self._df_in_words} degrees of freedom"
-        return f"Statistic {figures}, {text.p_phrase(self.p_value)}" + (
-            f" ({self.note})" if self.note else ""
-        )
+        return f"{self._in_words}, {text.p_phrase(self.p_value)}" + (f" ({self.note})" if self.note else "")
+
+    @property
+    def _in_words(self) -> str:
+        return f"Statistic {text.number(self.statistic, 4)} on {self._df_in_words} degrees of freedom"
 
     @property
     def _df_in_words(self) -> str:
@@ -42,13 +43,21 @@ class Test:
     def chi_square(cls, statistic: float, df: float, note: str = "") -> Test:
         return cls(statistic, df, float(special.chdtrc(df, max(statistic, 0))) if df > 0 else np.nan, note)
 
-    @classmethod
-    def normal(cls, z: float) -> Test:
-        return cls(z, 1, float(two_sided(floats(z), np.inf)))
+    @staticmethod
+    def normal(z: float) -> Test:
+        return ZTest(z, 1, float(two_sided(floats(z), np.inf)))
 
     @classmethod
     def unavailable(cls, note: str) -> Test:
         return cls(np.nan, np.nan, np.nan, note)
+
+
+class ZTest(Test):
+    """A two-sided test against the normal distribution."""
+
+    @property
+    def _in_words(self) -> str:
+        return f"z = {text.number(self.statistic, 4)}"
 
 
 @dataclass(frozen=True, kw_only=True)

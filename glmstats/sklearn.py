@@ -27,6 +27,7 @@ from glmstats.models.fit import Fit
 from glmstats.notes import Severity
 from glmstats.refining.api import refine
 from glmstats.rows.missing import Missing
+from glmstats.rows.reading import unused_name
 from glmstats.rows.resampling import Sampling
 from glmstats.rows.weights import FractionalRepeats
 
@@ -51,6 +52,10 @@ _FILL_GAPS = 'To fit and predict such rows, use missing="indicator".'
 
 class SeparationWarning(UserWarning):
     """The likelihood has no finite maximum, so a light ridge penalty was added."""
+
+
+def _has_robust_errors(options: Mapping[str, Any]) -> bool:
+    return options.get("cov_type") not in (None, "nonrobust") or options.get("groups") is not None
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -93,19 +98,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if not self._by_name:
             return partial(by_arrays, X, y, intercept=self.fit_intercept)
         left, _, right = (self.formula or ".").rpartition("~")
-        outcome = left.strip() if left.strip().isidentifier() else "y"
-        while outcome in X:
-            outcome += "_"
+        outcome = unused_name(left.strip() if left.strip().isidentifier() else "y", X)
         formula = f"{outcome} ~ {right.strip()}{'' if self.fit_intercept else ' - 1'}"
 
         def fit_with(**options: Any) -> Fit:
             given = {name: value for name, value in options.items() if value is not None}
-            fit = by_formula(
-                formula,
-                X.assign(**{outcome: y}),
-                missing=self.missing or "drop",
-                **{**given, **(self.options or {})},
-            )
+            fit = by_formula(formula, X.assign(**{outcome: y}), missing=self.missing or "drop", **given)
             if self.missing is None and fit.rows.missing:
                 raise InputError(f"{listing(map(repr, fit.rows.missing_by_column))} has NaN. {_FILL_GAPS}")
             return refine(fit) if self.refine else fit
@@ -145,18 +143,16 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             )
         return X, y, weights
 
-    def _options(self, weights: Vector | None) -> dict[str, Any]:
-        """The options that every kind of fit takes."""
-        options = {
-            "alpha": self.alpha,
-            "l1_ratio": self.l1_ratio,
-            "cov_type": self.cov_type,
-        }
+    def _options(self, weights: Vector | None, **of_kind: Any) -> dict[str, Any]:
+        """The fitting call's options: those of every kind of fit, of this kind, and the caller's own."""
+        options = {"alpha": self.alpha, "l1_ratio": self.l1_ratio, "cov_type": self.cov_type}
+        options |= of_kind | dict(self.options or {})
         if weights is None:
             return options
-        if self.cov_type in (None, "nonrobust"):
-            return options | {"freq_weights": FractionalRepeats(weights)}
-        return options | {"var_weights": weights}
+        name = "var_weights" if _has_robust_errors(options) else "freq_weights"
+        if options.get(name) is not None or options.get("survey") is not None:
+            raise InputError("Give the weights once: as sample_weight, or in options.")
+        return options | {name: weights if name == "var_weights" else FractionalRepeats(weights)}
 
     def _keep(self, fit_with: Callable[..., Fit], options: dict[str, Any]) -> None:
         """Fit with these options. Every row needs a prediction, so separation gets a ridge."""
@@ -209,7 +205,8 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     Parameters
     ----------
     formula
-        The terms, such as ``"ns(age, 3) + region"``, in the columns of X. Anything before a ``~`` is ignored.
+        The terms, such as ``"ns(age, 3) + region"``, in the columns of X. A name before a ``~`` only labels
+        the outcome.
     missing, refine, unseen
         What to do with NaN, which is otherwise refused; whether to ``refine`` the fit; and what to predict
         for a new level.
@@ -271,7 +268,7 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         exposure = None if exposure is None else np.asarray(exposure, dtype=np.float64)
         self._keep(
             self._call(glm, glm_arrays, X, y),
-            self._options(weights) | shape | {"solver": self.solver, "exposure": exposure},
+            self._options(weights, **shape, solver=self.solver, exposure=exposure),
         )
         self.coef_ = self.coef_[0]
         self.intercept_ = float(self.intercept_[0])
@@ -360,7 +357,7 @@ class GLMClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
                 "solver": self.solver,
                 "sampling": self.sampling,
             }
-            self._keep(self._call(glm, glm_arrays, X, outcome), self._options(weights) | options)
+            self._keep(self._call(glm, glm_arrays, X, outcome), self._options(weights, **options))
         else:
             self._keep(self._call(multinomial, multinomial, X, outcome), self._options(weights))
         return self
@@ -369,8 +366,10 @@ class GLMClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         """The log-odds of the second class; or, with more classes, each one's linear predictor."""
         if self._by_name:
             p = self._predicted(X)
-            with np.errstate(divide="ignore"):
-                return floats(np.log(p) if p.ndim == 2 else special.logit(p))
+            if p.ndim == 1:
+                return floats(special.logit(p))
+            logs = np.log(p.clip(np.finfo(float).tiny))
+            return floats(logs - logs.mean(axis=1, keepdims=True))
         eta = self._linear(X)
         with np.errstate(all="ignore"):
             return eta if eta.shape[1] > 1 else floats(self.fit_.family.link.logits(eta[:, 0]))

@@ -43,7 +43,7 @@ def decimals_for(estimate: float, *limits: float, least: int = 2) -> int:
         if (
             has_two_digits
             and differ
-            and all(shown > 0 for shown, limit in zip(printed, ends, strict=True) if limit > _TINY)
+            and all(shown != 0 for shown, limit in zip(printed, ends, strict=True) if abs(limit) > _TINY)
         ):
             return decimals
     return (
@@ -57,7 +57,7 @@ def fixed(value: float, decimals: int) -> str:
     """To so many decimals. What is too large or too small for that gets an exponent, and NaN is blank."""
     if math.isnan(value):
         return ""
-    if not abs(value) < _HUGE or 0 < value < _TINY:
+    if not abs(value) < _HUGE or 0 < abs(value) < _TINY:
         return number(value, 2)
     return f"{round(value, decimals) + 0.0:,.{decimals}f}"
 

@@ -56,3 +56,26 @@ def test_separation_warns_and_still_predicts(iris):
     with pytest.warns(SeparationWarning, match="ridge"):
         model = GLMClassifier().fit(iris.iloc[::2, :4], iris.Species[::2])
     assert model.score(iris.iloc[1::2, :4], iris.Species[1::2]) > 0.93
+
+
+@pytest.mark.parametrize("options", [{"cov_type": "HC0"}, {"groups": "income"}])
+def test_robust_errors_in_options_make_the_weights_sampling_weights(options):
+    voters = gs.datasets.election()
+    weights = 1 + 10.0 * voters.tv_news
+    fitted = (
+        GLMRegressor(formula="age + income", options=options)
+        .fit(voters[["age", "income"]], voters.conservatism, weights)
+        .fit_
+    )
+    expected = gs.ols("conservatism ~ age + income", voters, var_weights=weights, **options)
+    assert_allclose(fitted.bse, expected.bse)
+    assert fitted.nobs == len(voters)
+
+
+def test_many_classes_score_alike_by_formula_and_by_matrix():
+    voters = gs.datasets.election()
+    x = voters[["age", "income"]]
+    by_matrix, by_formula = (
+        GLMClassifier(formula=each).fit(x, voters.party) for each in (None, "age + income")
+    )
+    assert_allclose(by_formula.decision_function(x), by_matrix.decision_function(x), atol=1e-9)

@@ -365,7 +365,9 @@ def plot(kind: str, data: str, formula: str, output: str, variable: str | None, 
         "forest": effects,
         "effect": curve,
         "binned-residuals": {"by": variable},
-        "actual-expected": {"by": variable},
+        "actual-expected": {"by": variable, "level": effects["level"]},
+        "reliability": {"level": effects["level"]},
+        "random-effects": {"level": effects["level"]},
     }.get(kind, {})
     with matplotlib.rc_context({"svg.fonttype": "none"}), replacing(output) as stream:
         matplotlib.use("agg")

@@ -137,11 +137,21 @@ def frames_to_score(
         tables = [read_table(location, reading, needed)]
     for table in tables:
         parser = ColumnParser(table, reading)
-        yield parser, _frame_for(parser, model, needed)
+        yield parser, _frame_for(parser, [model], needed)
 
 
-def _frame_for(parser: ColumnParser, model: Model, needed: Iterable[str]) -> pd.DataFrame:
-    """Columns that were text when the model was fitted stay text."""
+def _frame_for(parser: ColumnParser, models: Iterable[Model], needed: Iterable[str]) -> pd.DataFrame:
+    """Columns that were text when any of the models was fitted stay text."""
+    labels: set[str] = set()
+    texts: dict[str, list[str]] = {}
+    for own_labels, own_texts in map(_text_columns, models):
+        labels |= own_labels
+        texts |= own_texts
+    return parser.frame(dict.fromkeys(needed), labels, texts)
+
+
+def _text_columns(model: Model) -> tuple[set[str], dict[str, list[str]]]:
+    """The columns that hold labels; and the levels of those that were text."""
     factors = model.terms.structure.factors
     texts = {
         str(factor.expression.bare): list(factor.fields)
@@ -157,7 +167,7 @@ def _frame_for(parser: ColumnParser, model: Model, needed: Iterable[str]) -> pd.
     labels = _compared_with_text([outcome_of(model.formula), *(factor.expression for factor in factors)])
     labels |= {name for option, name in model.terms.row_options.items() if name and option in _LABELS}
     labels.update(*model.terms.groupings)
-    return parser.frame(dict.fromkeys(needed), labels, texts)
+    return labels, texts
 
 
 def labelled_frame(
@@ -181,7 +191,7 @@ def labelled_frame(
     needed += [
         name for name, option in options.items() if option in ("offset", "exposure") or fold(name) in present
     ]
-    frame = _frame_for(parser, models[-1], needed)
+    frame = _frame_for(parser, models, needed)
     return frame, [note.text for note in parser.notes]
 
 

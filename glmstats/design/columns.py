@@ -84,7 +84,7 @@ class Columns:
     def index(self) -> pd.Index:
         return row_index(self.labels)
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self.values or name in self.slots
 
     def __getitem__(self, name: str) -> Column:
@@ -199,7 +199,7 @@ class Frame:
             else {}
         )
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._keys
 
     def raw(self, name: str) -> Any:

@@ -280,6 +280,10 @@ def _learn_categorical(
     column = level_rules.as_categories(values, evaluator.kind(expression.node), name).observed()
     if coding is None and not column.declared and len(column.levels) <= _MOST_LEVELS_CHECKED:
         level_rules.check_text(column, name, labels)
+    if coding is not None and coding.contrast == "each" and len(column.levels) > observations / 2:
+        raise InputError(
+            f"by= takes a factor, but {name!r} has {len(column.levels):,} values. For a number, use ti()."
+        )
     level_rules.check_not_identifier(name, len(column.levels), observations)
     if coding is not None and coding.levels is not None:
         order = dict.fromkeys(level_rules.positions(coding.levels, column.levels).tolist())

@@ -193,6 +193,9 @@ class Evaluator:
         transform = TRANSFORMS[node.function]
         x, slope = argument
         if node.function in BANDING:
+            if self._is_single_precision(node):  # float32(0.1) is on a break of 0.1, and not above it
+                state = state | {"breaks": np.array(state["breaks"], dtype=np.float32).tolist()}
+                x = x.astype(np.float32)
             if (is_outside := np.isnan(numbers := transform.apply(x, state))).any() and self.learning:
                 raise InputError(
                     f"{node.text} has no band for the value {in_rows(is_outside, self.columns.labels, x)}. "

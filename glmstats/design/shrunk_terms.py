@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from glmstats.design.expressions import Call, Coding, Expression, Masked
+from glmstats.design.transforms import BANDING
 from glmstats.errors import InputError
 
 #: The columns whose combinations of levels are the groups of one random intercept.
@@ -54,9 +55,9 @@ def _smooth(masked: Masked, call: ast.Call, label: str) -> tuple[Expression, ...
 
 
 def _margin(masked: Masked, argument: ast.expr) -> Expression:
-    """A number's curves. If the column turns out to hold text, ``with_factor_margins`` recodes it."""
+    """A number's curves. If the column turns out to hold text, ``as_factor_margin`` recodes it."""
     expression = masked.expression(ast.unparse(argument))
-    if expression.coding is not None:
+    if expression.coding is not None or any(map(expression.calls, BANDING)):
         return coded_as(expression, "centred")
     return replace(masked.expression(f"ti_margin({ast.unparse(argument)})"), label=expression.label)
 

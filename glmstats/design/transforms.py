@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Matrix, Vector, count, deviation, floats
+from glmstats.arrays import Matrix, Vector, count, floats
 from glmstats.design.bands import band_numbers, learn_cut, learn_qcut
 from glmstats.design.smooths import learn_margin, learn_ranked_curve, learn_ranked_margin, learn_smooth
 from glmstats.design.splines import MOST_COLUMNS, State, apply_spline, spline_state, whole_number
@@ -24,7 +24,7 @@ from glmstats.design.values import Values
 _HEAP = 0.05
 #: With fewer rows than this, Harrell's outer knots are the fifth values from each end.
 _SMALL_SAMPLE = 100
-#: The step of a central difference, in standard deviations. Near the cube root of float64's precision,
+#: The step of a central difference, as a share of the spread. Near the cube root of float64's precision,
 #: its errors of truncation and of rounding balance.
 _DIFFERENCE_STEP = 1e-5
 
@@ -157,6 +157,8 @@ def _learn_bs(
     all_knots = _place_knots(x, inner, knots, lower_bound, upper_bound)
     dropped = int(not include_intercept)
     coefficients = np.eye(len(all_knots) + degree - 1)[:, dropped:]
+    if coefficients.size == 0:
+        raise ValueError("at degree 0 it needs df or knots")
     return spline_state(
         all_knots,
         degree=degree,
@@ -308,11 +310,18 @@ BANDING = ("cut", "qcut")
 BINNABLE = ("s", "ti_margin", "ranked_curve", "ranked_margin")
 
 
+def _spread(x: Vector, state: State) -> float:
+    """The distance over which a transform bends. It is learned, since x may hold only one value."""
+    if "knots" in state:
+        return float(np.median(np.diff(np.unique(state["knots"]))))
+    return float(state["norms"][1] if state["norms"] else np.abs(x).max() or 1.0)
+
+
 def derivative(transform: Transform, x: Vector, state: State) -> Matrix:
     """A central difference. The transforms are smooth, so it is right to about ten digits."""
     if not transform.is_basis:
         return np.full_like(x, 1 / state["scale"])
-    step = _DIFFERENCE_STEP * (np.nan_to_num(deviation(x, None)) or float(np.abs(x).max()) or 1.0)
+    step = _DIFFERENCE_STEP * _spread(x, state)
     state = state | {"binned": False}
     above = x + step
     below = x - step

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from glmstats import text
 from glmstats.arrays import mean, total
@@ -15,7 +15,7 @@ from glmstats.diagnostics.binary import Ranked
 from glmstats.diagnostics.specification import ScoreTests, constant_variance, normality
 from glmstats.documents.model import Cells
 from glmstats.errors import InputError
-from glmstats.intervals import Test, tests_table
+from glmstats.intervals import FTest, Test, tests_table
 from glmstats.likelihoods.glm import problem_of
 from glmstats.models.capabilities import (
     ALL_ROWS,
@@ -155,13 +155,14 @@ def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
     >>> round(quality.auc, 2), quality.deviance_test.p_value
     (0.92, nan)
     """
-    if not isinstance(groups, int) or groups < 3:
+    if not isinstance(groups, Integral) or groups < 3:
         raise InputError(f"groups must be a whole number of at least 3, such as 10, not {groups!r}.")
     if not has(fit, ONE_MEAN):
         return _of_likelihood(fit)
     estimated = fit.as_estimated
     with np.errstate(all="ignore"):
-        values: dict[str, Any] = _measures(estimated) | (_scores(fit) if fit.family.is_binomial else {})
+        values = _measures(fit if fit.imputations else estimated)  # a pooled fit has the mean deviances
+        values |= _scores(fit) if fit.family.is_binomial else {}
         values |= _without_likelihood(fit)
         if _has_tests(fit):
             values |= _tests(estimated, groups)
@@ -295,8 +296,8 @@ def _linear(fit: Fit, local: Fit) -> dict[str, Test | None]:
     values: dict[str, Test | None] = {}
     if fit.df_model > 0:
         statistic = float(np.float64(fit.null_deviance - fit.deviance) / fit.df_model / fit.scale)
-        p_value = float(special.fdtrc(fit.df_model, fit.df_resid, max(statistic, 0)))
-        values["f_test"] = Test(statistic, fit.df_model, p_value, f"{text.count(fit.df_resid)} residual df")
+        test = FTest.of(statistic, fit.df_model, fit.df_resid)
+        values["f_test"] = Test(statistic, test.df, test.p_value, f"{text.count(fit.df_resid)} residual df")
     if fit.deviance <= _EXACT * total(fit.sample.y**2, fit.sample.weights):
         return values | dict.fromkeys(
             ("normality", "constant_variance", "link_test"), Test.unavailable("the fit is exact")

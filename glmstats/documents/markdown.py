@@ -53,17 +53,15 @@ def _lines(block: Simple, folder: str) -> Iterator[str]:
         yield from (f"- {escaped(item)}" for item in block.items)
     elif isinstance(block, Cells):
         rule = ["---:" if right else ":---" for right in block.numeric]
-        written = (
+        # In a cell a leading minus starts no list, and stays readable.
+        written = [
             [
-                escaped(cell) if not right else cell.replace("*", "\\*")
+                escaped(f" {cell}")[1:] if right else escaped(cell)
                 for cell, right in zip(row, block.numeric, strict=True)
             ]
             for row in block.rows
-        )
-        rows = (
-            ["&emsp;" + row[0], *row[1:]] if place in block.indented else row
-            for place, row in enumerate(written)
-        )
+        ]
+        rows = block._replace(rows=written).with_indents("&emsp;")
         yield from (f"| {' | '.join(row)} |" for row in (list(map(escaped, block.header)), rule, *rows))
     else:
         for picture in block.pictures:

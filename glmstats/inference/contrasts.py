@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -92,15 +92,19 @@ def contrast(
     )
 
 
+def check_coefficients(given: Iterable[Any], names: pd.Index, advice: str = "") -> None:
+    for name in given:
+        if name not in names:
+            raise InputError(
+                f"There is no coefficient {name!r}.{nearest(str(name), names)} The coefficients are "
+                f"{listing(names, 12)}.{advice}"
+            )
+
+
 def _combinations(fit: Model, weights: Any) -> tuple[Matrix, list[str]]:
     names = fit.terms.structure.names
     if isinstance(weights, Mapping | pd.Series):
-        for name, _ in weights.items():
-            if name not in names:
-                raise InputError(
-                    f"There is no coefficient {name!r}.{nearest(str(name), names)} The coefficients are "
-                    f"{listing(names, 12)}. To compare values of the predictors, give two settings."
-                )
+        check_coefficients(weights.keys(), names, " To compare values of the predictors, give two settings.")
         weights = [weights.get(name, 0) for name in names]
     try:
         rows = np.atleast_2d(floats(weights))

@@ -10,8 +10,10 @@ import pandas as pd
 
 from glmstats import text
 from glmstats.arrays import SparseMatrix, Vector
-from glmstats.errors import ConvergenceError, InputError, nearest
+from glmstats.errors import ConvergenceError
+from glmstats.inference.contrasts import check_coefficients
 from glmstats.inference.refits import Profile, best_deviance
+from glmstats.inference.settings import one_or_several
 from glmstats.intervals import Test, critical_value
 from glmstats.models.capabilities import (
     ALL_ROWS,
@@ -59,12 +61,8 @@ def profile_intervals(fit: Fit, level: float = 0.95, names: Iterable[str] | None
     from scipy import sparse
 
     params = fit.params
-    chosen = list(params.index if names is None else [names] if isinstance(names, str) else names)
-    for name in chosen:
-        if name not in params.index:
-            raise InputError(
-                f"There is no coefficient {name!r}.{nearest(name, params.index)} See fit.params."
-            )
+    chosen = list(params.index) if names is None else one_or_several(names)
+    check_coefficients(chosen, params.index)
     positions = params.index.get_indexer(chosen)
     estimate = params.to_numpy()[positions]
     error = fit.bse.to_numpy()[positions]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
@@ -248,7 +249,9 @@ class Variables:
         table = {
             name: [each[name] if name in each else self.typical(name) for each in settings] for name in names
         }
-        return Frame(pd.DataFrame(table, index=range(len(settings)))).read(table)
+        columns = Frame(pd.DataFrame(table, index=range(len(settings)))).read(table)
+        single = {name: kind for name in table if (kind := self.columns.kinds.get(name)) == "float32"}
+        return replace(columns, kinds={**columns.kinds, **single})  # so that steps fall where they did
 
     def design(self, settings: Sequence[Setting]) -> Design:
         """The design's row for each setting."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
+from glmstats import text
 from glmstats.design.formula import Term, is_shrunk, term_label
 from glmstats.design.matrix import Design
 from glmstats.errors import ConvergenceError
@@ -20,6 +21,9 @@ from glmstats.models.capabilities import ALL_ROWS, ERRORS, MAXIMUM, MODEL_ERRORS
 from glmstats.models.fit import Fit
 from glmstats.models.tabulation import model_table, without_p_values
 from glmstats.tables import Table
+
+#: With fewer residual degrees of freedom, a p-value of 0.05 from chi-square is above 0.055 from F.
+_FEW_DF = 60
 
 
 @needs(ROWS, ERRORS)
@@ -59,6 +63,13 @@ def anova(fit: Fit) -> Table:
         frame["corrected_p_value"] = [
             Test.chi_square(test.statistic / fit.inflation, test.df).p_value for test in tests.values()
         ]
+    is_scale_estimated = fit.likelihood.estimates_scale or fit.inflation != 1
+    if is_scale_estimated and fit.df_resid < _FEW_DF and needs_refits(fit):
+        footnotes.append(
+            f"Chi-square takes the scale as known. On {text.count(fit.df_resid)} degrees of freedom, that "
+            "makes "
+            "p-values too small. wald_test gives F tests."
+        )
     if fit.sample.groups is not None and (frame["p_value"].isna() & (frame["df"] > 0)).any():
         footnotes.append(
             "A term has no test if the clusters are too few for it, or if it rests on single ones."

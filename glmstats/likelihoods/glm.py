@@ -347,7 +347,6 @@ class Glm(Likelihood):
         )
 
     def facts(self, optimum: Optimum) -> Iterator[tuple[str, str]]:
-        totals = optimum.totals
         if self.estimates_scale:
             yield "Scale", text.number(optimum.scale, 4)
         for name, value in self.family.parameters.items():
@@ -357,8 +356,6 @@ class Glm(Likelihood):
                 "Dispersion",
                 f"{text.number(test.dispersion)} (test of overdispersion: {text.p_phrase(test.p_value)})",
             )
-        if self.family.is_least_squares and totals.null_deviance:
-            yield "R²", text.number(1 - totals.deviance / totals.null_deviance, 4)
 
     # Saving
 

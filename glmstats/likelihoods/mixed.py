@@ -287,7 +287,7 @@ class Mixed(Additive):
     def facts(self, optimum: Optimum) -> Iterator[tuple[str, str]]:
         assert self.fitted is not None
         yield "Groups by", self.fitted.method
-        yield from (fact for fact in super().facts(optimum) if fact[0] != "R²")
+        yield from super().facts(optimum)
 
     # Saving
 

@@ -17,7 +17,13 @@ from glmstats.rows.missing import Impute, Missing, checked_missing
 from glmstats.rows.options import Clusters, Survey, by_role
 from glmstats.rows.outcome import FamilyReader
 from glmstats.rows.preparation import Given
-from glmstats.rows.reading import check_formula_comes_first, is_streamed, read_arrays, read_either
+from glmstats.rows.reading import (
+    check_formula_comes_first,
+    check_keeps_intercept,
+    is_streamed,
+    read_arrays,
+    read_either,
+)
 from glmstats.rows.resampling import Sampling
 
 
@@ -28,6 +34,7 @@ def fit_data(
     if is_streamed(second):
         from glmstats.models.streaming.fitting import fit_streamed
 
+        check_keeps_intercept(intercept)
         return fit_streamed(first, second, by_row, request)
     return _fit_read(partial(read_either, first, second, intercept=intercept, is_wide=False), by_row, request)
 

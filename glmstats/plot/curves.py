@@ -161,7 +161,8 @@ def effect(
                 remarks.append(f"Test for a curve: {text.p_phrase(test.p_value)}")
     ax = canvas.axes(ax)
     names = [", ".join(filter(None, map(str, key))) for key in curves]
-    _draw(ax, values, dict(zip(names, curves.values(), strict=True)), is_discrete=is_discrete)
+    no_effect = np.nan if reference is None else float(fit.measure.is_ratio)
+    _draw(ax, values, dict(zip(names, curves.values(), strict=True)), no_effect, is_discrete=is_discrete)
     if is_discrete:
         canvas.level_ticks(ax, [words.level(variable, value) for value in values])
     if reference is not None:
@@ -171,10 +172,20 @@ def effect(
     return canvas.finish(ax, words.variable(variable), quantity, ". ".join(filter(None, remarks)))
 
 
-def _draw(ax: Axes, values: Sequence[Any], curves: Mapping[str, pd.DataFrame], *, is_discrete: bool) -> None:
+def _draw(
+    ax: Axes,
+    values: Sequence[Any],
+    curves: Mapping[str, pd.DataFrame],
+    no_effect: float,
+    *,
+    is_discrete: bool,
+) -> None:
+    """The band closes at the reference, whose estimate is ``no_effect`` and has no limits."""
     for index, (name, frame) in enumerate(curves.items()):
         estimate = frame["estimate"]
-        low, high = (each.where(each.notna() | (estimate != 1), estimate) for each in best_limits(frame))
+        low, high = (
+            each.where(each.notna() | (estimate != no_effect), estimate) for each in best_limits(frame)
+        )
         places = (
             np.arange(len(values)) + 0.5 * ((index + 0.5) / len(curves) - 0.5)
             if is_discrete

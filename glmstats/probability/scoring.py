@@ -41,6 +41,9 @@ _SOLVED = 1e-5
 #: Two sets of rows are the same if their predictions and counts agree to this share.
 _SAME = 1e-8
 
+#: Two probabilities that were each rounded to two decimals add up to 1 within this.
+_ROUNDED_TOTAL = 0.011
+
 
 class HeldOutOptions(RowOptions, total=False):
     """The options for held-out rows. ``unseen`` is as in ``predict``; "missing" leaves such rows out."""
@@ -246,7 +249,10 @@ def with_prevalence(scored: Scored, prevalence: float | None) -> Scored:
 
 def _is_pair_of_columns(p: Any) -> bool:
     """Whether there is a probability for each of two classes, as from ``predict_proba``."""
-    return np.ndim(p) == 2 and np.shape(p)[1] == 2 and bool(np.allclose(np.nansum(floats(p), axis=1)[0], 1))
+    if np.ndim(p) != 2 or np.shape(p)[1] != 2:
+        return False
+    totals = floats(p).sum(axis=1)
+    return bool(np.allclose(totals[~np.isnan(totals)], 1, atol=_ROUNDED_TOTAL))
 
 
 def _event_of_second_column(y: Any, p: Any, event: Level | None) -> tuple[Level | None, int]:

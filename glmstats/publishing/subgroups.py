@@ -25,6 +25,7 @@ from glmstats.models.pooling import from_each
 from glmstats.models.tabulation import model_table, with_limits
 from glmstats.publishing.refitting import spare_column, with_column
 from glmstats.rows.grouping import groups_of
+from glmstats.spelling import either
 from glmstats.tables import Table
 
 
@@ -133,7 +134,8 @@ def _columns(fit: Fit, grouping: Expression, data: Labelled | None) -> Columns:
     if not (absent := [name for name in grouping.variables if name not in own]):
         return own
     if data is None:
-        raise InputError(f"{absent[0]!r} is not in the model. Pass the table that was fitted as data=.")
+        remedy = either(python="Pass the table that was fitted as data=.", shell="Add it to the formula.")
+        raise InputError(f"{absent[0]!r} is not in the model. {remedy}")
     given = Frame(data).read(absent)
     if not given.index.equals(own.index):
         rows = given.index.get_indexer(own.index) if given.index.is_unique else np.array([-1])

@@ -62,13 +62,12 @@ class Page:
 
     def table(self, frame: pd.DataFrame, title: str | None = None) -> Self:
         """Add a DataFrame. One from glmstats brings its own title and notes."""
-        table = (
-            frame
-            if isinstance(frame, Table) and title is None
-            else Table.of(
-                frame, title or "", spaced=False, label_digits=4 if frame.index.dtype.kind == "f" else None
-            )
-        )
+        if isinstance(frame, Table):
+            table = Table(frame)
+            table.attrs = frame.attrs | {"title": frame.title if title is None else title}
+        else:
+            label_digits = 4 if frame.index.dtype.kind == "f" else None
+            table = Table.of(frame, title or "", spaced=False, label_digits=label_digits)
         self._blocks.extend(table.blocks(_MOST_ROWS))
         return self
 

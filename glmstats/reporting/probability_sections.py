@@ -162,8 +162,9 @@ def actual_expected(subject: Subject) -> Iterator[Block]:
     names = [
         name for name in (subject.strongest if subject.for_effects else predictors) if name in predictors
     ]
+    breakdowns = names[:_MOST_BREAKDOWNS] if scored.is_held_out else []
     pictures = []
-    for number, by in enumerate([None, *names[: _MOST_BREAKDOWNS * scored.is_held_out]], 1):
+    for number, by in enumerate([None, *breakdowns], 1):
         table = experience_table(scored, None, by=by, level=subject.level)
         if by is None:
             yield from table.blocks(with_model_notes=False)
@@ -180,8 +181,8 @@ def actual_expected(subject: Subject) -> Iterator[Block]:
     yield Gallery(pictures)
 
 
-def decision_blocks(scored: Scored) -> Iterator[Block]:
-    yield from threshold_table(scored).blocks(with_model_notes=False)
+def decision_blocks(scored: Scored, level: float = 0.95) -> Iterator[Block]:
+    yield from threshold_table(scored, level=level).blocks(with_model_notes=False)
     benefit = benefit_table(scored)
     yield Gallery(
         [
@@ -201,4 +202,4 @@ def decision_blocks(scored: Scored) -> Iterator[Block]:
 
 def decisions(subject: Subject) -> Iterator[Block]:
     if subject.is_binomial and (scored := subject.external or subject.apparent) is not None:
-        yield from decision_blocks(scored)
+        yield from decision_blocks(scored, subject.level)

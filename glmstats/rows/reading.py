@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -112,9 +112,14 @@ def _read_outcome(y: Any, columns: Columns) -> dict[str, tuple[Column, Kind]]:
     outcome = "y" if not isinstance(getattr(y, "name", None), str) or not y.name else y.name
     given = dict(zip(("successes", "failures"), np.asarray(y).T, strict=True)) if pair else {outcome: y}
     return {
-        f"{name}_" if name in columns else name: read_array(values, name, columns.labels)
-        for name, values in given.items()
+        unused_name(name, columns): read_array(values, name, columns.labels) for name, values in given.items()
     }
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
 def read_outcomes(
@@ -162,11 +167,16 @@ def read_labelled(
     return without_design(given, reader, weighting, terms.encoder)
 
 
+def check_keeps_intercept(intercept: bool) -> None:
+    """For a call with a formula."""
+    if not intercept:
+        raise InputError("intercept=False is for a matrix. In a formula, write '- 1'.")
+
+
 def read_either(first: Any, second: Any, by_row: Mapping[str, Any], intercept: bool, is_wide: bool) -> Given:
     """A formula and its data, or else a matrix and its outcome."""
     if isinstance(first, str):
-        if not intercept:
-            raise InputError("intercept=False is for a matrix. In a formula, write '- 1'.")
+        check_keeps_intercept(intercept)
         return read_frame(first, second, by_row)
     if isinstance(second, str):
         raise InputError("The formula comes first, and then the data.")

@@ -188,7 +188,8 @@ def validate(fit: Fit, *, resamples: int | None = 200, folds: int | None = 10, s
         frame = pd.DataFrame({"apparent": apparent}, list(validation.measures))
         if resamples is not None:
             check_positive("resamples", resamples, whole=True)
-            optimism = pd.DataFrame(validation.optimism(int(resamples), seed), columns=frame.index)
+            resamples = int(resamples)
+            optimism = pd.DataFrame(validation.optimism(resamples, seed), columns=frame.index)
             frame = frame.assign(
                 optimism=optimism.mean(),
                 corrected=apparent - optimism.mean(),
@@ -196,7 +197,7 @@ def validate(fit: Fit, *, resamples: int | None = 200, folds: int | None = 10, s
             )
         if folds is not None:
             check_positive("folds", folds, whole=True)
-            folds = min(folds, splits.most_folds(validation.sample))
+            folds = min(int(folds), splits.most_folds(validation.sample))
             frame["cross_validated"] = validation.cross_validated(folds, seed)
     frame.loc["slope", [name for name in ("apparent", "optimism") if name in frame]] = np.nan
     methods = [f"{resamples:,} bootstrap resamples"] if resamples else []

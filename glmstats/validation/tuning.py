@@ -232,6 +232,9 @@ def glm_cv(
         check_choice("An option of glm_cv", name, sorted(FamilyOptions.__optional_keys__))
     by_row = by_role(**{name: value for name, value in options.items() if name in (*ROW_OPTIONS, "survey")})  # type: ignore[arg-type]
     has_labels = isinstance(folds, str) or np.ndim(folds) > 0  # type: ignore[arg-type]
+    if not has_labels:
+        check_positive("folds", folds, whole=True)
+        folds = int(cast(float, folds))
     if has_labels and by_row["groups"] is not None:
         raise InputError("Give each row's fold, or groups to keep whole, not both.")
     plan = Plan.of(

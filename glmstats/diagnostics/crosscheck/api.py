@@ -17,7 +17,7 @@ from glmstats.diagnostics.crosscheck.statsmodels_glm import NoAnswerError, PeerF
 from glmstats.diagnostics.crosscheck.statsmodels_other import check_classes, check_penalised
 from glmstats.diagnostics.crosscheck.statsmodels_shrunk import check_additive, check_mixed
 from glmstats.engine import passes
-from glmstats.errors import ConvergenceError, InputError, listing
+from glmstats.errors import ConvergenceError, InputError, check_positive, listing
 from glmstats.likelihoods.base import Solver
 from glmstats.likelihoods.glm import problem_of
 from glmstats.models.capabilities import (
@@ -63,8 +63,9 @@ def crosscheck(fit: Fit, *, max_rows: int | None = None) -> CrossCheck:
     >>> gs.crosscheck(gs.logit("vote ~ age + party", gs.datasets.election())).agrees
     True
     """
-    if max_rows is not None and max_rows < 1:
-        raise InputError(f"max_rows must be positive, not {max_rows}.")
+    if max_rows is not None:
+        check_positive("max_rows", max_rows, whole=True)
+        max_rows = int(max_rows)
     try:
         if fit.likelihood.kind not in _CHECKS:
             raise NoAnswerError("has no such model")
