@@ -39,6 +39,11 @@ def product(*factors: Vector | None) -> Vector | None:
     return result
 
 
+def evenly_spaced(size: int, most: int) -> slice:
+    """At most so many of ``size`` rows, at equal steps."""
+    return slice(None, None, size // most + 1)
+
+
 def dense(matrix: Matrix | SparseMatrix) -> Matrix:
     return floats(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
 

@@ -1,4 +1,4 @@
-"""The two errors that glmstats raises, and the phrases that they share."""
+"""The errors that glmstats raises, the checks of options, and the phrases that they share."""
 
 from __future__ import annotations
 

@@ -1,9 +1,9 @@
-"""The types of what callers pass as data."""
+"""What callers pass: the types of data, and one value for a list of it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Protocol, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -35,3 +35,13 @@ Predictors: TypeAlias = Data | Values
 Labelled: TypeAlias = Data | tuple[Predictors, Values]
 #: The name of a column, or one value for each row.
 ByRow: TypeAlias = str | Values
+
+
+def one_or_several(values: Any) -> list[Any]:
+    """A text is one value, and not its letters."""
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+
+
+def listed(names: str | Iterable[str] | None) -> list[str]:
+    """One name, several or none."""
+    return [names] if isinstance(names, str) else [] if names is None else list(names)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 
 from glmstats import text
@@ -113,6 +114,14 @@ def wald_columns(
                 columns["df"] = floats(df)
             columns["p_value"] = two_sided(columns["statistic"], df)
     return columns
+
+
+def clopper_pearson(events: ArrayLike, trials: ArrayLike, tail: float) -> tuple[Vector, Vector]:
+    """Exact limits of a share, with the chance ``tail`` beyond each."""
+    events = floats(events)
+    others = floats(trials) - events
+    low = np.where(events > 0, special.betaincinv(events, others + 1, tail), 0.0)
+    return low, np.where(others > 0, special.betainccinv(events + 1, others, tail), 1.0)
 
 
 def best_limits(table: Any) -> tuple[Any, Any]:

@@ -216,8 +216,7 @@ def matched_separation(*, signs: Mapping[str, int], has_others: bool) -> str:
 def constant_within_sets(*, columns: Sequence[str]) -> str:
     return (
         f"There is no estimate for {listing(columns)}: the value is the same within every set, so the "
-        "matching "
-        "has taken its effect away. It can still be part of an interaction."
+        "matching has taken its effect away. It can still be part of an interaction."
     )
 
 
@@ -225,10 +224,8 @@ def constant_within_sets(*, columns: Sequence[str]) -> str:
 def small_sets(*, factor: str, levels: int, size: float) -> str:
     return (
         f"{factor} has {levels:,} levels of about {text.counted(round(size), 'observation')} each. A dummy "
-        "for "
-        f"each makes the other effects too large. For matched sets write strata({factor}), and for other "
-        "groups "
-        f"(1 | {factor})."
+        f"for each makes the other effects too large. For matched sets write strata({factor}), and for "
+        f"other groups (1 | {factor})."
     )
 
 
@@ -244,8 +241,7 @@ def filled(*, values: Mapping[str, object]) -> str:
     )
     return (
         f"Missing values are filled ({'; '.join(each)}). That suits predictions, but can bias the effects. "
-        "For "
-        f"those, use {option('missing', 'impute')}."
+        f"For those, use {option('missing', 'impute')}."
     )
 
 
@@ -255,9 +251,8 @@ def imputed(*, imputations: int, by_column: Mapping[str, int], using: Sequence[s
     also = f", and from {listing(using, 12)}" if using else ""
     return (
         f"Missing values ({counts}) were imputed {imputations:,} times by chained equations that agree with "
-        "the "
-        f"model (seed {seed}), from its outcome and its variables{also}. Estimates are pooled by Rubin's "
-        "rules."
+        f"the model (seed {seed}), from its outcome and its variables{also}. Estimates are pooled by "
+        "Rubin's rules."
     )
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from glmstats.arrays import Matrix, Vector, floats
-from glmstats.design.columns import Frame, array_names, is_frame, matrix_columns
+from glmstats.design.frames import Frame, array_names, is_frame, matrix_columns
 from glmstats.design.matrix import Design
 from glmstats.engine.descent import GradientDescent
 from glmstats.errors import InputError, listing

@@ -243,7 +243,10 @@ def under_headings(cells: Cells, table: pd.DataFrame) -> Cells:
     rows = [
         [label, *[""] * len(kept)]
         if row is None
-        else [label + " (reference)" * is_reference[row], *(cells.rows[row][place] for place in kept)]
+        else [
+            f"{label} (reference)" if is_reference[row] else label,
+            *(cells.rows[row][place] for place in kept),
+        ]
         for label, _, row in lines
     ]
     header = ["", *(cells.header[place] for place in kept)]

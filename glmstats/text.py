@@ -20,6 +20,10 @@ _BAND = re.compile(rf"[(\[](?P<low>{_END}), ?(?P<high>{_END})[)\]]")
 #: Columns that hold counts, which print in full.
 _COUNTS = ("n", "events", "df", "rows", "parameters", "rank")
 
+#: Text that a spreadsheet would take for a formula, unless it is a signed number.
+LIKE_FORMULA = r"^\s*[=+\-@]"
+SIGNED_NUMBER = r"^\s*[-+]?[\d.,]*([eE][-+]?\d+)?\s*$"
+
 
 def number(value: float, digits: int = 3) -> str:
     """A number to so many significant digits, without an exponent in the everyday range."""

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import glmstats as gs
-from glmstats.engine import passes, solve
+from glmstats.engine import passes
 from tests.data import MODELS, simulated
 
 pytestmark = pytest.mark.parametrize("model", MODELS)
@@ -76,8 +76,8 @@ def test_frequency_weights_are_repeated_rows(model, table, cov_type):
 def test_block_size_and_factor_codes(model, table, monkeypatch, rows):
     whole = fit(model, table, "x + z + g * h + size:g", var_weights="w", cov_type="HC2")
     monkeypatch.setattr(passes, "BLOCK_ROWS", rows)
-    monkeypatch.setattr(solve, "PLAIN_BELOW", 0)
-    monkeypatch.setattr(solve, "_BUNDLE_FROM", 0)
+    monkeypatch.setattr("glmstats.engine.problem.PLAIN_BELOW", 0)
+    monkeypatch.setattr("glmstats.engine.problem._BUNDLE_FROM", 0)
     assert_same(fit(model, table, "x + z + g * h + size:g", var_weights="w", cov_type="HC2"), whole)
 
 

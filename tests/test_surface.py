@@ -75,7 +75,7 @@ def test_a_statsmodels_attribute_names_its_counterpart(table, name, counterpart)
 def test_nothing_above_the_models_asks_a_fit_s_class():
     below = {"models", "likelihoods"}
     kinds = {"Fit", "Model", "Glm", "Multinomial", "Ordinal", "OutputCodes", "ClassLikelihood"}
-    asking = [
+    running_statsmodels = [
         f"{path.name}:{node.lineno}"
         for path in (ROOT / "glmstats").rglob("*.py")
         if not below & set(path.parts)
@@ -83,4 +83,4 @@ def test_nothing_above_the_models_asks_a_fit_s_class():
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "isinstance"
         if kinds & set(re.findall(r"\w+", ast.unparse(node.args[1])))
     ]
-    assert asking == []
+    assert running_statsmodels == []

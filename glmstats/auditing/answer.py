@@ -9,9 +9,9 @@ from glmstats import text
 from glmstats.auditing import constants
 from glmstats.auditing.diagnosis import Diagnosis, Evidence, riley_rows
 from glmstats.auditing.findings import Finding
-from glmstats.auditing.reference import Gauge
+from glmstats.auditing.reference import PointsEstimator
 from glmstats.auditing.worst import Worst
-from glmstats.models.capabilities import ALL_ROWS, OBSERVED, ONE_MEAN, has
+from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, has
 from glmstats.probability.scored import Scored
 from glmstats.spelling import either
 
@@ -34,7 +34,7 @@ class Answer:
     findings: tuple[Finding, ...]
     worst: Worst | None
     evidence: Evidence
-    gauge: Gauge
+    gauge: PointsEstimator
     tolerance: float
 
     @property
@@ -122,7 +122,7 @@ class Answer:
     def _refining(self, *, must_gain: bool = True) -> str | None:
         """What ``refine`` would do, if it applies and is worth it."""
         model = self.scored.model
-        if model is None or not (has(model, ALL_ROWS, ONE_MEAN, OBSERVED) and model.likelihood.has_tests):
+        if model is None or not (has(model, ALL_ROWS, ONE_MEAN, NOT_POOLED) and model.likelihood.has_tests):
             return None
         call = either(python="gs.refine", shell="--refine")
         _, _, gain, left = self.gauge.measure

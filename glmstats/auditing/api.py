@@ -16,7 +16,8 @@ from glmstats.inputs import Labelled, Level, Predictors, Values
 from glmstats.models.capabilities import BINOMIAL, PROBABILITIES, has, needs
 from glmstats.models.counterparts import naming_counterparts
 from glmstats.models.model import Model
-from glmstats.probability.scoring import HeldOutOptions, ScoringOptions, of_arrays, of_model
+from glmstats.probability.plain_arrays import of_arrays
+from glmstats.probability.scoring import HeldOutOptions, ScoringOptions, of_model
 from glmstats.progress import with_progress
 
 

@@ -18,8 +18,8 @@ from scipy import special
 
 from glmstats.arrays import Matrix, Vector, floats
 from glmstats.auditing import constants
+from glmstats.auditing.combining import MisfitTest, combined_p_value, strongest
 from glmstats.auditing.constants import ALPHA
-from glmstats.auditing.score_tests import MisfitTest, combined_p_value, strongest
 
 _LEVELS = (np.arange(constants.QUANTILE_COUNT) + 0.5) / constants.QUANTILE_COUNT
 
@@ -46,8 +46,8 @@ def log_error(stated: Vector, true: Matrix, trials: Vector) -> Vector:
     return floats(np.sqrt(squares / weight))
 
 
-class Drift(NamedTuple):
-    """Some rows' stated log-odds, and better ones. What a large deviance means depends on the way."""
+class ErrorDirection(NamedTuple):
+    """From some rows' stated log-odds to better ones. Along it, a deviance becomes a factor on the odds."""
 
     stated: Vector
     better: Vector

@@ -12,11 +12,12 @@ from scipy import special
 from glmstats.arrays import Indices, Vector
 from glmstats.auditing import bounds, constants
 from glmstats.auditing.alternatives import AlternativeSet, smooth_alternatives
-from glmstats.auditing.bounds import DevianceGain, Drift, ExcessDeviance
+from glmstats.auditing.bounds import DevianceGain, ErrorDirection, ExcessDeviance
+from glmstats.auditing.combining import MisfitTest, combined_p_value, reweighted, strongest
 from glmstats.auditing.constants import ALPHA
 from glmstats.auditing.features import Feature
-from glmstats.auditing.score_tests import MisfitTest, ScoreTester, combined_p_value, reweighted, strongest
-from glmstats.auditing.thinning import AuditRows, BinomialCounts
+from glmstats.auditing.rows import AuditRows, BinomialCounts
+from glmstats.auditing.score_tests import ScoreTester
 from glmstats.design.columns import Column
 from glmstats.design.matrix import Design
 from glmstats.diagnostics.calibration_line import CalibrationLine, calibration_line
@@ -36,7 +37,7 @@ class Examination:
     #: The tests that name a defect, the clearest first, each with its excess deviance as ``statistic``.
     defects: Sequence[MisfitTest]
     excess: ExcessDeviance
-    drift: Drift
+    drift: ErrorDirection
     coefficients: int
     #: The degrees of freedom of all the alternatives together.
     df: int
@@ -55,7 +56,7 @@ class _FormTests:
     rows: AuditRows
     tests: Sequence[MisfitTest]
     gain: DevianceGain
-    drift: Drift
+    drift: ErrorDirection
     information: float
     is_screened: bool
     #: As in ``Examination``, and so on the scale of all the rows.
@@ -108,7 +109,7 @@ def _test_form(all_rows: AuditRows, log_tolerance: float, alpha: float = ALPHA) 
         rows=rows,
         tests=tests,
         gain=gain,
-        drift=Drift(rows.stated, better, (rows.unthinned_counts or rows.counts).trials),
+        drift=ErrorDirection(rows.stated, better, (rows.unthinned_counts or rows.counts).trials),
         information=information,
         is_screened=alternatives.first_screened is not None,
         defects=[replace(defect, statistic=defect.statistic / rows.kept_share) for defect in defects],

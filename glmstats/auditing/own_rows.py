@@ -11,7 +11,7 @@ import numpy as np
 from glmstats.arrays import Vector
 from glmstats.auditing import constants
 from glmstats.auditing.misfit_tests import Examination, examine_maximum, examine_with_gap
-from glmstats.auditing.thinning import AuditRows, BinomialCounts
+from glmstats.auditing.rows import AuditRows, BinomialCounts
 from glmstats.design.columns import Column
 from glmstats.design.matrix import Design
 from glmstats.engine.problem import Problem
@@ -36,7 +36,7 @@ def _logit_slopes(link: Link, eta: Vector) -> Vector:
     if link == LOGIT:
         return np.ones_like(eta)
     tails = link.tails(eta)
-    return tails.rise + tails.fall
+    return tails.reverse_hazard + tails.hazard
 
 
 def _shrunk_fit(scored: Scored) -> Fit | None:

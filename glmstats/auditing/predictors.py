@@ -10,7 +10,8 @@ import pandas as pd
 
 from glmstats.arrays import Mask, Vector, floats, quantiles
 from glmstats.auditing import constants, remedies
-from glmstats.design.columns import Categories, Column, Frame, is_frame, matrix_columns
+from glmstats.design.columns import Categories, Column
+from glmstats.design.frames import Frame, is_frame, matrix_columns
 from glmstats.design.levels import as_categories
 from glmstats.errors import InputError
 from glmstats.models.importance import strongest_first

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Matrix, Vector, floats
+from glmstats.arrays import Matrix, Vector, evenly_spaced, floats
 from glmstats.auditing import constants
 from glmstats.auditing.bounds import Error, log_error
 from glmstats.design.columns import Categories, Column, Columns
@@ -47,7 +47,7 @@ class Points(NamedTuple):
     high: float
 
 
-class Measure(NamedTuple):
+class ProbabilityError(NamedTuple):
     points: Points
     #: The points that the noise in a fit's estimates would leave by itself.
     noise: float
@@ -57,7 +57,7 @@ class Measure(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Gauge:
+class PointsEstimator:
     """Measures some scored rows when first asked. ``features`` has the most suspect predictors first."""
 
     scored: Scored
@@ -68,21 +68,21 @@ class Gauge:
     log_noise: float
 
     @cached_property
-    def measure(self) -> Measure:
+    def measure(self) -> ProbabilityError:
         self.scored.sample.check_unchanged()
         with np.errstate(all="ignore"), serial_blas():
             return self._measure()
 
-    def _measure(self) -> Measure:
+    def _measure(self) -> ProbabilityError:
         scored = self.scored
         is_whole = len(scored.y) <= constants.MOST_REFERENCE_ROWS
         kept = np.zeros(len(scored.y), dtype=bool)
         kept[:: 1 if is_whole else 2 * len(kept) // constants.MOST_REFERENCE_ROWS] = True
-        log_excess = np.log(scored.excess)
-        weights = scored.sample.filled(scored.sample.population_weights)
-        weights = (weights * (scored.y / scored.excess + 1 - scored.y))[kept]
+        sampling_offset = scored.sampling_offset
+        weights = scored.sample.or_ones(scored.sample.population_weights)
+        weights = (weights * (scored.y / scored.sampling_ratio + 1 - scored.y))[kept]
         scored = scored.where(kept)
-        some = slice(None, None, len(scored.y) // constants.ROWS_FOR_DRAWS + 1)
+        some = evenly_spaced(len(scored.y), constants.ROWS_FOR_DRAWS)
         weights = weights[some] / weights[some].sum()
         logits = scored.eta[some]
         stated = special.expit(logits)
@@ -92,10 +92,12 @@ class Gauge:
         features = {
             name: column[kept] for name, column in islice(self.features.items(), constants.MOST_SEARCHED)
         }
-        if (reference := _reference(scored, features, log_excess)) is None:
-            return Measure(_ordered(*(per_log_error * bounds)), noise)
+        if (reference := _reference(scored, features, sampling_offset)) is None:
+            return ProbabilityError(_ordered(*(per_log_error * bounds)), noise)
 
-        truths = np.clip(_draws(reference, some) - log_excess, -constants.VAST_LOGIT, constants.VAST_LOGIT)
+        truths = np.clip(
+            _draws(reference, some) - sampling_offset, -constants.VAST_LOGIT, constants.VAST_LOGIT
+        )
         chances = special.expit(truths)
         best = chances.mean(axis=0)
         gaps = 100 * np.abs(chances - stated) @ weights
@@ -125,7 +127,7 @@ class Gauge:
         loss = -weights @ (best * special.log_expit(logits) + (1 - best) * special.log_expit(-logits))
         least_loss = weights @ (special.entr(best) + special.entr(1 - best))
         left = float(np.median(100 * np.abs(chances - best) @ weights))
-        return Measure(points, min(noise, points.estimate), float(1 - least_loss / loss), left)
+        return ProbabilityError(points, min(noise, points.estimate), float(1 - least_loss / loss), left)
 
 
 def _ordered(estimate: float, low: float, high: float) -> Points:
@@ -138,13 +140,13 @@ def plan_for(sample: Sample) -> Plan:
     return Plan() if sample.groups is None else Plan(variance=find_variance("CR1", has_groups=True))
 
 
-def _reference(scored: Scored, features: Mapping[str, Column], log_excess: float) -> Fit | None:
+def _reference(scored: Scored, features: Mapping[str, Column], sampling_offset: float) -> Fit | None:
     """The refined model of these rows. None if they cannot carry one, or the model is very wide."""
     model = scored.model
     logit = Glm(find_family("binomial"))
     with suppress(ConvergenceError, InputError):
         if model is None or scored.is_held_out:
-            terms, sample = _from_stated(scored, features, log_excess)
+            terms, sample = _from_stated(scored, features, sampling_offset)
             return Refinement(terms, logit).run(sample, plan_for(sample), with_errors=True)
         fit = as_fit(model)
         is_refined = (
@@ -161,9 +163,11 @@ def _reference(scored: Scored, features: Mapping[str, Column], log_excess: float
     return None
 
 
-def _from_stated(scored: Scored, features: Mapping[str, Column], log_excess: float) -> tuple[Terms, Sample]:
+def _from_stated(
+    scored: Scored, features: Mapping[str, Column], sampling_offset: float
+) -> tuple[Terms, Sample]:
     """A model of the features and the stated log-odds, which are also its offset."""
-    logits = np.clip(scored.eta + log_excess, -constants.VAST_LOGIT, constants.VAST_LOGIT)
+    logits = np.clip(scored.eta + sampling_offset, -constants.VAST_LOGIT, constants.VAST_LOGIT)
     values: dict[str, Column] = {}
     for number, column in enumerate([logits, *features.values()]):
         if not isinstance(column, Categories):

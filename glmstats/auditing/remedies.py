@@ -9,9 +9,9 @@ import numpy as np
 
 from glmstats import text
 from glmstats.auditing import constants
+from glmstats.auditing.combining import MisfitTest
 from glmstats.auditing.findings import Finding
 from glmstats.auditing.misfit_tests import CalibrationFits
-from glmstats.auditing.score_tests import MisfitTest
 from glmstats.auditing.suggestions import Suggestion
 from glmstats.auditing.worst import Worst
 from glmstats.engine.solve import solve

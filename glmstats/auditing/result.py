@@ -65,7 +65,8 @@ class Audit(Judgement, Shown):
         If the verdict is inconclusive and no defect shows, roughly how many more rows would support a model
         of the right form.
     by_class
-        For a model of many classes, the audit of each. The other attributes are then the worst class's.
+        For a model of many classes, the audit of each. ``error`` is then the worst class's, the answer that
+        of the class with the gravest diagnosis, and ``p_value`` and ``findings`` cover them all.
     """
 
     outcome: str

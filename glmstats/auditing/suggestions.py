@@ -12,14 +12,14 @@ from glmstats.auditing import constants
 from glmstats.design.columns import Categories
 from glmstats.design.encoder import Encoder
 from glmstats.design.evaluation import Evaluator
-from glmstats.design.expressions import Expression, written
-from glmstats.design.formula import Term, is_shrunk, outcome_of, parse_formula, term_label
+from glmstats.design.expressions import written
+from glmstats.design.formula import Term, is_shrunk, parse_formula, term_label
 from glmstats.design.splines import MOST_COLUMNS
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError, InputError
 from glmstats.families.registry import find_family
 from glmstats.likelihoods.glm import Glm
-from glmstats.models.capabilities import ALL_ROWS, ERRORS, OBSERVED, ONE_MEAN, has
+from glmstats.models.capabilities import ALL_ROWS, ERRORS, NOT_POOLED, ONE_MEAN, has
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
 from glmstats.models.model import Model
@@ -27,12 +27,6 @@ from glmstats.models.plan import Plan
 from glmstats.probability.scored import Scored
 from glmstats.rows.sample import Sample
 from glmstats.validation.gains import held_out_losses
-
-
-def _spelled(expression: Expression) -> str:
-    """An expression as it is written in a formula, with backticks around a column's name if it needs them."""
-    is_column = expression.source == Expression.column(expression.label).source
-    return written(expression.label) if is_column else expression.source
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,16 +86,13 @@ class Suggestion:
             if len(variables) == 1 and variables[0] in changed:
                 terms.append(changed[variables[0]])
             else:
-                terms.append(term_label(term) if is_shrunk(term) else ":".join(map(_spelled, term)))
-        terms = list(dict.fromkeys(filter(None, [*terms, *changed.values(), added])))
-        terms += [f"(1 | {':'.join(map(written, grouping))})" for grouping in model.terms.groupings]
-        terms += [f"offset{offset.source}" for offset in model.terms.offsets]
-        return f"{_spelled(outcome_of(model.formula))} ~ {' + '.join(terms)}"
+                terms.append(term_label(term) if is_shrunk(term) else ":".join(each.spelled for each in term))
+        return model.terms.formula_with(dict.fromkeys(filter(None, [*terms, *changed.values(), added])))
 
     @property
     def _can_shrink(self) -> bool:
         """Whether the options of the model allow smooths."""
-        return has(self.model, ALL_ROWS, ERRORS, ONE_MEAN, OBSERVED) and self.model.method == "ml"
+        return has(self.model, ALL_ROWS, ERRORS, ONE_MEAN, NOT_POOLED) and self.model.method == "ml"
 
     def _as_term(self, name: str) -> str:
         """A predictor as the formula has it, so that a number used as a factor stays one."""
@@ -109,7 +100,7 @@ class Suggestion:
         bare = (
             each.expression for each in factors if each.expression.bare == name and not each.expression.term
         )
-        return next(map(_spelled, bare), written(name))
+        return next((each.spelled for each in bare), written(name))
 
     def _bent(self, name: str, flexibility: int = 1) -> str:
         """A curve with more freedom than a number has now. A factor stays as it is."""

@@ -15,15 +15,15 @@ from glmstats.arrays import Vector, floats, total
 from glmstats.auditing import bounds, constants, remedies
 from glmstats.auditing.answer import Answer
 from glmstats.auditing.bounds import Error
+from glmstats.auditing.combining import combined_p_value
 from glmstats.auditing.diagnosis import DIAGNOSES, Evidence, diagnose
 from glmstats.auditing.findings import Finding
 from glmstats.auditing.misfit_tests import Examination, examine_held_out
 from glmstats.auditing.own_rows import examine_fitted_rows
 from glmstats.auditing.predictors import FeatureSet
-from glmstats.auditing.reference import Gauge
+from glmstats.auditing.reference import PointsEstimator
 from glmstats.auditing.result import Audit, Judgement
-from glmstats.auditing.score_tests import combined_p_value
-from glmstats.auditing.thinning import BinomialCounts
+from glmstats.auditing.rows import BinomialCounts
 from glmstats.auditing.worst import Worst, worst_group
 from glmstats.design.formula import term_variables
 from glmstats.errors import ConvergenceError
@@ -47,7 +47,7 @@ def _effective_counts(scored: Scored, logits: Vector) -> tuple[BinomialCounts, t
     """The trials, scaled down where they are worth less than their number, with a note if so."""
     model = scored.model
     sample = scored.sample
-    trials = sample.filled(scored.weights)
+    trials = sample.or_ones(scored.weights)
     notes = []
     if sample.sampling_weights is not None:
         information = BinomialCounts(trials, np.zeros_like(trials)).information(logits)
@@ -87,7 +87,7 @@ class _Rows(NamedTuple):
 
     @classmethod
     def of(cls, scored: Scored, features: FeatureSet) -> _Rows:
-        sampling_offset = np.log(scored.excess)
+        sampling_offset = scored.sampling_offset
         if not (is_finite := np.isfinite(scored.eta)).all():
             scored = scored.where(is_finite)
             features = features.where(is_finite)
@@ -103,7 +103,7 @@ def judge(scored: Scored, features: FeatureSet, tolerance: float) -> Audit:
         judgement, rows, coefficients = _tested(scored, features, tolerance)
         named = [name for finding in judgement.findings for name in finding.terms if name in features.columns]
         order = list(dict.fromkeys([*named, *features.columns]))
-        judgement, worst = _with_worst_group(judgement, rows, order, np.log(scored.excess))
+        judgement, worst = _with_worst_group(judgement, rows, order, scored.sampling_offset)
         ranked = scored.ranked
         rate = scored.prevalence or scored.rate
         base_loss = float(special.entr(rate) + special.entr(1 - rate))
@@ -116,7 +116,7 @@ def judge(scored: Scored, features: FeatureSet, tolerance: float) -> Audit:
             tolerance=tolerance,
             is_bounded=judgement.obstacle is None or worst is not None,
         )
-    gauge = Gauge(
+    gauge = PointsEstimator(
         scored=scored,
         features={name: features.columns[name] for name in order},
         error=judgement.error,
@@ -147,7 +147,7 @@ def judge(scored: Scored, features: FeatureSet, tolerance: float) -> Audit:
 
 
 def _with_worst_group(
-    judgement: Judgement, rows: _Rows, order: list[str], log_excess: float
+    judgement: Judgement, rows: _Rows, order: list[str], sampling_offset: float
 ) -> tuple[Judgement, Worst | None]:
     """Rows that are surely beyond the tolerance forbid support, and are a finding if there is no other."""
     if np.isnan(judgement.p_value) or rows.information < constants.NO_INFORMATION:
@@ -157,9 +157,9 @@ def _with_worst_group(
         rows.counts,
         rows.logits,
         {name: rows.features.columns[name] for name in order},
-        sizes=sample.filled(sample.sizes),
+        sizes=sample.or_ones(sample.sizes),
         clusters=sample.groups,
-        log_excess=log_excess,
+        sampling_offset=sampling_offset,
         log_tolerance=float(np.log(judgement.tolerance)),
     )
     if found is None:
@@ -242,7 +242,7 @@ def _obstacle(scored: Scored, features: FeatureSet) -> str | None:
         return _CLUSTERED
     if features.unexamined:
         return (
-            f"Only the {constants.MOST_FEATURES} strongest predictors were examined, so the outputs cannot "
+            f"Only {constants.MOST_FEATURES} of the predictors were examined, so the outputs cannot "
             "be supported."
         )
     return None

@@ -15,10 +15,11 @@ import numpy as np
 from scipy import special
 
 from glmstats import text
-from glmstats.arrays import Indices, Matrix, Vector, floats, quantiles
+from glmstats.arrays import Indices, Matrix, Vector, evenly_spaced, floats, quantiles
 from glmstats.auditing import constants
-from glmstats.auditing.thinning import BinomialCounts
+from glmstats.auditing.rows import BinomialCounts
 from glmstats.design.columns import Categories, Column
+from glmstats.intervals import clopper_pearson
 
 
 class Worst(NamedTuple):
@@ -46,7 +47,7 @@ class _Bands(NamedTuple):
     def of(cls, name: str | None, column: Column, sizes: Vector) -> _Bands:
         if isinstance(column, Categories):
             return cls(name, column.codes, list(column.levels), True)
-        some = slice(None, None, len(column) // constants.ROWS_FOR_CUTS + 1)
+        some = evenly_spaced(len(column), constants.ROWS_FOR_CUTS)
         least, *cuts = np.unique(quantiles(column[some], sizes[some], (0, *constants.CUT_QUANTILES, 1)))
         if len(cuts) == 1 and ((column == least) | (column == cuts[0])).all():
             return cls(name, (column != least).astype(np.intp), [least, *cuts], True)
@@ -74,14 +75,14 @@ class _Bands(NamedTuple):
         codes = _taken(self.codes, rows)
         return np.compress(codes == label if self.is_factor else (codes > label) == is_above, rows)
 
-    def words(self, condition: int, log_excess: float) -> str:
+    def words(self, condition: int, sampling_offset: float) -> str:
         is_above, place = divmod(condition, len(self.labels))
         label = self.labels[place]
         if self.is_factor:
             return f"{self.name} is missing" if label == "" else f"{self.name} = {text.plain(label)}"
         side = "is at least" if is_above else "is below"
         if self.name is None:
-            return f"the stated probability {side} {text.chance(special.expit(label - log_excess))}"
+            return f"the stated probability {side} {text.chance(special.expit(label - sampling_offset))}"
         return f"{self.name} {side} {text.plain(label)}"
 
 
@@ -186,8 +187,7 @@ class _Search:
         )
         observed = self.counts.events[group.rows].sum() / count
         size = count / self._design_effect(group.rows, count * stated * (1 - stated))
-        low = special.betaincinv(size * observed, size * (1 - observed) + 1, alpha) if observed > 0 else 0.0
-        high = special.betainccinv(size * observed + 1, size * (1 - observed), alpha) if observed < 1 else 1.0
+        low, high = map(float, clopper_pearson(size * observed, size, alpha))
         is_beyond = (low > most or high < least) and max(low - stated, stated - high) > self.least_gap
         return floats([stated, observed, low, high]) if is_beyond else None
 
@@ -220,12 +220,12 @@ def worst_group(
     *,
     sizes: Vector,
     clusters: Indices | None,
-    log_excess: float,
+    sampling_offset: float,
     log_tolerance: float,
 ) -> tuple[Worst, tuple[str, ...]] | None:
     """The group whose rate is surely furthest from what was stated, and the predictors that define it.
 
-    The odds in these rows, and so the ``logits``, are exp(``log_excess``) times the population's.
+    The odds in these rows, and so the ``logits``, are exp(``sampling_offset``) times the population's.
     """
     search = _Search(counts, logits, clusters, log_tolerance)
     searched = islice(features.items(), constants.MOST_SEARCHED)
@@ -235,9 +235,9 @@ def worst_group(
     found = []
     for group, tried in _candidates(search, stated, bands):
         if (rates := search.rates(group, constants.ALPHA / tried)) is not None:
-            mean, observed, low, high = special.expit(special.logit(rates) - log_excess).tolist()
+            mean, observed, low, high = special.expit(special.logit(rates) - sampling_offset).tolist()
             rule = search.shortest(group)
-            words = " and ".join(each.words(condition, log_excess) for each, condition in rule)
+            words = " and ".join(each.words(condition, sampling_offset) for each, condition in rule)
             worst = Worst(words, float(sizes[group.rows].sum()), mean, observed, low, high)
             names = tuple(dict.fromkeys(each.name for each, _ in rule if each.name is not None))
             found.append((worst, names))

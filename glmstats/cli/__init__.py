@@ -1,1 +1,1 @@
-"""The command line, and the reading and writing of data files."""
+"""The command line."""

@@ -12,7 +12,7 @@ import click
 import glmstats as gs
 from glmstats.cli import guards, judging, monitoring, options, papers
 from glmstats.cli.fitting import fits_of
-from glmstats.cli.output import show, tell
+from glmstats.cli.output import show, standard_output, tell
 from glmstats.errors import ConvergenceError, InputError, check_choice
 from glmstats.spelling import command_line
 from glmstats.storage import check_target, replacing
@@ -30,7 +30,7 @@ _PLOTS = (
 def _clean_exit(ctx: click.Context) -> Iterator[None]:
     """Turns the library's errors into a message and an exit code."""
     try:
-        with command_line(), guards.standard_output():
+        with command_line(), standard_output():
             yield
     except (InputError, ConvergenceError, MemoryError) as error:
         reason = "Out of memory. Use fewer rows or terms." if isinstance(error, MemoryError) else str(error)
@@ -102,7 +102,7 @@ def report(
     **given: Any,
 ) -> None:
     """Write a cross-checked report. Several formulas give a comparison."""
-    from glmstats.cli.loading import labelled_frame
+    from glmstats.cli.loading import frame_for_models
     from glmstats.documents.saving import check_path
 
     check_path(output)
@@ -115,7 +115,7 @@ def report(
     reading = options.take_reading(dict(given))
     results = fits_of(data, formulas, given)
     fits = [each.fit for each in results]
-    held_out, notes = (None, []) if external is None else labelled_frame(external, fits, reading)
+    held_out, notes = (None, []) if external is None else frame_for_models(external, fits, reading)
     gs.report(
         [each.whole for each in results] if len(results) > 1 else results[0].whole,
         output,
@@ -140,8 +140,7 @@ def report(
     metavar="A,B,...",
     help="More results: effects, interpret, profile, anova, importance, margins, goodness, vif, influence, "
     "residuals, dfbetas, random-effects, crosscheck, audit, calibration, actual-expected, validate, "
-    "thresholds or "
-    "decision-curve.",
+    "thresholds or decision-curve.",
 )
 @options.tolerance_option
 @click.option("--recall", type=float, help="Show the cut-off that flags this share of the events.")
@@ -268,12 +267,12 @@ def compare(
     data: str, formulas: tuple[str, ...], external: str | None, unseen: Any, as_json: bool, **given: Any
 ) -> None:
     """Compare models by likelihood ratio, AIC and BIC; or on held-out rows."""
-    from glmstats.cli.loading import labelled_frame
+    from glmstats.cli.loading import frame_for_models
 
     guards.check_not_input(None, data, external)
     reading = options.take_reading(dict(given))
     fits = [each.fit for each in fits_of(data, formulas, given)]
-    held_out, notes = (None, []) if external is None else labelled_frame(external, fits, reading)
+    held_out, notes = (None, []) if external is None else frame_for_models(external, fits, reading)
     show(
         {
             "compare": gs.compare(*fits)

@@ -1,21 +1,15 @@
-"""Keeps a command from writing to its own input, and ends it cleanly if standard output fails."""
+"""Keeps a command from writing to its own input."""
 
 from __future__ import annotations
 
-import errno
 import os
 import stat
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 from glmstats.errors import InputError
 from glmstats.storage import examined
-
-#: How a write to a full, closed or over-long stream fails.
-_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE, errno.EBADF, errno.EIO)
 
 
 def check_not_input(output: str | None, *inputs: str | None) -> None:
@@ -38,10 +32,11 @@ def check_not_input(output: str | None, *inputs: str | None) -> None:
 
 def check_report_not_input(report: str, *inputs: str | None) -> None:
     """A Markdown report also writes a folder of pictures."""
+    from glmstats.documents.saving import image_folder
+
     check_not_input(report, *inputs)
-    path = Path(report)
-    if path.suffix.lower() in (".md", ".markdown"):
-        check_not_input(str(path.with_name(f"{path.stem}_files")), *inputs)
+    if (folder := image_folder(Path(report))) is not None:
+        check_not_input(str(folder), *inputs)
 
 
 def _identities(path: Path) -> set[tuple[int, int] | None]:
@@ -68,22 +63,3 @@ def _stream_identity(stream: TextIO | None) -> tuple[int, int] | None:
         return None if stream is None else _identity(stream.fileno())
     except (OSError, ValueError):
         return None
-
-
-@contextmanager
-def standard_output() -> Iterator[None]:
-    """Within this, a standard output that is full or closed is an ``InputError``.
-
-    Files report their own errors by name, so a failed write that gets this far is standard output's.
-    """
-    if sys.stdout is None:  # it was closed from the start; writing to this fails in the usual way
-        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
-    try:
-        yield
-        sys.stdout.flush()
-    except OSError as error:
-        if error.errno not in _WRITE_ERRORS:
-            raise
-        with suppress(OSError):
-            sys.stdout.close()  # or else Python would try again as it exits
-        raise InputError(f"Cannot write to standard output: {error.strerror}. Send it elsewhere.") from None

@@ -71,9 +71,9 @@ def audit(data: str, model: str | None, path: str | None, as_json: bool, **given
 def _of_model(
     data: str, reading: ReadOptions, path: str | None, model: str, settings: dict[str, Any]
 ) -> tuple[Any, list[str]]:
-    from glmstats.cli.loading import labelled_frame
+    from glmstats.cli.loading import frame_for_models
 
-    frame, notes = labelled_frame(data, [loaded := gs.load(model)], reading)
+    frame, notes = frame_for_models(data, [loaded := gs.load(model)], reading)
     result = gs.audit(loaded, frame, **settings)
     if path is not None:
         gs.report(loaded, path, data=frame, **settings)
@@ -101,7 +101,7 @@ def _of_columns(
     result = gs.audit_predictions(y, p, frame[features] if features else None, **rows, **settings)
     if path is not None:
         from glmstats.documents.saving import check_path, write
-        from glmstats.probability.scoring import of_arrays
+        from glmstats.probability.plain_arrays import of_arrays
         from glmstats.reporting.contents import of_predictions
 
         scored, _ = of_arrays(y, p, settings["prevalence"], rows)
@@ -140,7 +140,7 @@ def recalibrate(
 
     To repair any model's probabilities, give DATA alone, with --outcome and --probability.
     """
-    from glmstats.cli.loading import labelled_frame, named_frame
+    from glmstats.cli.loading import frame_for_models, named_frame
 
     check_target(path)
     guards.check_not_input(path, model, data)
@@ -158,7 +158,7 @@ def recalibrate(
         raise InputError("Give DATA with the outcome to repair the model on, or the real --prevalence.")
     else:
         loaded = gs.load(model)
-        rows, notes = (None, []) if data is None else labelled_frame(data, [loaded], reading)
+        rows, notes = (None, []) if data is None else frame_for_models(data, [loaded], reading)
         repaired = gs.recalibrate(loaded, rows, method=method, prevalence=prevalence)
     repaired.save(path)
     output.tell(*notes, repaired.notes[0])

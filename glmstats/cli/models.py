@@ -96,7 +96,7 @@ def _design(options: dict[str, Any], seed: int) -> None:
         raise InputError("--imputations and --using go with --missing impute. Add it, or leave them out.")
 
 
-def named_columns(options: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+def option_columns(options: Mapping[str, Any]) -> tuple[list[str], list[str]]:
     """The columns that the options name; and those of them that hold labels."""
     labels = [*(options.get("groups") or ()), *filter(None, map(options.get, ("strata", "psu")))]
     numbers = ("var_weights", "freq_weights", "offset", "exposure", "survey_weights", "fpc", "subset")

@@ -22,11 +22,11 @@ from glmstats.cli import guards, options, output
 @options.reading_options
 def validate(model: str, data: str, by: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """A saved model's calibration, and actual against expected, on rows with the outcome."""
-    from glmstats.cli.loading import labelled_frame
+    from glmstats.cli.loading import frame_for_models
 
     guards.check_not_input(None, data, model)
     loaded = gs.load(model)
-    frame, notes = labelled_frame(data, [loaded], options.take_reading(given), by)
+    frame, notes = frame_for_models(data, [loaded], options.take_reading(given), by)
     results = {
         "calibration": gs.calibration(loaded, frame, **given),
         "actual_expected": gs.actual_expected(loaded, frame, **given),
@@ -45,10 +45,10 @@ def validate(model: str, data: str, by: tuple[str, ...], as_json: bool, **given:
 @options.reading_options
 def drift(model: str, data: str, as_json: bool, **given: Any) -> None:
     """Whether a file's rows still resemble those that a saved model was fitted to."""
-    from glmstats.cli.loading import labelled_frame
+    from glmstats.cli.loading import frame_for_models
 
     guards.check_not_input(None, data, model)
     loaded = gs.load(model)
-    frame, notes = labelled_frame(data, [loaded], options.take_reading(given), has_outcome=False)
+    frame, notes = frame_for_models(data, [loaded], options.take_reading(given), has_outcome=False)
     output.show({"": gs.drift(loaded, frame)}, as_json)
     output.tell(*notes)

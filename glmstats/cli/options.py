@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from importlib import import_module
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -201,38 +199,6 @@ def take_model(given: dict[str, Any]) -> dict[str, Any]:
     handling = next((each for each in given["missing"] if each in _HANDLINGS), None)
     model = {str(name): given.pop(str(name)) for name in names}
     return model | {"groups": list(model["groups"]) or None, "missing": handling}
-
-
-@contextmanager
-def scheduled(scheduler: str | None) -> Iterator[None]:
-    """Run Dask's work on one of its own schedulers, or on the cluster at an address."""
-    if scheduler is None:
-        yield
-        return
-    try:
-        import dask
-
-        is_local = scheduler in ("threads", "processes", "synchronous")
-        if not is_local and ":" not in scheduler:
-            raise InputError(
-                f"--scheduler must be threads, processes, synchronous or an address such as "
-                f"tcp://host:8786, not {scheduler!r}."
-            )
-        context = (
-            dask.config.set(scheduler=scheduler)
-            if is_local
-            else import_module("distributed").Client(scheduler, timeout=15)
-        )
-    except ImportError:
-        raise InputError("--scheduler needs Dask. Install glmstats[dask].") from None
-    except (OSError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(
-            f"Cannot reach a Dask scheduler at {scheduler}. Check the address, and that it is running."
-        ) from None
-    with context:
-        yield
 
 
 def take_effects(given: dict[str, Any]) -> dict[str, Any]:

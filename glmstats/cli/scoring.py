@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from glmstats.errors import InputError
 from glmstats.files.column_types import ColumnParser
-from glmstats.files.raw_table import Cells, fold
-from glmstats.files.write import Extended
+from glmstats.files.raw_table import ArrowColumn, fold
+from glmstats.files.write import ScoredChunk
 from glmstats.likelihoods.classes import by_class, likeliest
 from glmstats.models.capabilities import LIKELIHOOD, ONE_PREDICTOR, has
 from glmstats.models.distributions import odd_rows
@@ -65,7 +65,7 @@ class Scorer:
         limits = {f"{self.column}_{name}": values[name] for name in values if name.endswith(("low", "high"))}
         return {self.column: values["estimate"], **limits}
 
-    def _added(self, frame: pd.DataFrame) -> dict[str, Cells]:
+    def _added(self, frame: pd.DataFrame) -> dict[str, ArrowColumn]:
         added = self._predicted(frame)
         self.rows += len(frame)
         if self.model.distributions:
@@ -77,7 +77,7 @@ class Scorer:
             for name, each in added.items()
         }
 
-    def score(self, parser: ColumnParser, frame: pd.DataFrame) -> Extended:
+    def score(self, parser: ColumnParser, frame: pd.DataFrame) -> ScoredChunk:
         """The ``parser``'s table, with the predictions for the ``frame`` that was read from it."""
         table = parser.table
         if self.rows == 0:  # later chunks would repeat the notes with other counts
@@ -88,7 +88,7 @@ class Scorer:
                 f"{table.source} already has a column {taken[0]!r}. Rename it, or name the new one "
                 f"with --column."
             )
-        return Extended(table, added, parser.decimal)
+        return ScoredChunk(table, added, parser.decimal)
 
     def notes(self) -> Iterator[str]:
         model = self.model
@@ -102,9 +102,9 @@ class Scorer:
         yield from (*self.remarks, *model.notes)
         if any(self.odd.values()):
             yield (
-                f"Of {self.rows:,} rows, {self.odd['missing']:,} had a missing value, {self.odd['unseen']:,} "
-                "an unseen "
-                f"level, and {self.odd['beyond_range']:,} a value beyond the fitted range."
+                f"Of {self.rows:,} rows, {self.odd['missing']:,} had a missing value, "
+                f"{self.odd['unseen']:,} an unseen level, and {self.odd['beyond_range']:,} a value beyond "
+                "the fitted range."
             )
         if self.blank:
             yield (

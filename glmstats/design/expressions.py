@@ -76,6 +76,11 @@ class Expression:
         return tuple(dict.fromkeys(node.column for node in walk(self.node) if isinstance(node, Name)))
 
     @property
+    def spelled(self) -> str:
+        """As a formula has it, with backticks around a column's name if it needs them."""
+        return written(self.label) if self.source == Expression.column(self.label).source else self.source
+
+    @property
     def bare(self) -> str | None:
         """The column, if the expression is one column as it stands or inside ``C()``."""
         return self.node.column if isinstance(self.node, Name) else None

@@ -9,19 +9,15 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Indices
-from glmstats.design.columns import Categories, Columns
-from glmstats.design.levels import as_categories, positions
+from glmstats.design.columns import Columns
+from glmstats.design.levels import categories_of, positions
 from glmstats.design.shrunk_terms import Grouping, grouping_label
 from glmstats.inputs import Level
 
 
-def _categories(columns: Columns, name: str) -> Categories:
-    return as_categories(columns[name], columns.kinds.get(name, "float"), name)
-
-
 def group_codes(grouping: Grouping, columns: Columns) -> Indices:
     """Numbers the combinations of levels that occur, in order."""
-    first, *others = (_categories(columns, name).observed() for name in grouping)
+    first, *others = (categories_of(columns, name).observed() for name in grouping)
     codes = first.codes
     for column in others:
         codes = pd.factorize(codes * len(column.levels) + column.codes, sort=True)[0]
@@ -38,7 +34,7 @@ class Groups:
     @classmethod
     def learn(cls, grouping: Grouping, columns: Columns) -> tuple[Groups, Indices]:
         """The groups, and each row's."""
-        read = {name: _categories(columns, name).observed() for name in grouping}
+        read = {name: categories_of(columns, name).observed() for name in grouping}
         codes = group_codes(grouping, columns.replacing(read))
         cells = np.empty((codes.max() + 1, len(grouping)), dtype=np.intp)
         cells[codes] = np.column_stack([column.codes for column in read.values()])
@@ -69,7 +65,7 @@ class Groups:
         """Each row's group, or -1 for one that was not seen."""
         known = []
         for name, levels in zip(self.variables, self.levels, strict=True):
-            column = _categories(columns, name)
+            column = categories_of(columns, name)
             known.append(positions(column.levels, levels).take(column.codes))
         if len(known) == 1:
             return known[0]

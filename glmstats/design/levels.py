@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from glmstats.arrays import Indices, Vector
-from glmstats.design.columns import Categories, Column, Kind
+from glmstats.design.columns import Categories, Column, Columns, Kind
 from glmstats.design.expressions import EXACT_INTEGERS_BELOW, written
 from glmstats.errors import InputError, in_rows, listing, nearest
 from glmstats.inputs import Level
@@ -75,6 +75,11 @@ def as_number(level: Level) -> float | None:
     except ValueError:
         return None
     return number if np.isfinite(number) and "_" not in str(level) else None
+
+
+def categories_of(columns: Columns, name: str) -> Categories:
+    """A named column as a factor."""
+    return as_categories(columns[name], columns.kinds.get(name, "float"), name)
 
 
 def as_categories(column: Column, kind: Kind, name: str) -> Categories:

@@ -32,7 +32,7 @@ class Design:
     size: int
     parts: tuple[Part, ...]
     #: The slot of each column, counting through the parts in order. None takes every slot as it comes.
-    chosen: Indices | None = None
+    column_slots: Indices | None = None
     #: Whether the columns also span the indicators of the factor slots that are not chosen.
     spans_references: bool = False
 
@@ -47,7 +47,7 @@ class Design:
 
     @property
     def width(self) -> int:
-        return self.slots if self.chosen is None else len(self.chosen)
+        return self.slots if self.column_slots is None else len(self.column_slots)
 
     @property
     def row_size(self) -> int:
@@ -56,11 +56,11 @@ class Design:
 
     @property
     def _is_plain(self) -> bool:
-        return self.chosen is None and len(self.parts) == 1
+        return self.column_slots is None and len(self.parts) == 1
 
     def _slot_of_column(self) -> Indices:
         """The slot of each column."""
-        return np.arange(self.slots) if self.chosen is None else self.chosen
+        return np.arange(self.slots) if self.column_slots is None else self.column_slots
 
     def _column_of_slot(self) -> Indices:
         """Shape (slots,). A slot that is not chosen gets ``width``: a spare column, which callers drop."""
@@ -92,12 +92,14 @@ class Design:
         members = [tuple(member for member, _ in group) for group in groups]
         parts = [part for part, _ in others] + [Bundle.of(each) if each[1:] else each[0] for each in members]
         order = np.concatenate([np.arange(self.slots)[span] for _, span in chain(others, *groups)])
-        return replace(self, parts=tuple(parts), chosen=np.argsort(order)[self._slot_of_column()])
+        return replace(self, parts=tuple(parts), column_slots=np.argsort(order)[self._slot_of_column()])
 
     def rows(self, rows: Rows) -> Design:
         """Some rows. A slice makes no copy."""
         size = len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
-        return Design(size, tuple(part.rows(rows) for part in self.parts), self.chosen, self.spans_references)
+        return Design(
+            size, tuple(part.rows(rows) for part in self.parts), self.column_slots, self.spans_references
+        )
 
     def rows_in_place(self, rows: Indices) -> Design:
         """Like ``rows``, with no numbers copied until they are read."""
@@ -135,7 +137,7 @@ class Design:
     def beside(self, other: Design) -> Design:
         """This design with another's columns after its own."""
         chosen = np.concatenate([self._slot_of_column(), self.slots + other._slot_of_column()])
-        return replace(self, parts=self.parts + other.parts, chosen=chosen)
+        return replace(self, parts=self.parts + other.parts, column_slots=chosen)
 
     def column(self, index: int) -> Vector:
         """One column's values."""
@@ -149,8 +151,8 @@ class Design:
         """X @ beta."""
         if self._is_plain:
             return self.parts[0].times(beta)
-        if self.chosen is not None:
-            beta = floats(np.bincount(self.chosen, beta, self.slots))
+        if self.column_slots is not None:
+            beta = floats(np.bincount(self.column_slots, beta, self.slots))
         products = (part.times(beta[span]) for part, span in _spans(self.parts))
         result = next(products, None)
         if result is None:
@@ -164,7 +166,7 @@ class Design:
         if self._is_plain:
             return self.parts[0].transposed_times(values)
         sums = np.concatenate([np.zeros(0), *(part.transposed_times(values) for part in self.parts)])
-        return floats(sums if self.chosen is None else sums[self.chosen])
+        return floats(sums if self.column_slots is None else sums[self.column_slots])
 
     def times_each(self, betas: Matrix) -> Matrix:
         """X @ beta for each row of ``betas``, as rows."""
@@ -204,7 +206,7 @@ class Design:
             # Many groups and many levels: each group touches few of the columns.
             return by_group.sparse().multiply(values[:, None]).T.tocsr() @ self.sparse()
         sums = np.hstack([np.zeros((count, 0)), *(cross(by_group, part, values) for part in self.parts)])
-        return sums if self.chosen is None else sums[:, self.chosen]
+        return sums if self.column_slots is None else sums[:, self.column_slots]
 
     def squares(self, weights: Vector) -> Vector:
         """The diagonal of X.T @ diag(weights) @ X."""
@@ -217,10 +219,10 @@ class Design:
         part with itself gives only its diagonal.
         """
         if len(self.parts) == 1:
-            return [self.parts[0].square(weights)]
+            return [self.parts[0].gram(weights)]
         row_weights = np.ones(self.size) if weights is None else weights
         return [
-            left.square(weights) if left_span == right_span else cross(left, right, row_weights)
+            left.gram(weights) if left_span == right_span else cross(left, right, row_weights)
             for left, left_span, right, right_span in _pairs(self.parts)
         ]
 
@@ -251,10 +253,10 @@ class Design:
 
     def on_slots(self, matrix: Matrix) -> Matrix:
         """A (width, width) matrix as (slots, slots), with zeros at unused slots, for ``quadratic_forms``."""
-        if self.chosen is None:
+        if self.column_slots is None:
             return matrix
         padded = np.zeros((self.slots, self.slots))
-        padded[np.ix_(self.chosen, self.chosen)] = matrix
+        padded[np.ix_(self.column_slots, self.column_slots)] = matrix
         return padded
 
     def quadratic_forms(self, on_slots: Matrix) -> Vector:
@@ -271,7 +273,7 @@ class Design:
 
     def transposed(self) -> Matrix:
         """A new array, with each column as a row."""
-        if self.chosen is None and self.parts:
+        if self.column_slots is None and self.parts:
             return np.concatenate(
                 [part.dense().T for part in self.parts], out=np.empty((self.width, self.size))
             )
@@ -286,7 +288,7 @@ class Design:
         from scipy import sparse
 
         stacked = sparse.hstack([part.sparse() for part in self.parts], format="csr")
-        return stacked if self.chosen is None else stacked[:, self.chosen]
+        return stacked if self.column_slots is None else stacked[:, self.column_slots]
 
     @property
     def has_factors(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from glmstats.arrays import Vector, floats
-from glmstats.design.parts import LENT_FROM, Dense, Lent, Sparse
+from glmstats.design.parts import BORROWED_FROM, Borrowed, Dense, Sparse
 from glmstats.errors import InputError
 
 #: NumPy's codes for booleans, signed and unsigned integers, and floats.
@@ -20,7 +20,8 @@ _ROWS_PER_COPY = 4096
 def block_in_place(columns: list[Vector]) -> Dense | None:
     """Columns of equal length as a (rows, columns) block with no copy, or None if they should be copied.
 
-    Evenly spaced columns of one float64 array become a view of it. Others are ``Lent``, if they are large.
+    Evenly spaced columns of one float64 array become a view of it. Others are ``Borrowed``, if they are
+    large.
     """
     first = columns[0]
     size = len(first)
@@ -34,7 +35,7 @@ def block_in_place(columns: list[Vector]) -> Dense | None:
     is_evenly_spaced = (np.diff(addresses) == column_stride).all()
     if is_one_array and is_evenly_spaced and _FLOAT_BYTES in strides and min(strides) > 0:
         return Dense(np.lib.stride_tricks.as_strided(first, (size, len(columns)), strides, writeable=False))
-    return Lent(columns) if size * len(columns) > LENT_FROM else None
+    return Borrowed(columns) if size * len(columns) > BORROWED_FROM else None
 
 
 def copied_block(columns: list[Vector]) -> Dense:
@@ -57,10 +58,10 @@ def matrix_block(matrix: Any) -> Dense | Sparse:
     if (
         type(matrix) is np.ndarray
         and matrix.ndim == 2
-        and matrix.size > LENT_FROM
+        and matrix.size > BORROWED_FROM
         and matrix.dtype.kind in _REAL_KINDS
     ):
-        return Dense(matrix) if matrix.dtype == np.float64 and matrix.flags.forc else Lent(matrix)
+        return Dense(matrix) if matrix.dtype == np.float64 and matrix.flags.forc else Borrowed(matrix)
     try:
         if np.iscomplexobj(matrix):
             raise TypeError("some are complex")

@@ -38,11 +38,11 @@ class Dense:
 
     def most_rows(self, rows: Indices) -> Dense:
         """Like ``rows``, for nearly all of them."""
-        return self.rows_in_place(rows) if self.values.size > LENT_FROM else self.rows(rows)
+        return self.rows_in_place(rows) if self.values.size > BORROWED_FROM else self.rows(rows)
 
     def rows_in_place(self, rows: Indices) -> Dense:
         """Like ``rows``, with nothing copied until it is read."""
-        return Lent(self.values, rows)
+        return Borrowed(self.values, rows)
 
     def rows(self, rows: Rows) -> Dense:
         if isinstance(rows, slice):
@@ -58,7 +58,7 @@ class Dense:
         # np.dot lets other threads run, where @ does not; but it would copy a strided block.
         return floats(np.dot(values, self.values)) if self.values.flags.forc else values @ self.values
 
-    def square(self, weights: Vector | None) -> Matrix:
+    def gram(self, weights: Vector | None) -> Matrix:
         """X.T @ diag(weights) @ X for this part alone, of shape (slots, slots)."""
         if weights is None:
             return self.values.T @ self.values
@@ -68,7 +68,7 @@ class Dense:
         return floats(np.dot(scaled.T, scaled))
 
     def squares(self, weights: Vector) -> Vector:
-        """The diagonal of ``square``."""
+        """The diagonal of ``gram``."""
         return floats(weights @ self.values**2)
 
     def dense(self) -> Matrix:
@@ -86,10 +86,10 @@ class Dense:
 
 
 #: From this many numbers, a copy would cost more memory than its speed is worth.
-LENT_FROM = 10_000_000
+BORROWED_FROM = 10_000_000
 
 
-class Lent(Dense):
+class Borrowed(Dense):
     """The caller's numbers where they lie, in any type: a matrix, or its columns; or some rows of those.
 
     A block becomes float64 only when a pass reaches it.
@@ -104,7 +104,7 @@ class Lent(Dense):
         object.__setattr__(self, "index", index)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Lent, (self.source, self.index)
+        return Borrowed, (self.source, self.index)
 
     @property
     def values(self) -> Matrix:
@@ -119,7 +119,7 @@ class Lent(Dense):
         return floats(all_rows if self.index is None else all_rows[self.index])
 
     def rows_in_place(self, rows: Indices) -> Dense:
-        return Lent(self.source, rows if self.index is None else self.index[rows])
+        return Borrowed(self.source, rows if self.index is None else self.index[rows])
 
     most_rows = rows_in_place
 
@@ -162,7 +162,7 @@ class Coded:
         """X.T @ diag(weights) @ columns: the weighted sums of (rows, k) columns by slot, as (slots, k)."""
         return floats(Coded(self.codes, self.slots, self.scaled(weights)).sparse().T @ columns)
 
-    def square(self, weights: Vector | None) -> Vector:
+    def gram(self, weights: Vector | None) -> Vector:
         """The diagonal of X.T @ diag(weights) @ X, of shape (slots,). The rest of it is zero."""
         return self.squares(np.ones(len(self.codes)) if weights is None else weights)
 
@@ -213,7 +213,7 @@ class Sparse:
     def transposed_times(self, values: Vector) -> Vector:
         return floats(self.values.T @ values)
 
-    def square(self, weights: Vector | None) -> Matrix:
+    def gram(self, weights: Vector | None) -> Matrix:
         weighted = self.values if weights is None else self.values.multiply(weights[:, None])
         return floats((weighted.T @ self.values).toarray())
 
@@ -277,7 +277,7 @@ class Bundle:
         repeated = by_cell.repeat(len(self.members), axis=0)
         return Coded(self.cells.ravel(), self.slots).totals(repeated, np.ones(len(repeated)))
 
-    def square(self, weights: Vector | None) -> Matrix:
+    def gram(self, weights: Vector | None) -> Matrix:
         pairs = self.cells[:, :, None] * self.slots + self.cells[:, None, :]
         return self._totals_by_target(weights, pairs, self.slots**2).reshape(self.slots, self.slots)
 

@@ -24,6 +24,10 @@ def grouping_label(grouping: Grouping) -> str:
     return ":".join(grouping)
 
 
+def grouping_term(grouping: Grouping) -> str:
+    return f"(1 | {grouping_label(grouping)})"
+
+
 def shrunk_term(masked: Masked, token: str) -> tuple[Expression, ...] | None:
     """The factors of the term that a piece of masked text calls for, or None if it is no such call."""
     if not _SHRUNK_CALL.match(token):

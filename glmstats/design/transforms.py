@@ -7,23 +7,20 @@ Frequency weights count as repeated rows.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Matrix, Vector, count, floats
+from glmstats.arrays import Matrix, Vector, floats
 from glmstats.design.bands import band_numbers, learn_cut, learn_qcut
+from glmstats.design.regression_splines import apply_rcs, cardinal, learn_bs, learn_ns, learn_rcs
 from glmstats.design.smooths import learn_margin, learn_ranked_curve, learn_ranked_margin, learn_smooth
-from glmstats.design.splines import MOST_COLUMNS, State, apply_spline, spline_state, whole_number
+from glmstats.design.splines import State, apply_spline, whole_number
 from glmstats.design.values import Values
 
-#: For Harrell's knots, a value that holds this share of the rows is a heap.
-_HEAP = 0.05
-#: With fewer rows than this, Harrell's outer knots are the fifth values from each end.
-_SMALL_SAMPLE = 100
 #: The step of a central difference, as a share of the spread. Near the cube root of float64's precision,
 #: its errors of truncation and of rounding balance.
 _DIFFERENCE_STEP = 1e-5
@@ -113,195 +110,20 @@ def _apply_poly(x: Vector, state: State) -> Matrix:
     return floats(list(_recurrence(x, state))[1:])
 
 
-def _place_knots(
-    x: Values,
-    inner: int | None,
-    given: Sequence[float] | float | None,
-    low: float | None,
-    high: float | None,
-) -> list[float]:
-    """The boundary knots around the inner ones, which are given or else stand at quantiles."""
-    if inner is not None and given is not None:
-        raise ValueError("give df or knots, not both")
-    low = float(x.range[0] if low is None else low)
-    high = float(x.range[1] if high is None else high)
-    if not low < high or not ((x.held >= low) & (x.held <= high)).any():
-        raise ValueError("the values must vary between the bounds")
-    if given is None:
-        knots = x.quantiles(np.linspace(0, 1, (inner or 0) + 2)[1:-1], low, high)
-    else:
-        knots = np.sort(floats(given).ravel())
-        whole_number("the number of knots", len(knots), 0)
-    if ((knots < low) | (knots > high)).any():
-        raise ValueError(f"the knots must lie between {low:g} and {high:g}")
-    # Heaped values can put quantiles on top of each other or on a bound; those add nothing smooth.
-    return [low, *np.unique(knots[(knots > low) & (knots < high)]).tolist(), high]
-
-
-def _learn_bs(
-    x: Values,
-    /,
-    df: int | None = None,
-    knots: Sequence[float] | None = None,
-    degree: int = 3,
-    include_intercept: bool = False,
-    lower_bound: float | None = None,
-    upper_bound: float | None = None,
-    extrapolation: str = "extend",
-) -> State:
-    if extrapolation not in ("extend", "clip"):
-        raise ValueError("extrapolation must be 'extend' or 'clip'")
-    degree = whole_number("degree", degree, 0)
-    least_df = degree + include_intercept
-    inner = None if df is None else whole_number("df", df, least_df) - least_df
-    all_knots = _place_knots(x, inner, knots, lower_bound, upper_bound)
-    dropped = int(not include_intercept)
-    coefficients = np.eye(len(all_knots) + degree - 1)[:, dropped:]
-    if coefficients.size == 0:
-        raise ValueError("at degree 0 it needs df or knots")
-    return spline_state(
-        all_knots,
-        degree=degree,
-        coefficients=coefficients,
-        beyond=extrapolation,
-        first=dropped,
-        spans=bool(include_intercept),
-    )
-
-
-def _learn_ns(
-    x: Values,
-    /,
-    df: int | None = None,
-    knots: Sequence[float] | None = None,
-    lower_bound: float | None = None,
-    upper_bound: float | None = None,
-) -> State:
-    """The basis of R's splines::ns: cubic B-splines whose second derivative is zero at the bounds."""
-    from scipy.interpolate import BSpline
-
-    inner = None if df is None else whole_number("df", df, 1) - 1
-    all_knots = _place_knots(x, inner, knots, lower_bound, upper_bound)
-    cubic = spline_state(all_knots, degree=3, beyond="linear")
-    second_derivatives = BSpline(cubic["knots"], cubic["mix"], 3)([all_knots[0], all_knots[-1]], 2)[:, 1:]
-    null_space = np.linalg.qr(second_derivatives.T, mode="complete")[0][:, 2:]
-    coefficients = np.vstack([np.zeros(null_space.shape[1]), null_space])
-    return spline_state(all_knots, degree=3, coefficients=coefficients, beyond="linear")
-
-
-def _outer_quantile(knots: int) -> float:
-    """Harrell's share of the rows beyond each outer knot, for this number of knots."""
-    if knots == 3:
-        return 0.1
-    return 0.05 if knots <= 6 else 0.025
-
-
-def _harrell_knots(x: Values, number: int) -> Vector:
-    """The default knots of Harrell (2015), Regression Modeling Strategies, section 2.4.6.
-
-    They stand at evenly spaced quantiles. A heap at either end gets a knot at the next value, and in a
-    small sample the outer knots are the fifth values from each end.
-    """
-    distinct, codes = np.unique(x.held, return_inverse=True)
-    if len(distinct) <= number + 2:
-        return floats(distinct[1:-1])
-    is_heap = np.bincount(codes, x.weights) >= _HEAP * count(x.held, x.weights)
-    is_heap &= ~is_heap[1:-1].any()
-    lower = distinct[1:2] if is_heap[0] else distinct[:0]
-    upper = distinct[-2:-1] if is_heap[-1] else distinct[:0]
-    low = np.nextafter(lower[0], np.inf) if is_heap[0] else -np.inf
-    high = np.nextafter(upper[0], -np.inf) if is_heap[-1] else np.inf
-    outer = _outer_quantile(number)
-    inner = number - len(lower) - len(upper)
-    shares = np.linspace(outer if inner > 2 else 0.5, 1 - outer, inner)
-    size = float(x.totals(lambda values: (values >= low) & (values <= high))[0])
-    if inner > 1 and 5 < size < _SMALL_SAMPLE:
-        if not is_heap[0]:
-            shares[0] = 4 / (size - 1)
-        if not is_heap[-1]:
-            shares[-1] = 1 - 4 / (size - 1)
-    return np.concatenate([lower, x.quantiles(shares, low, high), upper])
-
-
-def _learn_rcs(x: Values, /, knots: int | Sequence[float] = 5) -> State:
-    """Restricted cubic splines, from the number of knots or from the knots themselves."""
-    placed = floats(knots) if np.ndim(knots) else _harrell_knots(x, whole_number("knots", knots, 3))
-    placed = np.unique(placed)
-    if not 3 <= len(placed) <= MOST_COLUMNS or not np.isfinite(placed).all():
-        raise ValueError(f"it needs from 3 to {MOST_COLUMNS} distinct knots. List them, or use fewer columns")
-    return {"knots": placed.tolist(), "first": 1}
-
-
-def _apply_rcs(x: Vector, state: State) -> Matrix:
-    """x itself, and then Harrell's truncated cubes, which are scaled to x's units and linear at both ends."""
-    knots = floats(state["knots"])
-    *inner, second_last, _ = np.maximum(np.minimum(x, knots[-1]) - knots[:, None], 0) ** 3
-    # Past the last knot the cubes cancel to a line, which is added by its slope so that no digits are lost.
-    beyond = 3 * np.maximum(x - knots[-1], 0)
-    columns = [x]
-    for knot, cube in zip(knots, inner, strict=False):
-        curved = cube - second_last * (knots[-1] - knot) / (knots[-1] - knots[-2])
-        straight = beyond * (knots[-1] - knot) * (knots[-2] - knot)
-        columns.append((curved + straight) / (knots[-1] - knots[0]) ** 2)
-    return floats(columns)
-
-
-def _cardinal(periodic: bool) -> Callable[..., State]:
-    """mgcv's cubic regression splines: each column is 1 at one knot and 0 at the others."""
-
-    def learn(
-        x: Values,
-        /,
-        df: int | None = None,
-        knots: Sequence[float] | None = None,
-        lower_bound: float | None = None,
-        upper_bound: float | None = None,
-        constraints: str | None = None,
-    ) -> State:
-        from scipy.interpolate import BSpline
-
-        if constraints not in (None, "center") or (df is None and knots is None):
-            raise ValueError("give df or knots, and no constraints other than 'center'")
-        centred = constraints == "center"
-        constraint_count = int(centred) + int(periodic)  # each costs a column, so it needs another knot
-        inner = None if df is None else whole_number("df", df, 2) - 2 + constraint_count
-        all_knots = _place_knots(Values(np.unique(x.held), None), inner, knots, lower_bound, upper_bound)
-        beyond = "periodic" if periodic else "linear"
-        state = spline_state(all_knots, degree=3, beyond=beyond, spans=not centred)
-        b_splines = BSpline(state["knots"], state["mix"], 3)
-        heights = np.eye(len(all_knots))
-        end_conditions = b_splines([all_knots[0], all_knots[-1]], 2)
-        if periodic:
-            heights = np.vstack([heights[:-1, :-1], heights[0, :-1]])
-            end_conditions = np.array(
-                [b_splines(all_knots[0], order) - b_splines(all_knots[-1], order) for order in (1, 2)]
-            )
-        coefficients = np.linalg.solve(
-            np.vstack([b_splines(all_knots), end_conditions]),
-            np.vstack([heights, np.zeros((2, heights.shape[1]))]),
-        )
-        if centred:
-            means = x.totals(partial(apply_spline, state=state | {"mix": coefficients}))[:, None] / x.count
-            coefficients = coefficients @ np.linalg.qr(means, mode="complete")[0][:, 1:]
-        return state | {"mix": coefficients.tolist()}
-
-    return learn
-
-
 TRANSFORMS: dict[str, Transform] = {
     "center": Transform(lambda x: _learn_scale(x, scale=False), _apply_scale, is_basis=False),
     "scale": Transform(_learn_scale, _apply_scale, is_basis=False),
     "standardize": Transform(_learn_standardize, _apply_scale, is_basis=False),
     "poly": Transform(_learn_poly, _apply_poly),
-    "bs": Transform(_learn_bs, apply_spline),
-    "ns": Transform(_learn_ns, apply_spline),
+    "bs": Transform(learn_bs, apply_spline),
+    "ns": Transform(learn_ns, apply_spline),
     "s": Transform(learn_smooth, apply_spline),
     "ti_margin": Transform(learn_margin, apply_spline),
     "ranked_curve": Transform(learn_ranked_curve, apply_spline),
     "ranked_margin": Transform(learn_ranked_margin, apply_spline),
-    "rcs": Transform(_learn_rcs, _apply_rcs),
-    "cr": Transform(_cardinal(periodic=False), apply_spline),
-    "cc": Transform(_cardinal(periodic=True), apply_spline),
+    "rcs": Transform(learn_rcs, apply_rcs),
+    "cr": Transform(cardinal(periodic=False), apply_spline),
+    "cc": Transform(cardinal(periodic=True), apply_spline),
     "cut": Transform(learn_cut, band_numbers, is_basis=False),
     "qcut": Transform(learn_qcut, band_numbers, is_basis=False),
 }

@@ -75,6 +75,11 @@ class Ranked:
         events, sizes = (np.add.reduceat(values[order], starts) for values in (y * trials, trials))
         return cls(probability[order[starts]], events, sizes, logits[order[starts]])
 
+    @classmethod
+    def by_score(cls, score: Vector, y: Vector, trials: Vector | None) -> Ranked:
+        """For ranks alone. ``probability`` then holds the distinct scores."""
+        return cls.of(score, score, y, trials)
+
     @property
     def others(self) -> Vector:
         return self.trials - self.events

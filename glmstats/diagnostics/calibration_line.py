@@ -54,7 +54,7 @@ def calibration_line(
     bread = solution.basis.expand_covariance(solution.inverse)[-1]
     design_effect = 1.0
     if units is not None:
-        score, information = problem.working(solution.eta)
+        score, information = problem.score_and_information(solution.eta)
         influence = columns @ bread
         design_effect = units.variance(influence * score, influence**2 * information) / bread[-1]
     return CalibrationLine(

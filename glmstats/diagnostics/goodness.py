@@ -23,7 +23,7 @@ from glmstats.models.capabilities import (
     GROUPS,
     LIKELIHOOD,
     MAXIMUM,
-    OBSERVED,
+    NOT_POOLED,
     ONE_MEAN,
     ROWS,
     has,
@@ -56,6 +56,7 @@ _MEASURES = {
     "brier": "Brier score",
     "log_loss": "Log loss",
 }
+_PSEUDO = ("mcfadden", "cox_snell", "nagelkerke", "tjur")
 _TESTS = {
     "likelihood_ratio": "Likelihood ratio against the null",
     "f_test": "F test against the null",
@@ -120,9 +121,14 @@ class GoodnessOfFit(Shown):
         made = {label: test for name, label in _TESTS.items() if (test := getattr(self, name)) is not None}
         return Table.of(tests_table(made), "Tests of fit")
 
-    def measure_cells(self) -> Cells:
+    def measure_cells(self, *, with_all_pseudo: bool = True) -> Cells:
+        """The measures as text: with every pseudo-R², or only the first."""
+        measures = self.measures
+        pseudo = [_MEASURES[name] for name in _PSEUDO if _MEASURES[name] in measures]
         rows = [
-            [label, text.number(value, 4 if abs(value) < 10 else 5)] for label, value in self.measures.items()
+            [label, text.number(value, 4 if abs(value) < 10 else 5)]
+            for label, value in measures.items()
+            if with_all_pseudo or label not in pseudo[1:]
         ]
         return Cells(["", ""], rows, [False, True])
 
@@ -188,12 +194,12 @@ def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
 
 def _without_likelihood(fit: Fit) -> dict[str, float]:
     """Under sampling weights or imputation, what is maximised is no likelihood of the data."""
-    holds = has(fit, OBSERVED) and not fit.terms.has_sampling_weights
+    holds = has(fit, NOT_POOLED) and not fit.terms.has_sampling_weights
     return {} if holds else dict.fromkeys(("llf", "aic", "bic"), np.nan)
 
 
 def _has_tests(fit: Fit) -> bool:
-    return has(fit, MAXIMUM, OBSERVED) and fit.optimum.sample.sampling_weights is None
+    return has(fit, MAXIMUM, NOT_POOLED) and fit.optimum.sample.sampling_weights is None
 
 
 def _why_no_tests(fit: Fit) -> str:
@@ -310,7 +316,7 @@ def _residual_tests(fit: Fit) -> dict[str, Test | None]:
     sample = fit.sample
     is_binomial = fit.family.is_binomial
     expected = np.minimum(fit.means, 1 - fit.means) if is_binomial else fit.means
-    expected = expected * sample.filled(sample.variance_weights)
+    expected = expected * sample.or_ones(sample.variance_weights)
     reason = ""
     caution = ""
     if is_binomial and fit.family.least_loss(sample.y) is None:

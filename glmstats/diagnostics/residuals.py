@@ -72,7 +72,7 @@ def residual_values(fit: Fit, kind: str, seed: int = 0, rows: Rows = slice(None)
     sample = fit.sample
     family = fit.family
     eta = fit.eta
-    weights = sample.filled(sample.row_weights)
+    weights = sample.or_ones(sample.row_weights)
     with np.errstate(all="ignore"):
         if kind == "response":
             return sample.y - fit.means
@@ -87,7 +87,7 @@ def residual_values(fit: Fit, kind: str, seed: int = 0, rows: Rows = slice(None)
                 f"This {family.name} model gives no distribution to take quantiles of. Use "
                 f"deviance residuals."
             )
-        below, at, above = family.cdf(sample.y, fit.means, sample.filled(sample.variance_weights), fit.scale)
+        below, at, above = family.cdf(sample.y, fit.means, sample.or_ones(sample.variance_weights), fit.scale)
     below = below[rows]
     at = at[rows]
     above = above[rows]
@@ -103,7 +103,7 @@ def residual_values(fit: Fit, kind: str, seed: int = 0, rows: Rows = slice(None)
 def _leverage(fit: Fit) -> tuple[Vector, Vector]:
     """The leverage, and what it leaves: NaN where a row fixes a coefficient by itself, or is separated."""
     leverage = np.minimum(fit.optimum.last_step().leverage(), 1)
-    for at_end in (fit.optimum.solution.separated, fit.optimum.solution.held):
+    for at_end in (fit.optimum.solution.separated, fit.optimum.solution.on_edge):
         if at_end is not None:
             leverage[at_end] = np.nan
     return leverage, np.where(leverage > FULL_LEVERAGE, np.nan, 1 - leverage)

@@ -32,8 +32,14 @@ def check_path(path: Location, formats: Sequence[str] = PAGE_FORMATS) -> Path:
     return target
 
 
+def image_folder(target: Path) -> Path | None:
+    """Where a document's pictures go, if they are not inside it."""
+    return target.with_name(f"{target.stem}_files") if _format(target) == ".md" else None
+
+
 def _markdown_files(document: Document, target: Path) -> dict[Path, str | bytes]:
-    folder = target.with_name(f"{target.stem}_files")
+    folder = image_folder(target)
+    assert folder is not None
     page, images = markdown(document, folder.name)
     try:
         if images:

@@ -10,7 +10,6 @@ from glmstats import text
 from glmstats.documents.model import Cells, Document, Paragraph
 
 _NUMBER = re.compile(r"-?\d[\d,]*(\.(\d+))?")
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _WIDEST_COLUMN = 60
 
 
@@ -30,13 +29,14 @@ def csv_file(document: Document) -> bytes:
     caption, cells, notes = _parts(document)
     content = io.StringIO()
     rows = [cells.header, *cells.rows, [], *([line] for line in (*caption, *notes))]
-    csv.writer(content).writerows([_inert(text.printable(cell)) for cell in row] for row in rows)
+    csv.writer(content).writerows([_escape_formulas(text.printable(cell)) for cell in row] for row in rows)
     written = content.getvalue()
     return written.encode("utf-8" if written.isascii() else "utf-8-sig", "replace")
 
 
-def _inert(cell: str) -> str:
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(cell) else cell
+def _escape_formulas(cell: str) -> str:
+    would_run = re.match(text.LIKE_FORMULA, cell) and not re.match(text.SIGNED_NUMBER, cell)
+    return f"'{cell}" if would_run else cell
 
 
 def workbook(document: Document) -> bytes:

@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glmstats.arrays import Indices, SparseMatrix, Vector, floats, total
+from glmstats.arrays import Indices, SparseMatrix, Vector, evenly_spaced, floats, total
 from glmstats.design.matrix import Design
 from glmstats.engine.all_rows import on_all_rows
 from glmstats.engine.basis import WEAK, Basis, check_range
 from glmstats.engine.driver import Solution
 from glmstats.engine.estimability import NonEstimable
 from glmstats.engine.newton import Stopping
-from glmstats.engine.problem import Problem, likelihood
+from glmstats.engine.problem import Problem, compacted, half_deviance
 from glmstats.engine.shrinkage import SETTLED, Blocks, Hyperprior, Shrunk, shrink
-from glmstats.engine.solve import compacted, solve, stopping_rule
+from glmstats.engine.solve import solve, stopping_rule
 from glmstats.errors import ConvergenceError, InputError
 from glmstats.families.base import Information
 from glmstats.spelling import either
@@ -31,7 +31,7 @@ _ROWS_FOR_LENGTHS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Foundation:
+class UnpenalisedFit:
     """The plain fit of the unpenalised columns, put in terms of all the columns."""
 
     plain: Solution
@@ -43,12 +43,12 @@ class Foundation:
     beta: Vector
 
     @classmethod
-    def of(cls, problem: Problem, blocks: Blocks) -> Foundation:
+    def of(cls, problem: Problem, blocks: Blocks) -> UnpenalisedFit:
         width = problem.design.width
-        free = np.flatnonzero(blocks.of < 0)
+        free = np.flatnonzero(blocks.block_of < 0)
         plain = solve(problem if len(free) == width else problem.on(problem.design.narrowed(free)))
         _check_usable(plain)
-        kept = np.union1d(free[plain.basis.kept], np.flatnonzero(blocks.of >= 0))
+        kept = np.union1d(free[plain.basis.kept], np.flatnonzero(blocks.block_of >= 0))
         replaced = {
             int(free[column]): floats(np.bincount(free, mix, width))
             for column, mix in plain.basis.replaced.items()
@@ -58,7 +58,7 @@ class Foundation:
         if plain.separated is not None:
             working = working.rows(np.flatnonzero(~plain.separated))
         beta = np.zeros(len(kept))
-        beta[blocks.of[kept] < 0] = plain.beta
+        beta[blocks.block_of[kept] < 0] = plain.beta
         return cls(
             plain=plain,
             basis=basis,
@@ -92,17 +92,17 @@ class Foundation:
 
 
 def _some_rows(design: Design) -> Design:
-    return design.rows(slice(None, None, design.size // _ROWS_FOR_LENGTHS + 1))
+    return design.rows(evenly_spaced(design.size, _ROWS_FOR_LENGTHS))
 
 
 def _centred(design: Design, blocks: Blocks) -> dict[int, Vector]:
     """For each nearly constant penalised column, such as a timestamp, its difference from a constant."""
     some = _some_rows(design)
-    if blocks.of[0] >= 0 or (some.column(0) != 1).any():
+    if blocks.block_of[0] >= 0 or (some.column(0) != 1).any():
         return {}
     shares = np.full(some.size, 1 / some.size)
     means = some.transposed_times(shares)
-    is_weak = (blocks.of >= 0) & (means**2 > (1 - WEAK) * some.squares(shares))
+    is_weak = (blocks.block_of >= 0) & (means**2 > (1 - WEAK) * some.squares(shares))
     return {
         int(column): floats(np.bincount(np.array([0, column]), [-means[column], 1], len(means)))
         for column in np.flatnonzero(is_weak)
@@ -110,7 +110,7 @@ def _centred(design: Design, blocks: Blocks) -> dict[int, Vector]:
 
 
 def _check_usable(plain: Solution) -> None:
-    if plain.held is not None:
+    if plain.on_edge is not None:
         raise ConvergenceError(
             "The fit lies on the edge of what its link allows, where shrunk terms and random intercepts "
             "have no marginal likelihood. Use the family's default link."
@@ -136,7 +136,7 @@ def _widened(non_estimable: NonEstimable, places: Indices, width: int) -> NonEst
 
 
 @dataclass(frozen=True, kw_only=True)
-class Noise:
+class DispersionRule:
     """How much the rows vary, which decides how much of a pattern in them is real."""
 
     nobs: float
@@ -148,9 +148,7 @@ class Noise:
     def dispersion(self, problem: Problem, beta: Vector, edf: float) -> float:
         if self.least_dispersion is None:
             return self.design_effect
-        pearson = total(
-            problem.family.pearson_residuals(problem.y, problem.predictor(beta)) ** 2, problem.weights
-        )
+        pearson = problem.pearson_chi2(problem.predictor(beta))
         rounding = (
             _EXACT_FIT
             * total(
@@ -166,7 +164,7 @@ class Noise:
 def solve_additive(
     problem: Problem,
     blocks: Blocks,
-    noise: Noise,
+    noise: DispersionRule,
     *,
     prior: Hyperprior | None = None,
     start: Vector | None = None,
@@ -175,21 +173,21 @@ def solve_additive(
 ) -> Solution:
     """The penalised optimum. ``start`` (by design column) and ``strengths`` are a similar fit's."""
     with np.errstate(all="ignore"):
-        foundation = Foundation.of(problem, blocks)
-        rows = foundation.problem
-        beta = foundation.beta
+        unpenalised = UnpenalisedFit.of(problem, blocks)
+        rows = unpenalised.problem
+        beta = unpenalised.beta
         if start is not None:
-            warm = foundation.basis.reduce(start)
+            warm = unpenalised.basis.reduce(start)
             deviances = [rows.deviance(rows.predictor(each)) for each in (warm, beta)]
             beta = warm if deviances[0] < deviances[1] else beta
         shrunk = shrink(
-            likelihood(rows, Information.EXPECTED),
+            half_deviance(rows, Information.EXPECTED),
             beta,
-            foundation.blocks,
-            foundation.stopping(),
+            unpenalised.blocks,
+            unpenalised.stopping(),
             lambda beta, edf: noise.dispersion(rows, beta, edf),
             strengths=strengths,
             prior=prior,
             settled=settled,
         )
-        return foundation.solution(shrunk, rows.predictor(shrunk.beta))
+        return unpenalised.solution(shrunk, rows.predictor(shrunk.beta))

@@ -43,5 +43,5 @@ def solution_on_all_rows(
         deviance=solution.deviance + separated_rows.deviance(signs * np.inf),
         non_estimable=NonEstimable.of(conditioned, separated_rows.design, signs),
         separated=separated,
-        held=None if solution.held is None else on_all_rows(solution.held, separated, fill=False),
+        on_edge=None if solution.on_edge is None else on_all_rows(solution.on_edge, separated, fill=False),
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from glmstats.arrays import Mask, Matrix, Vector, floats, mean
 from glmstats.engine.newton import NewtonResult, Stopping, minimise, restricted
-from glmstats.engine.problem import Problem, likelihood
+from glmstats.engine.problem import Problem, half_deviance
 from glmstats.families.base import Information
 
 #: Outcomes at an edge are moved inside by these shares in turn, which is a logarithmic barrier.
@@ -62,7 +62,7 @@ def follow_barrier(
     history: list[float] = []
     solved: list[NewtonResult] = []
     for share in _BARRIER_SHARES:
-        objective = likelihood(replace(problem, y=problem.y + share * inward), Information.OBSERVED)
+        objective = half_deviance(replace(problem, y=problem.y + share * inward), Information.OBSERVED)
         barrier_stopping = replace(
             stopping, move=_BARRIER_MOVE * stopping.move, gain=_BARRIER_GAIN * share * least_weight
         )
@@ -78,16 +78,16 @@ def follow_barrier(
     result = solved[-1]._replace(history=[*history, solved[-1].value])
     previous_slack, slack = (np.abs(problem.predictor(each.beta) - edges) for each in solved[-2:])
     held = slack < _SLACK_RATIO * previous_slack
-    return result, (_face(problem, held, edges[held], beta, stopping.reach) if held.any() else None)
+    return result, (_face(problem, held, edges[held], beta, stopping.column_sizes) if held.any() else None)
 
 
-def _face(problem: Problem, held: Mask, edges: Vector, beta: Vector, reach: Vector) -> Face:
+def _face(problem: Problem, held: Mask, edges: Vector, beta: Vector, column_sizes: Vector) -> Face:
     """Solve X[held] @ b + offset = edges: the solution b nearest to ``beta``, and the null space of X[held].
 
     Both are found on columns that are divided by their ``reach``.
     """
     rows = problem.rows(np.flatnonzero(held))
-    system = np.column_stack([rows.design.dense() / reach, edges - rows.predictor(beta)])
+    system = np.column_stack([rows.design.dense() / column_sizes, edges - rows.predictor(beta)])
     triangle = floats(np.linalg.qr(system, mode="r"))
     left_vectors, singular_values, right_vectors = np.linalg.svd(triangle[:, :-1])
     rank = int((singular_values > _RANK_TOLERANCE * singular_values[0]).sum())
@@ -95,9 +95,9 @@ def _face(problem: Problem, held: Mask, edges: Vector, beta: Vector, reach: Vect
     null_space = right_vectors[rank:].T
     is_fixed_by_edge = np.abs(null_space).max(axis=1, initial=0.0) < _RANK_TOLERANCE
     null_space[is_fixed_by_edge] = 0
-    origin = beta * reach + shift
+    origin = beta * column_sizes + shift
     origin[np.abs(origin) < _ROUNDING * np.abs(origin).max()] = 0
-    return Face(held, edges, origin / reach, floats(null_space / reach[:, None]))
+    return Face(held, edges, origin / column_sizes, floats(null_space / column_sizes[:, None]))
 
 
 def descend_on_face(
@@ -106,10 +106,10 @@ def descend_on_face(
     """The exact optimum on a face, and the limit there of the inverse expected information."""
     rest = problem.rows(np.flatnonzero(~face.rows))
     size = face.null_space.shape[1]
-    on_face = replace(stopping, reach=np.ones(size))  # the free directions have unit reach
+    on_face = replace(stopping, column_sizes=np.ones(size))  # the free directions have unit reach
 
     def descend(kind: Information, gamma: Vector) -> NewtonResult:
-        objective = restricted(likelihood(rest, kind), face.origin, face.null_space)
+        objective = restricted(half_deviance(rest, kind), face.origin, face.null_space)
         return minimise(objective, gamma, on_face, budget + _EXTRA_BUDGET)
 
     result = descend(information, np.zeros(size))

@@ -60,7 +60,7 @@ class Cholesky:
 
     @classmethod
     def unlocked(cls, matrix: Matrix) -> Cholesky | None:
-        """As ``of``, but other threads can run meanwhile, which SciPy's routine does not allow."""
+        """As ``in_order``, but other threads can run meanwhile, which SciPy's routine does not allow."""
         if len(matrix) < _UNLOCKED_FROM:
             return cls.in_order(matrix)
         try:

@@ -32,9 +32,8 @@ from glmstats.engine.newton import (
     with_ridge,
 )
 from glmstats.engine.penalties import Penalty, solve_path_to
-from glmstats.engine.problem import Problem
+from glmstats.engine.problem import Problem, fastest_form
 from glmstats.engine.separation import separated_rows
-from glmstats.engine.solve import fastest_form
 from glmstats.engine.stacks import ParallelStack, Stack
 from glmstats.engine.standardised import ObjectiveLoss, Scaling, centred
 from glmstats.engine.starts import LEAST_REDUCTION, regress, stratified_rows
@@ -169,7 +168,7 @@ def _large_start(problem: ClassProblem, stopping: Stopping) -> tuple[Vector, Cho
         subsample, weights=multiples if subsample.weights is None else multiples * subsample.weights
     )
     centre = subsample.null_coefficients()
-    strength = stopping.reach**2 * count(multiples, subsample.weights) / len(problem.y) / len(rows)
+    strength = stopping.column_sizes**2 * count(multiples, subsample.weights) / len(problem.y) / len(rows)
     objective = with_ridge(subsample.objective, centre, strength)
     result = minimise(objective, centre, replace(stopping, move=_SUBSAMPLE_MOVE), _SUBSAMPLE_BUDGET)
     return result.beta, (None if problem.design.has_factors else result.factor)
@@ -224,7 +223,7 @@ class _ClassSearch(Search):
             self._stopping(),
             budget,
             reuse_below=REUSE_BELOW if is_expensive else 0.0,
-            guess=start.hessian,
+            guess=start.factor,
         )
         is_sound = result.factor is not None and result.factor.smallest_pivot > _SINGULAR
         return result._replace(converged=result.converged and is_sound)

@@ -18,8 +18,7 @@ from glmstats.engine.basis import Basis
 from glmstats.engine.cholesky import Cholesky
 from glmstats.engine.driver import NEAR_ENOUGH, Solution
 from glmstats.engine.newton import Point
-from glmstats.engine.problem import Problem, likelihood
-from glmstats.engine.solve import compacted
+from glmstats.engine.problem import Problem, compacted, half_deviance
 from glmstats.engine.standardised import Scaling
 from glmstats.engine.starts import constant_guess
 from glmstats.errors import ConvergenceError, check_positive, check_seed
@@ -98,14 +97,14 @@ class _Iterates:
     def __init__(self, problem: Problem, settings: GradientDescent, has_intercept: bool) -> None:
         self.problem = problem
         self.settings = settings
-        self.objective = likelihood(problem, Information.NONE)
+        self.objective = half_deviance(problem, Information.NONE)
         self.size = count(problem.y, problem.weights)
         self.generator = np.random.default_rng(settings.seed)
         width = problem.design.width
         self.start = np.zeros(width)
         if settings.learning_rate is None or not np.isfinite(self.objective(self.start, False).value):
             self.start = constant_guess(problem)
-        self.weights = problem.working(problem.predictor(self.start))[1] / self.size
+        self.weights = problem.score_and_information(problem.predictor(self.start))[1] / self.size
         self.preconditioner = self._preconditioner(has_intercept) if settings.standardize else np.eye(width)
 
     def _preconditioner(self, has_intercept: bool) -> Matrix:
@@ -189,7 +188,9 @@ class _Iterates:
         batch_size = int(self.settings.batch_size)
         eta = problem.predictor(beta)
         leverage = (
-            problem.working(eta)[1] * passes.quadratic_forms(problem.design, self.preconditioner) / self.size
+            problem.score_and_information(eta)[1]
+            * passes.quadratic_forms(problem.design, self.preconditioner)
+            / self.size
         )
         chances = (leverage / leverage.sum() + _UNIFORM_WEIGHT / len(eta)) / (1 + _UNIFORM_WEIGHT)
         rows = self.generator.choice(

@@ -40,7 +40,7 @@ class Solution:
     non_estimable: NonEstimable | None = None
     #: The rows whose fitted mean is at an end of its range: separated, or held at an edge.
     separated: Mask | None = None
-    held: Mask | None = None
+    on_edge: Mask | None = None
     #: For many classes: the working columns of the design.
     columns: Basis | None = None
     #: For many classes under separation: ``plane @ beta`` gives the coefficients of those columns.
@@ -65,7 +65,7 @@ class Solution:
             return "stopped"
         if self.separated is not None:
             return "separated"
-        return "boundary" if self.held is not None or self.is_shape_on_edge else "converged"
+        return "boundary" if self.on_edge is not None or self.is_shape_on_edge else "converged"
 
     @property
     def rank(self) -> int:
@@ -86,7 +86,7 @@ class Start(NamedTuple):
     """Coefficients to begin from, and perhaps the factor of an approximate Hessian there."""
 
     beta: Vector
-    hessian: Cholesky | None = None
+    factor: Cholesky | None = None
 
 
 class Search(ABC):

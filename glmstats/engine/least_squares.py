@@ -9,7 +9,7 @@ from glmstats.engine import passes
 from glmstats.engine.all_rows import solution_on_all_rows
 from glmstats.engine.basis import Basis, condition, is_strong, reweight
 from glmstats.engine.driver import Solution
-from glmstats.engine.problem import Problem, likelihood
+from glmstats.engine.problem import Problem, half_deviance
 from glmstats.engine.starts import regress
 from glmstats.errors import ConvergenceError
 from glmstats.families.base import Information
@@ -34,7 +34,7 @@ def least_squares(problem: Problem) -> Solution:
     if factor is None:
         raise ConvergenceError("The weights differ too much to solve the least squares. Check the largest.")
     if factor.smallest_pivot < _REFINE_BELOW or len(problem.y) < _FEW_ROWS:
-        beta = beta - factor.solve(likelihood(working, Information.NONE)(beta, False).gradient)
+        beta = beta - factor.solve(half_deviance(working, Information.NONE)(beta, False).gradient)
     eta = np.empty_like(problem.y)
 
     def residual_squares(block: Design, rows: slice) -> list[float]:

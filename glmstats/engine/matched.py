@@ -117,8 +117,7 @@ class MatchedRows:
         if partners.sum() * self.design.row_size > _MOST_PAIR_NUMBERS:
             raise ConvergenceError(
                 "The conditional likelihood seems to have no maximum, and the sets are too large to search "
-                "for "
-                "separation. Merge rare levels, or take a predictor out."
+                "for separation. Merge rare levels, or take a predictor out."
             )
         shifts = (np.cumsum(in_set) - in_set)[self.sets[cases]] - (np.cumsum(partners) - partners)
         return cases.repeat(partners), controls[np.arange(partners.sum()) + shifts.repeat(partners)]
@@ -287,6 +286,5 @@ class _MatchedSearch(Search):
     def failure(self, iterations: int) -> str:
         return (
             f"The conditional likelihood did not converge in {iterations} iterations. Try fewer terms, or a "
-            "look "
-            "at extreme values."
+            "look at extreme values."
         )

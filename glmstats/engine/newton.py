@@ -47,7 +47,7 @@ class Stopping:
     """When a step is negligible, in terms that are free of the data's scale."""
 
     #: For each coefficient, a bound on how far a change of 1 moves any row's linear predictor.
-    reach: Vector
+    column_sizes: Vector
     #: The move that is negligible. Standard errors are right to about half of it.
     move: float = 3e-7
     #: Where set, the step must also promise less than this gain. Near an edge small steps can matter.
@@ -56,7 +56,7 @@ class Stopping:
     longest: float = np.inf
 
     def moved(self, step: Vector) -> float:
-        return float(np.abs(step * self.reach).max(initial=0.0))
+        return float(np.abs(step * self.column_sizes).max(initial=0.0))
 
 
 class NewtonResult(NamedTuple):

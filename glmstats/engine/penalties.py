@@ -11,8 +11,7 @@ from glmstats.arrays import Indices, Vector, count, floats
 from glmstats.engine.basis import Basis
 from glmstats.engine.coordinates import lasso_step
 from glmstats.engine.driver import Solution
-from glmstats.engine.problem import Problem
-from glmstats.engine.solve import compacted
+from glmstats.engine.problem import Problem, compacted
 from glmstats.engine.standardised import Loss, centred, loss_of
 from glmstats.errors import ConvergenceError
 
@@ -84,7 +83,7 @@ class Path:
         if not np.isfinite(self.value):
             raise ConvergenceError("The penalised fit has no start with possible means. Keep the intercept.")
         if self.beta[loss.is_penalised].any():  # no strength gives the null model, whose means are impossible
-            self.steepest = self.largest = np.inf
+            self.steepest = self.alpha_max = np.inf
             return
         self.null = self._descend(only=np.flatnonzero(loss.is_free))
         self.negligible = tolerance * max(self.value, _LEAST_LOSS)
@@ -92,7 +91,7 @@ class Path:
         #: The largest |gradient| of a penalised coefficient at the null model.
         self.steepest = float(np.abs(self.gradient[loss.is_penalised]).max(initial=0))
         #: The least strength at which every penalised coefficient is zero.
-        self.largest = self.steepest / max(l1_ratio, _LEAST_L1_RATIO)
+        self.alpha_max = self.steepest / max(l1_ratio, _LEAST_L1_RATIO)
 
     def along(self, alphas: Iterable[float]) -> Iterator[Vector]:
         """The coefficients for each strength. Falling strengths are fastest."""
@@ -258,10 +257,10 @@ def solve_path_to(loss: Loss, penalty: Penalty) -> tuple[Vector, list[float]]:
     path = Path(loss, penalty.l1_ratio)
     exact = path.negligible
     history = [path.value]
-    if penalty.l1_ratio > 0 and len(loss.start) > _ALL_UP_TO and np.isfinite(path.largest):
+    if penalty.l1_ratio > 0 and len(loss.start) > _ALL_UP_TO and np.isfinite(path.alpha_max):
         path.negligible = exact / EXACT * _WARM_START
-        halvings = np.arange(1, max(np.log2(max(path.largest / penalty.alpha, 1)), 1))
-        list(path.along(path.largest / 2**halvings))
+        halvings = np.arange(1, max(np.log2(max(path.alpha_max / penalty.alpha, 1)), 1))
+        list(path.along(path.alpha_max / 2**halvings))
     path.negligible = exact
     (beta,) = path.along([penalty.alpha])
     return beta, history + path.history[1:]

@@ -11,7 +11,10 @@ from glmstats.arrays import Rows, Vector, total
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky
-from glmstats.engine.newton import Objective, Point
+from glmstats.engine.newton import (
+    Objective,
+    Point,
+)
 from glmstats.families.base import Family, Information
 
 #: A pivot this small is rounding: the matrix is singular.
@@ -56,19 +59,21 @@ class Problem:
     def deviance(self, eta: Vector) -> float:
         return total(self.family.unit_deviance(self.y, eta), self.weights)
 
-    def working(self, eta: Vector) -> tuple[Vector, Vector]:
+    def pearson_chi2(self, eta: Vector) -> float:
+        return total(self.family.pearson_residuals(self.y, eta) ** 2, self.weights)
+
+    def score_and_information(self, eta: Vector) -> tuple[Vector, Vector]:
         """Each row's weighted score and expected information."""
-        score, weight = self.family.working(self.y, eta)
+        score, weight = self.family.score_and_information(self.y, eta)
         return self.weighted(score), self.weighted(weight)
 
 
-def likelihood(problem: Problem, information: Information) -> Objective:
+def half_deviance(problem: Problem, information: Information) -> Objective:
     """Half the deviance. Where observed information is not positive definite, expected stands in."""
     family = problem.family
     design = problem.design
     y = problem.y
-    least_loss = family.least_loss(y)
-    saturated_loss = 0.0 if least_loss is None else total(least_loss, problem.weights)
+    saturated_loss = family.saturated_loss(y, problem.weights)
     may_be_indefinite = information is Information.OBSERVED and not family.is_canonical
 
     def evaluate(beta: Vector, wanted: Information) -> Point:
@@ -100,7 +105,7 @@ def firth_likelihood(problem: Problem) -> Objective:
     """
     family = problem.family
     design = problem.design
-    plain = likelihood(problem, Information.EXPECTED)
+    plain = half_deviance(problem, Information.EXPECTED)
 
     def objective(beta: Vector, with_hessian: bool) -> Point:
         value, gradient, information = plain(beta, True)
@@ -112,7 +117,7 @@ def firth_likelihood(problem: Problem) -> Objective:
 
         def work(block: Design, rows: slice) -> list[Any]:
             eta = problem.block_predictor(block, rows, beta)
-            unit_information = family.working(problem.y[rows], eta)[1]
+            unit_information = family.score_and_information(problem.y[rows], eta)[1]
             leverage = problem.weighted(unit_information, rows) * block.quadratic_forms(inverse)
             score_adjustment = block.transposed_times(leverage * family.information_growth(eta) / 2)
             if with_leverage:
@@ -130,3 +135,20 @@ def firth_likelihood(problem: Problem) -> Objective:
 def leverage_matters(design: Design) -> bool:
     """Whether rows are so few that their leverages belong in Firth's Hessian."""
     return design.size < _MANY_ROWS_EACH * design.width
+
+
+#: Below this many numbers a design is fastest as one plain matrix.
+PLAIN_BELOW = 30_000
+#: From this many rows, bundling small factors repays its cost.
+_BUNDLE_FROM = 2_000
+
+
+def fastest_form(design: Design) -> Design:
+    """The same matrix, held in the way that is fastest at its size."""
+    if design.size * design.width < PLAIN_BELOW:
+        return Design.of(design.dense())
+    return design.bundled() if design.size > _BUNDLE_FROM else design
+
+
+def compacted(problem: Problem) -> Problem:
+    return problem.on(fastest_form(problem.design))

@@ -40,13 +40,13 @@ _FIRST_STRENGTH = 0.05
 class Blocks:
     """For each coefficient, its block or -1 if it has no penalty; and its weight in that block's penalty."""
 
-    of: Indices
+    block_of: Indices
     weights: Vector
 
     @cached_property
     def membership(self) -> Matrix:
         """Ones and zeros, with a row for each block and a column for each coefficient."""
-        return floats(self.of == np.arange(self.of.max(initial=-1) + 1)[:, None])
+        return floats(self.block_of == np.arange(self.block_of.max(initial=-1) + 1)[:, None])
 
     @property
     def count(self) -> int:
@@ -54,14 +54,14 @@ class Blocks:
 
     def ridge(self, strengths: Vector) -> Vector:
         """The penalty on each coefficient."""
-        return floats(np.append(strengths, 0.0)[self.of] * self.weights)
+        return floats(np.append(strengths, 0.0)[self.block_of] * self.weights)
 
     def taken(self, places: Indices) -> Blocks:
-        return Blocks(self.of[places], self.weights[places])
+        return Blocks(self.block_of[places], self.weights[places])
 
     def followed_by(self, unpenalised: int) -> Blocks:
         return Blocks(
-            np.append(self.of, np.full(unpenalised, -1)), np.append(self.weights, np.ones(unpenalised))
+            np.append(self.block_of, np.full(unpenalised, -1)), np.append(self.weights, np.ones(unpenalised))
         )
 
 
@@ -130,7 +130,7 @@ def shrink(
     """
     objective = _remembering(objective)
     point = objective(beta, True)
-    dispersion = dispersion_at(beta, float((blocks.of < 0).sum()))
+    dispersion = dispersion_at(beta, float((blocks.block_of < 0).sum()))
     if strengths is None:
         strengths = _first_strengths(point, blocks) if prior is None else dispersion * np.exp(prior.centres)
     history = []
@@ -222,18 +222,21 @@ class _WorkingModel(NamedTuple):
         value = (least + factor.log_determinant - sizes @ log_strengths) / 2
         penalties = members * ridge
         expected_squares = penalties @ (best**2 / self.dispersion + inverse.diagonal()) / 2
-        pulls = penalties * best
-        first = expected_squares - sizes / 2
-        second = -(pulls @ inverse @ pulls.T) / self.dispersion - penalties @ inverse**2 @ penalties.T / 2
+        penalty_gradients = penalties * best
+        by_strength = expected_squares - sizes / 2
+        between_strengths = (
+            -(penalty_gradients @ inverse @ penalty_gradients.T) / self.dispersion
+            - penalties @ inverse**2 @ penalties.T / 2
+        )
         if self.prior is not None:
             gaps = log_strengths - np.log(self.dispersion) - self.prior.centres
             value += self.prior.weight * np.logaddexp(gaps / 2, -gaps / 2).sum()
-            first = first + self.prior.weight * np.tanh(gaps / 2) / 2
+            by_strength = by_strength + self.prior.weight * np.tanh(gaps / 2) / 2
             expected_squares = expected_squares + self.prior.weight * (1 - np.tanh(gaps / 2) ** 2) / 4
-        curvatures, axes = np.linalg.eigh(plus_diagonal(second, expected_squares))
+        eigenvalues, axes = np.linalg.eigh(plus_diagonal(between_strengths, expected_squares))
         # Where a block has vanished the likelihood is flat, and the least curvature keeps its strength still.
-        floors = np.maximum(np.abs(first @ axes) / _LONGEST_STEP, _STRENGTHS_SETTLED / 10)
-        return Point(float(value), first, (axes * np.maximum(np.abs(curvatures), floors)) @ axes.T)
+        floors = np.maximum(np.abs(by_strength @ axes) / _LONGEST_STEP, _STRENGTHS_SETTLED / 10)
+        return Point(float(value), by_strength, (axes * np.maximum(np.abs(eigenvalues), floors)) @ axes.T)
 
 
 def _best_strengths(model: _WorkingModel, strengths: Vector) -> Vector:

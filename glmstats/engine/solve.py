@@ -16,7 +16,7 @@ from glmstats.engine.cholesky import Cholesky, plus_diagonal
 from glmstats.engine.driver import Search, Solution, Start, maximise
 from glmstats.engine.least_squares import least_squares
 from glmstats.engine.newton import LOGIT_RANGE, REUSE_BELOW, NewtonResult, Stopping, minimise
-from glmstats.engine.problem import Problem, firth_likelihood, leverage_matters, likelihood
+from glmstats.engine.problem import Problem, compacted, firth_likelihood, half_deviance, leverage_matters
 from glmstats.engine.separation import pure_levels, separated_rows, separation_signs
 from glmstats.engine.starts import (
     WIDE_ROWS,
@@ -30,10 +30,6 @@ from glmstats.errors import ConvergenceError
 from glmstats.families.base import Information
 
 SOLVERS = ("auto", "irls", "newton")
-#: Below this many numbers a design is fastest as one plain matrix.
-PLAIN_BELOW = 30_000
-#: From this many rows, bundling small factors repays its cost.
-_BUNDLE_FROM = 2_000
 #: From this many rows, steps are judged by the columns' typical values.
 _TYPICAL_FROM = 10_000
 #: A column's values are then taken to stay within this many times its typical one.
@@ -79,17 +75,6 @@ def solve(
     return maximise(_GlmSearch(problem, solver, firth, start))
 
 
-def fastest_form(design: Design) -> Design:
-    """The same matrix, held in the way that is fastest at its size."""
-    if design.size * design.width < PLAIN_BELOW:
-        return Design.of(design.dense())
-    return design.bundled() if design.size > _BUNDLE_FROM else design
-
-
-def compacted(problem: Problem) -> Problem:
-    return problem.on(fastest_form(problem.design))
-
-
 def stopping_rule(problem: Problem, norms: Vector, *, by_typical_values: bool = False) -> Stopping:
     """Steps are measured on the linear predictor, in its own units where it has any.
 
@@ -98,17 +83,17 @@ def stopping_rule(problem: Problem, norms: Vector, *, by_typical_values: bool = 
     """
     size = len(problem.y)
     by_typical_values = by_typical_values and size > _TYPICAL_FROM
-    reach = norms
+    column_sizes = norms
     if by_typical_values:
-        reach = np.fmin(norms, _TYPICAL_MARGIN * np.sqrt(typical_squares(problem.design)))
+        column_sizes = np.fmin(norms, _TYPICAL_MARGIN * np.sqrt(typical_squares(problem.design)))
     if problem.family.link.unitless:
         if by_typical_values:
-            return Stopping(reach, move=_SETTLED, longest=_TYPICAL_MARGIN * LOGIT_RANGE)
-        return Stopping(reach, longest=LOGIT_RANGE * size**0.5)
+            return Stopping(column_sizes, move=_SETTLED, longest=_TYPICAL_MARGIN * LOGIT_RANGE)
+        return Stopping(column_sizes, longest=LOGIT_RANGE * size**0.5)
     eta = typical_predictor(problem)
     null_deviance = problem.deviance(eta)
     gain = _NEGLIGIBLE_GAIN * null_deviance if null_deviance > 0 else np.inf
-    return Stopping(_UNITS_PER_PREDICTOR * reach / abs(float(eta[0])), gain=gain)
+    return Stopping(_UNITS_PER_PREDICTOR * column_sizes / abs(float(eta[0])), gain=gain)
 
 
 def _predictor_and_convergence(
@@ -214,13 +199,13 @@ class _GlmSearch(Search):
         if not was_warm:
             return None
         cold = self._cold_start()  # an outlier can make a warm start far worse than none
-        is_worse = not result.value < likelihood(self.working, Information.NONE)(cold, False).value
+        is_worse = not result.value < half_deviance(self.working, Information.NONE)(cold, False).value
         return Start(cold) if is_worse else None
 
     def _best_of_multistart(self, result: NewtonResult) -> Start | None:
         """The highest maximum that other starts lead to, if that beats this one."""
         self.needs_multistart = False
-        objective = likelihood(self.working, Information.OBSERVED)
+        objective = half_deviance(self.working, Information.OBSERVED)
         stopping = self._stopping()
         best = result
         for seed in range(_MULTISTART_ROUNDS):
@@ -244,7 +229,9 @@ class _GlmSearch(Search):
         """Orthogonalise the columns that the working weights have made weak."""
         before = self.conditioned
         if self.edges is None:
-            self.conditioned = reweight(self.problem.design, before, self.problem.working(self.eta)[1])
+            self.conditioned = reweight(
+                self.problem.design, before, self.problem.score_and_information(self.eta)[1]
+            )
         if self.conditioned is before:
             return Start(result.beta)
         return Start(self.conditioned.basis.reduce(before.basis.expand(result.beta)))
@@ -291,12 +278,12 @@ class _GlmSearch(Search):
         is_scoring = is_large and not working.family.is_canonical
         information = Information.EXPECTED if is_scoring else self.information
         result = minimise(
-            likelihood(working, information),
+            half_deviance(working, information),
             start.beta,
             self._stopping(),
             budget,
             reuse_below=reuse_below,
-            guess=start.hessian,
+            guess=start.factor,
             guess_once=working.design.has_factors,  # a subsample knows little of rare levels
             learn=is_scoring,
         )
@@ -307,10 +294,10 @@ class _GlmSearch(Search):
         stopping = self._stopping()
         beta = start.beta
         if not leverage_matters(working.design):  # the plain maximum is close, and far cheaper to reach
-            objective = likelihood(working, self.information)
+            objective = half_deviance(working, self.information)
             rough = replace(stopping, move=_NEAR_FIRTH)
             plain = minimise(
-                objective, beta, rough, _FIRTH_START_BUDGET, reuse_below=REUSE_BELOW, guess=start.hessian
+                objective, beta, rough, _FIRTH_START_BUDGET, reuse_below=REUSE_BELOW, guess=start.factor
             )
             beta = plain.beta if plain.converged else beta
         result = minimise(firth_likelihood(working), beta, stopping, _SLOW_BUDGET_FACTOR * budget, learn=True)
@@ -325,7 +312,7 @@ class _GlmSearch(Search):
         result = inside
         if inside.converged and self.face is None:
             result = minimise(
-                likelihood(working, self.information), inside.beta, stopping, _SLOW_BUDGET_FACTOR * budget
+                half_deviance(working, self.information), inside.beta, stopping, _SLOW_BUDGET_FACTOR * budget
             )
             self._check_optimum(result, self.information)
         else:
@@ -357,7 +344,7 @@ class _GlmSearch(Search):
         is_expected = self.problem.family.is_canonical or information is Information.EXPECTED
         needs_expected = leverage_matters(self.working.design) if self.firth else not is_expected
         if needs_expected:
-            hessian = likelihood(self.working, Information.EXPECTED)(result.beta, True).hessian
+            hessian = half_deviance(self.working, Information.EXPECTED)(result.beta, True).hessian
             factor = None if hessian is None else Cholesky.of(hessian)
         if factor is None or (factor.smallest_pivot < _WEAK_AT_OPTIMUM and self.edges is None):
             return None
@@ -384,7 +371,7 @@ class _GlmSearch(Search):
             eta=self.eta,
             deviance=self.problem.deviance(self.eta) if needs_deviance else max(2 * result.value, 0.0),
             history=(*history, 2 * result.value),
-            held=None if self.face is None else self.face.rows,
+            on_edge=None if self.face is None else self.face.rows,
         )
         return solution_on_all_rows(self.all_rows, solution, self.conditioned, self.separated)
 

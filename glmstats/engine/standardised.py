@@ -17,7 +17,7 @@ from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.basis import Basis, check_range
 from glmstats.engine.newton import Objective
-from glmstats.engine.problem import Problem, likelihood
+from glmstats.engine.problem import Problem, half_deviance
 from glmstats.engine.starts import first_guess
 from glmstats.families.base import Information
 
@@ -181,14 +181,14 @@ def _hessian_weights(problem: Problem, eta: Vector) -> Vector:
     """The observed information, unless it is negative anywhere."""
     weights = problem.family.terms(problem.y, eta, Information.OBSERVED).weight
     assert weights is not None
-    return problem.weighted(weights) if weights.min() >= 0 else problem.working(eta)[1]
+    return problem.weighted(weights) if weights.min() >= 0 else problem.score_and_information(eta)[1]
 
 
 class RowLoss(ObjectiveLoss):
     """A generalized linear model's loss. Its Hessian touches only the columns asked for."""
 
     def __init__(self, problem: Problem, scaling: Scaling) -> None:
-        objective = likelihood(problem, Information.NONE)
+        objective = half_deviance(problem, Information.NONE)
         super().__init__(objective, count(problem.y, problem.weights), scaling, _start(problem, scaling))
         self.problem = problem
         self.is_quadratic = problem.family.is_least_squares
@@ -214,8 +214,7 @@ class CopiedLoss(Loss):
         self.problem = problem
         self.is_quadratic = problem.family.is_least_squares
         self.size = count(problem.y, problem.weights)
-        least = problem.family.least_loss(problem.y)
-        self.saturated_loss = 0.0 if least is None else total(least, problem.weights)
+        self.saturated_loss = problem.family.saturated_loss(problem.y, problem.weights)
         self.columns = problem.design.transposed()
         self.columns -= scaling.centre[:, None]
         self.columns /= scaling.spread[:, None]

@@ -12,7 +12,7 @@ from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky, plus_diagonal
 from glmstats.engine.newton import LOGIT_RANGE, REUSE_BELOW, Stopping, minimise, with_ridge
-from glmstats.engine.problem import Problem, likelihood
+from glmstats.engine.problem import Problem, half_deviance
 from glmstats.errors import ConvergenceError
 from glmstats.families.base import Information
 from glmstats.families.links import LOGIT
@@ -97,7 +97,7 @@ def first_guess(problem: Problem, unweighted: Cholesky | None) -> Vector:
 
     family = problem.family
     eta = family.link.predictor(family.starting_mean(problem.y, problem.weights))
-    score, weight = problem.working(eta)
+    score, weight = problem.score_and_information(eta)
     beta = nearest(eta + score / weight, weight)
     if family.is_unbounded and problem.offset is None and family.is_binomial:
         return beta
@@ -105,7 +105,7 @@ def first_guess(problem: Problem, unweighted: Cholesky | None) -> Vector:
     constant = nearest(typical_predictor(problem), None)
     if not family.link.unitless or not family.is_unbounded:
         beta = (1 - _TOWARDS_CONSTANT) * beta + _TOWARDS_CONSTANT * constant
-    objective = likelihood(problem, Information.NONE)
+    objective = half_deviance(problem, Information.NONE)
     values = np.array([objective(start, False).value for start in (beta, constant)])
     if np.isfinite(values).any():
         return (beta, constant)[int(np.where(np.isfinite(values), values, np.inf).argmin())]
@@ -118,7 +118,7 @@ def constant_guess(problem: Problem) -> Vector:
     if problem.offset is not None:
         eta += problem.offset - mean(problem.offset, problem.weights)
     beta = regress(problem, eta, problem.weights)[0]
-    is_possible = np.isfinite(likelihood(problem, Information.NONE)(beta, False).value)
+    is_possible = np.isfinite(half_deviance(problem, Information.NONE)(beta, False).value)
     return beta if is_possible else _feasible(problem)
 
 
@@ -130,16 +130,18 @@ def multistart_points(problem: Problem, beta: Vector, seed: int) -> Iterator[Vec
     ``beta`` and zero.
     """
     size = len(problem.y)
-    reach = np.sqrt(passes.gram(problem.design).diagonal())
-    logistic = likelihood(replace(problem, family=replace(problem.family, link=LOGIT)), Information.OBSERVED)
+    column_sizes = np.sqrt(passes.gram(problem.design).diagonal())
+    logistic = half_deviance(
+        replace(problem, family=replace(problem.family, link=LOGIT)), Information.OBSERVED
+    )
     zero = np.zeros_like(beta)
-    stopping = Stopping(reach, move=_ROUGH, longest=LOGIT_RANGE * size**0.5)
+    stopping = Stopping(column_sizes, move=_ROUGH, longest=LOGIT_RANGE * size**0.5)
     logistic_beta = minimise(logistic, zero, stopping, _START_BUDGET).beta
     yield from (zero, constant_guess(problem), _STEEPER * beta, logistic_beta, _STEEPER * logistic_beta)
     if size <= _RANDOM_UP_TO:
         generator = np.random.default_rng(seed)
         for distance in _RANDOM_DISTANCES:
-            yield from generator.normal([beta, zero], distance * size**0.5 / reach)
+            yield from generator.normal([beta, zero], distance * size**0.5 / column_sizes)
 
 
 def _feasible(problem: Problem) -> Vector:
@@ -223,7 +225,7 @@ class Subsample:
             level = level - mean(problem.offset, problem.weights)
             eta = level + problem.offset
         gram = passes.gram(design, problem.weights) if gram is None else gram
-        information = problem.working(eta)[1]
+        information = problem.score_and_information(eta)[1]
         strength = _PRIOR_ROWS * information.mean() * np.nan_to_num(typical_squares(design), nan=1.0)
         # At a constant mean the Hessian is a multiple of the Gram matrix, so the first step needs no other.
         mean_information = float(information.sum()) / count(eta, problem.weights)
@@ -234,7 +236,7 @@ class Subsample:
             if gram_factor is None
             else gram_factor.solve(passes.transposed_times(design, problem.weighted(level)))
         )
-        objective = with_ridge(likelihood(problem, Information.OBSERVED), centre, strength)
+        objective = with_ridge(half_deviance(problem, Information.OBSERVED), centre, strength)
         result = minimise(
             objective,
             centre,

@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Mask, Vector, floats, mean
+from glmstats.arrays import Mask, Vector, floats, mean, total
 from glmstats.families.links import LOG, Link
 
 #: Beyond this log-mean the gamma and negative binomial losses are exactly linear in eta, and every other
@@ -56,7 +56,11 @@ class Family(ABC):
     @property
     def estimates_scale(self) -> bool:
         """Whether the dispersion comes from the data, not from the distribution."""
-        return self.quasi or not (self.is_binomial or self.is_count)
+        return self.quasi or not self.counts_events
+
+    @property
+    def counts_events(self) -> bool:
+        return self.is_binomial or self.is_count
 
     @property
     def has_likelihood(self) -> bool:
@@ -153,7 +157,7 @@ class Family(ABC):
     def _slope_over_variance(self, mu: Vector, slope: Vector) -> Vector:
         return slope / self.variance(mu)
 
-    def working(self, y: Vector, eta: Vector) -> tuple[Vector, Vector]:
+    def score_and_information(self, y: Vector, eta: Vector) -> tuple[Vector, Vector]:
         """The score and the expected information for each row."""
         _, score, weight = self.terms(y, eta, Information.EXPECTED)
         assert weight is not None
@@ -173,6 +177,11 @@ class Family(ABC):
         for end, edge in self.edges:
             deviance[(y == end) & (eta == edge)] = 0
         return floats(deviance)
+
+    def saturated_loss(self, y: Vector, weights: Vector | None) -> float:
+        """The total loss of a perfect fit."""
+        least = self.least_loss(y)
+        return 0.0 if least is None else total(least, weights)
 
     def pearson_residuals(self, y: Vector, eta: Vector) -> Vector:
         """Residuals over their standard deviation at unit scale and weight."""

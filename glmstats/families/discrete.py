@@ -78,7 +78,7 @@ class Binomial(Family):
         if self.is_canonical:
             return self.link.second_derivative_ratio(eta)
         tails = self.link.tails(eta)
-        return 2 * self.link.second_derivative_ratio(eta) - tails.rise + tails.fall
+        return 2 * self.link.second_derivative_ratio(eta) - tails.reverse_hazard + tails.hazard
 
     def pearson_residuals(self, y: Vector, eta: Vector) -> Vector:
         if self.is_canonical:

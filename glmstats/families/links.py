@@ -21,8 +21,8 @@ class Tails(NamedTuple):
 
     log_p: Vector
     log_q: Vector
-    rise: Vector  # the reverse hazard, d log(p) / d eta
-    fall: Vector  # the hazard, -d log(q) / d eta
+    reverse_hazard: Vector  # the reverse hazard, d log(p) / d eta
+    hazard: Vector  # the hazard, -d log(q) / d eta
 
 
 @dataclass(frozen=True)
@@ -177,8 +177,8 @@ class Probit(Link):
         return Tails(
             log_p=np.where(is_p_far, log_far, log_near),
             log_q=np.where(is_p_far, log_near, log_far),
-            rise=np.where(is_p_far, far_hazard, near_hazard),
-            fall=np.where(is_p_far, near_hazard, far_hazard),
+            reverse_hazard=np.where(is_p_far, far_hazard, near_hazard),
+            hazard=np.where(is_p_far, near_hazard, far_hazard),
         )
 
 

@@ -48,7 +48,7 @@ class _Span:
     rows_before: int
 
 
-def is_streamed(location: str, is_asked: bool) -> bool:
+def should_stream(location: str, is_asked: bool) -> bool:
     """Whether to read in chunks: a folder always, and a file if it is large or that is asked for."""
     path = None if location == "-" else examined(location, "read")
     if path is not None and path.is_dir():

@@ -17,7 +17,7 @@ from glmstats.errors import InputError, MissingColumnError, in_rows, listing, ne
 from glmstats.files import numbers
 from glmstats.files.numbers import NUMBER, PERCENT_SIGN, THOUSANDS_MARK, matches
 from glmstats.files.options import ReadOptions, keyword
-from glmstats.files.raw_table import Cells, Note, RawTable, fold, tidy
+from glmstats.files.raw_table import ArrowColumn, RawTable, ReadingNote, fold, tidy
 from glmstats.spelling import option
 
 #: Cells that mean "missing" in any column, and, in any letter case, those that do so among numbers.
@@ -138,7 +138,7 @@ class ColumnParser:
             return "."
         return self.settled_decimal
 
-    def _text(self, name: str, raw: Cells, levels: Sequence[str]) -> Cells:
+    def _text(self, name: str, raw: ArrowColumn, levels: Sequence[str]) -> ArrowColumn:
         """Trimmed text. A cell that is exactly one of the ``levels`` is kept as it is."""
         cells = _trimmed(raw)
         marks = _MISSING_TEXT if self.options.missing is None else self.options.missing
@@ -157,7 +157,7 @@ class ColumnParser:
             )
         return pc.if_else(is_known, raw, pa.array(composed, pa.string()).take(pc.index_in(cells, distinct)))
 
-    def _values(self, name: str, raw: Cells, as_labels: bool) -> Cells | None:
+    def _values(self, name: str, raw: ArrowColumn, as_labels: bool) -> ArrowColumn | None:
         """Truth values or numbers, or None if the column is text."""
         if self.options.missing is None and self.decimal is not None:
             plain = numbers.plain_numbers(raw, self.decimal)
@@ -181,7 +181,7 @@ class ColumnParser:
             self._note_missing(name, trimmed, is_missing)
         return values
 
-    def _numbers(self, name: str, cells: Cells, as_labels: bool) -> Cells | None:
+    def _numbers(self, name: str, cells: ArrowColumn, as_labels: bool) -> ArrowColumn | None:
         """The numbers in trimmed cells, or None if most are text. A few cells of text are refused."""
         is_present = np.asarray(pc.is_valid(cells))
         has_percent = matches(cells, PERCENT_SIGN)
@@ -203,7 +203,7 @@ class ColumnParser:
         values = numbers.as_numbers(bare, decimal)
         return pc.cast(values, pa.float64()) if is_percentage else values  # 05% is no code
 
-    def _choose_decimal(self, name: str, cells: Cells, as_labels: bool) -> str | None:
+    def _choose_decimal(self, name: str, cells: ArrowColumn, as_labels: bool) -> str | None:
         """The decimal mark of a column, such as 1,234 or 1.234, that can be read both ways.
 
         If nothing tells, labels stay text, which None stands for, and numbers are refused.
@@ -220,7 +220,7 @@ class ColumnParser:
             )
         return decimal
 
-    def _check_affix(self, name: str, cells: Cells) -> None:
+    def _check_affix(self, name: str, cells: ArrowColumn) -> None:
         """Refuse amounts that a unit or currency would turn into a factor, and note other numbered text."""
         affix = numbers.common_affix(cells)
         if affix is None:
@@ -236,7 +236,7 @@ class ColumnParser:
             f"remove the {affix.text!r}."
         )
 
-    def _stray(self, name: str, cells: Cells, is_wrong: Mask) -> InputError:
+    def _stray(self, name: str, cells: ArrowColumn, is_wrong: Mask) -> InputError:
         return InputError(
             f"{name!r} in {self.table.source} is mostly numbers, but holds something else "
             f"{in_rows(is_wrong, self.table.rows, np.asarray(cells))}.{self._doubt_about_encoding()} "
@@ -252,9 +252,9 @@ class ColumnParser:
         return f" The file was read as {encoding}; if that is wrong, set {keyword('encoding')}."
 
     def _note(self, sentence: str, *, affects_numbers: bool = False) -> None:
-        self.notes.append(Note(sentence, affects_numbers))
+        self.notes.append(ReadingNote(sentence, affects_numbers))
 
-    def _note_missing(self, name: str, cells: Cells, is_missing: Cells) -> None:
+    def _note_missing(self, name: str, cells: ArrowColumn, is_missing: ArrowColumn) -> None:
         marks = pc.filter(cells, is_missing)
         if len(marks) and self.options.missing is None:
             self._note(
@@ -262,7 +262,7 @@ class ColumnParser:
                 f"{text.counted(len(marks), 'row')}; {keyword('missing')} sets that."
             )
 
-    def _note_spelling(self, name: str, cells: Cells, decimal: str, is_percentage: bool) -> None:
+    def _note_spelling(self, name: str, cells: ArrowColumn, decimal: str, is_percentage: bool) -> None:
         """Note thousands marks, percentages and mixed currencies."""
         liberties = []
         has_thousands = matches(cells, f"[{THOUSANDS_MARK[decimal]}]")
@@ -279,18 +279,18 @@ class ColumnParser:
             self._note(f"In {name}, {liberty}.", affects_numbers=True)
 
 
-def _trimmed(raw: Cells) -> Cells:
+def _trimmed(raw: ArrowColumn) -> ArrowColumn:
     """Without the spaces around each cell. An empty one is missing."""
     cells = pc.utf8_trim_whitespace(raw)
     return pc.if_else(pc.equal(cells, ""), None, cells)
 
 
-def _without_numbers(values: Cells, marks: Sequence[str]) -> Cells:
+def _without_numbers(values: ArrowColumn, marks: Sequence[str]) -> ArrowColumn:
     """With the numbers among the ``marks`` missing, however the file spelled them: -99 is also -99.0."""
     listed = pa.array(pd.to_numeric(list(marks), errors="coerce"), from_pandas=True).drop_null()
     is_listed = pc.is_in(pc.cast(values, pa.float64(), safe=False), pc.cast(listed, pa.float64(), safe=False))
     return pc.if_else(is_listed, None, values)
 
 
-def _among(cells: Cells, choices: Sequence[str]) -> Cells:
+def _among(cells: ArrowColumn, choices: Sequence[str]) -> ArrowColumn:
     return pc.is_in(cells, pa.array(choices, pa.string()))

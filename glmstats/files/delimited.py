@@ -19,7 +19,7 @@ from glmstats.errors import InputError
 from glmstats.files.header import TOP_ROWS, Header, Row, TableStart, filled, find_start, header_at
 from glmstats.files.observations import empty_rows, observations, without_empty_columns
 from glmstats.files.options import ReadOptions, keyword
-from glmstats.files.raw_table import Note, RawTable
+from glmstats.files.raw_table import RawTable, ReadingNote
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _ENCODINGS = (
@@ -214,7 +214,7 @@ def read_rows(
     notes = list(layout.header.notes)
     if not is_unicode:
         remedy = f"If its text looks wrong, set {keyword('encoding')}."
-        notes.append(Note(f"{layout.source} is not UTF, and was read as {layout.encoding}. {remedy}"))
+        notes.append(ReadingNote(f"{layout.source} is not UTF, and was read as {layout.encoding}. {remedy}"))
     table = RawTable(
         source=layout.source,
         header=layout.header.names,
@@ -289,7 +289,7 @@ def _with_short_rows_noted(
     first = short[0]
     if not may_be_short or (is_cut_off and first == len(lengths) - 1):
         raise _wrong_length(int(table.rows[first]), int(lengths[first]), layout)
-    note = Note(
+    note = ReadingNote(
         f"{table.source} has {text.counted(len(short), 'row')} with fewer cells than the header, starting "
         f"with row {table.rows[first]}. The last cells were read as empty; check that no others are lacking.",
         affects_numbers=True,

@@ -11,7 +11,7 @@ from typing import TypeAlias
 from glmstats.errors import InputError
 from glmstats.files.numbers import is_number
 from glmstats.files.options import ReadOptions, keyword
-from glmstats.files.raw_table import Note, fold
+from glmstats.files.raw_table import ReadingNote, fold
 
 Row: TypeAlias = Sequence[str]
 
@@ -35,7 +35,7 @@ class Header:
     names: tuple[str, ...]
     #: The rows above the first observation: titles, and the header itself.
     rows_above: int
-    notes: tuple[Note, ...]
+    notes: tuple[ReadingNote, ...]
 
 
 def filled(row: Row) -> int:
@@ -86,11 +86,13 @@ def header_at(start: TableStart, top: Sequence[Row], options: ReadOptions, sourc
     notes = []
     is_a_guess = options.names is not None or not start.matches
     if is_a_guess and any(map(filled, top[: start.row])):
-        notes.append(Note(f"The table in {source} was taken to start at row {start.row + 1}, below a title."))
+        notes.append(
+            ReadingNote(f"The table in {source} was taken to start at row {start.row + 1}, below a title.")
+        )
     if options.names is None:
         if is_a_guess and not any(map(filled, top[start.row + 1 : start.row + 2])):
             doubt = f"Row {start.row + 1} of {source} was read as the header. If it is a title, delete it."
-            notes.append(Note(doubt))
+            notes.append(ReadingNote(doubt))
         return Header(tuple(row), start.row + 1, tuple(notes))
     names = options.names
     widest = max(map(len, top[start.row :]))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from glmstats.arrays import Mask
-from glmstats.files.raw_table import Cells
+from glmstats.files.raw_table import ArrowColumn
 
 CURRENCY_SIGNS = "$€£¥￥₹₩₽₺₪₫₴₦₱฿"
 PERCENT_SIGN = "[ \u00a0\u202f]?[%％]$"
@@ -45,7 +45,7 @@ NUMBER = {decimal: _pattern(decimal) for decimal in ".,"}
 _EITHER_NUMBER = "|".join(NUMBER.values())
 
 
-def matches(cells: Cells, pattern: str) -> Mask:
+def matches(cells: ArrowColumn, pattern: str) -> Mask:
     """Which cells match a regular expression. Missing ones do not."""
     return np.asarray(pc.fill_null(pc.match_substring_regex(cells, pattern), False), dtype=bool)
 
@@ -54,11 +54,11 @@ def is_number(cell: str) -> bool:
     return re.match(_EITHER_NUMBER, cell.strip().removesuffix("%")) is not None
 
 
-def spells_number(cells: Cells) -> Mask:
+def spells_number(cells: ArrowColumn) -> Mask:
     return matches(cells, _EITHER_NUMBER)
 
 
-def as_numbers(cells: Cells, decimal: str) -> Cells:
+def as_numbers(cells: ArrowColumn, decimal: str) -> ArrowColumn:
     """The values of cells that all match ``NUMBER[decimal]``, are infinite or are missing."""
     ornaments = f"[{THOUSANDS_MARK[decimal]}{_GROUPING}+{CURRENCY_SIGNS}]"
     plain = pc.replace_substring_regex(cells, ornaments, "")
@@ -66,7 +66,7 @@ def as_numbers(cells: Cells, decimal: str) -> Cells:
     return _narrowed(plain, pc.cast(plain, pa.float64()))
 
 
-def plain_numbers(cells: Cells, decimal: str) -> Cells | None:
+def plain_numbers(cells: ArrowColumn, decimal: str) -> ArrowColumn | None:
     """The usual column of numbers by one fast cast, or None if it has anything to trim or interpret."""
     if decimal == ",":
         if pc.any(pc.match_substring(cells, ".")).as_py():
@@ -83,7 +83,7 @@ def plain_numbers(cells: Cells, decimal: str) -> Cells | None:
     return _narrowed(cells, numbers) if pc.all(pc.is_finite(numbers)).as_py() else None
 
 
-def _narrowed(cells: Cells, numbers: Cells) -> Cells:
+def _narrowed(cells: ArrowColumn, numbers: ArrowColumn) -> ArrowColumn:
     """Integers, if the cells spell only those. Codes with leading zeros or too long for a float stay text."""
     has_fractions = pc.any(pc.not_equal(numbers, pc.floor(numbers))).as_py()
     if has_fractions or not pc.all(pc.match_substring_regex(cells, r"^[-+]?\d+$")).as_py():
@@ -103,7 +103,7 @@ class Affix:
     is_measurement: bool
 
 
-def common_affix(cells: Cells) -> Affix | None:
+def common_affix(cells: ArrowColumn) -> Affix | None:
     """The prefix and suffix that a column of text has around its numbers, if it has one."""
     distinct, counts = pc.value_counts(pc.drop_null(cells)).flatten()
     is_numbered = matches(distinct, _AFFIXED)

@@ -12,14 +12,14 @@ from glmstats.arrays import Indices, Mask
 from glmstats.errors import InputError, in_rows
 from glmstats.files.header import filled
 from glmstats.files.numbers import matches, spells_number
-from glmstats.files.raw_table import Cells, Note, RawTable, fold
+from glmstats.files.raw_table import ArrowColumn, RawTable, ReadingNote, fold
 
 _TOTALS = ("total", "totals", "grand total", "sum", "subtotal", "summe", "gesamt", "合计", "总计")
 #: "Total" is an ordinary level if it also occurs among this many rows above the last.
 _ROWS_ABOVE_TOTALS = 200
 
 
-def empty_rows(columns: Sequence[Cells], length: int) -> Mask:
+def empty_rows(columns: Sequence[ArrowColumn], length: int) -> Mask:
     """Which of the ``length`` rows hold nothing but spaces in all of these columns."""
     is_empty = np.ones(length, dtype=bool)
     for column in columns:
@@ -54,7 +54,7 @@ def observations(table: RawTable, is_one_cell: Mask | None = None, *, ends_file:
     if len(remarks):
         is_remark = np.isin(np.arange(len(table.rows)), remarks)
         where = in_rows(is_remark, table.rows, np.asarray(table.columns[0]))
-        table = replace(table, notes=(*table.notes, Note(f"A remark was left out {where}.")))
+        table = replace(table, notes=(*table.notes, ReadingNote(f"A remark was left out {where}.")))
     is_kept = ~is_blank
     is_kept[remarks] = False
     if not is_kept.all():

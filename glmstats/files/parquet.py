@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyarrow import fs, parquet
 
 from glmstats.errors import InputError, listing
-from glmstats.files.raw_table import Note, RawTable
+from glmstats.files.raw_table import RawTable, ReadingNote
 
 if TYPE_CHECKING:
     from pyarrow import dataset
@@ -66,13 +66,13 @@ def parquet_chunks(path: Path, source: str) -> Iterator[Callable[[], RawTable]]:
 
 
 def _read_part(
-    part: dataset.Fragment, schema: pa.Schema, source: str, rows_before: int, notes: tuple[Note, ...]
+    part: dataset.Fragment, schema: pa.Schema, source: str, rows_before: int, notes: tuple[ReadingNote, ...]
 ) -> RawTable:
     with _arrow_errors(source):
         return _raw_table(part.to_table(schema=schema), source, rows_before, notes)
 
 
-def _dataset(path: Path, source: str) -> tuple[dataset.Dataset, tuple[Note, ...]]:
+def _dataset(path: Path, source: str) -> tuple[dataset.Dataset, tuple[ReadingNote, ...]]:
     """A file, or a folder's files in order, with their columns matched by name; and a note if some lack any.
 
     Subfolders named like ``year=2024`` give a column. Names that start with "." or "_" are passed over.
@@ -102,7 +102,7 @@ def _dataset(path: Path, source: str) -> tuple[dataset.Dataset, tuple[Note, ...]
         names = sorted(name for name in lacking if not name.startswith(_UNNAMED_INDEX))
         if names:
             text = f"Some files of {source} have no column {listing(map(repr, names))}; there it is missing."
-            notes.append(Note(text, affects_numbers=True))
+            notes.append(ReadingNote(text, affects_numbers=True))
     for column in folder_columns:
         if column.name not in schema.names:
             schema = schema.append(column)
@@ -129,7 +129,9 @@ def _common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
     return pa.schema(columns, schemas[0].metadata)
 
 
-def _raw_table(table: pa.Table, source: str, rows_before: int = 0, notes: tuple[Note, ...] = ()) -> RawTable:
+def _raw_table(
+    table: pa.Table, source: str, rows_before: int = 0, notes: tuple[ReadingNote, ...] = ()
+) -> RawTable:
     """Without an unnamed index. A dictionary stays one only if pandas or its own flag declares an order."""
     pandas = table.schema.pandas_metadata or {}
     categoricals = {

@@ -13,11 +13,11 @@ from glmstats.arrays import Indices
 from glmstats.errors import InputError
 
 #: One column, as Arrow holds it.
-Cells: TypeAlias = pa.Array | pa.ChunkedArray
+ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 @dataclass(frozen=True)
-class Note:
+class ReadingNote:
     """A liberty that was taken in reading a file."""
 
     text: str
@@ -31,11 +31,11 @@ class RawTable:
     #: The file, as messages name it.
     source: str
     header: tuple[str, ...]
-    columns: tuple[Cells, ...]
+    columns: tuple[ArrowColumn, ...]
     #: Each row's number as a spreadsheet shows it.
     rows: Indices
     is_typed: bool = False
-    notes: tuple[Note, ...] = ()
+    notes: tuple[ReadingNote, ...] = ()
     #: For delimited text: the separator, the encoding unless it is UTF, and whether rows omit cells.
     separator: str | None = None
     legacy_encoding: str | None = None

@@ -16,7 +16,7 @@ from glmstats.files.formats import format_of, read_bytes, source_name
 from glmstats.files.numbers import is_number
 from glmstats.files.options import ReadOptions, keyword, separator_character
 from glmstats.files.parquet import read_folder, read_parquet
-from glmstats.files.raw_table import Note, RawTable, no_rows
+from glmstats.files.raw_table import RawTable, ReadingNote, no_rows
 from glmstats.files.statistical import read_statistical
 from glmstats.files.workbooks import read_workbook
 from glmstats.storage import Location, examined
@@ -99,7 +99,7 @@ def read(
     frame = _every_column(parser)
     if options.names is None and not parser.table.is_typed and any(map(is_number, parser.names)):
         doubt = f"The header of {path} holds numbers. If it is a row of data, give {keyword('names')}."
-        parser.notes.append(Note(doubt, affects_numbers=True))
+        parser.notes.append(ReadingNote(doubt, affects_numbers=True))
     frame.attrs = {"notes": [note.text for note in parser.notes], "labels": dict(parser.table.labels)}
     for note in parser.notes:
         if note.affects_numbers:
@@ -142,12 +142,14 @@ def _every_column(parser: ColumnParser) -> pd.DataFrame:
     columns = {}
     for position, name in enumerate(parser.names):
         if not name:
-            parser.notes.append(Note(f"Column {position + 1} has no name in the header, and was left out."))
+            parser.notes.append(
+                ReadingNote(f"Column {position + 1} has no name in the header, and was left out.")
+            )
             continue
         try:
             columns[position] = parser.column(position, name)
         except InputError as error:
-            parser.notes.append(Note(f"{name} was kept as text. {error}", affects_numbers=True))
+            parser.notes.append(ReadingNote(f"{name} was kept as text. {error}", affects_numbers=True))
             columns[position] = parser.column(position, name, levels=())
     frame = pd.DataFrame(columns, pd.RangeIndex(len(parser.table.rows)))
     frame.columns = [parser.names[position] for position in columns]

@@ -15,7 +15,7 @@ import pyarrow as pa
 from glmstats import text
 from glmstats.errors import InputError, listing
 from glmstats.files.options import ReadOptions, keyword
-from glmstats.files.raw_table import Cells, Note, RawTable
+from glmstats.files.raw_table import ArrowColumn, RawTable, ReadingNote
 
 Code: TypeAlias = float | str
 
@@ -77,7 +77,9 @@ def _without_missing(values: pd.Series, labels: Mapping[Code, str], missing: Col
     return values.mask(values.isin(codes))
 
 
-def _labelled(name: str, values: pd.Series, labels: Mapping[Code, str]) -> tuple[Cells, Note | None]:
+def _labelled(
+    name: str, values: pd.Series, labels: Mapping[Code, str]
+) -> tuple[ArrowColumn, ReadingNote | None]:
     """Ordered levels if most of the distinct values have labels; or else the values, with a note on any."""
     codes = sorted(values.dropna().unique().tolist()) if labels else []
     labelled = [code for code in codes if labels.get(code)]
@@ -96,7 +98,7 @@ def _labelled(name: str, values: pd.Series, labels: Mapping[Code, str]) -> tuple
     if not labelled:
         return cells, None
     meanings = listing(f"{text.plain(code)} is {labels[code]!r}" for code in labelled)
-    note = Note(
+    note = ReadingNote(
         f"{name} keeps its values, since few have labels: {meanings}. If any of these mean missing, list "
         f"them with {keyword('missing')}.",
         affects_numbers=True,

@@ -14,7 +14,7 @@ from glmstats.errors import InputError, listing, nearest
 from glmstats.files.header import TOP_ROWS, Row, TableStart, filled, find_start, header_at
 from glmstats.files.observations import observations, without_empty_columns
 from glmstats.files.options import ReadOptions, keyword
-from glmstats.files.raw_table import Note, RawTable, no_rows
+from glmstats.files.raw_table import RawTable, ReadingNote, no_rows
 
 
 def read_workbook(data: bytes, source: str, options: ReadOptions, wanted: Collection[str]) -> RawTable:
@@ -41,7 +41,7 @@ def read_workbook(data: bytes, source: str, options: ReadOptions, wanted: Collec
         raise no_rows(source)
     notes = list(header.notes)
     if len(book.sheet_names) > 1:
-        notes.append(Note(f"Read the sheet {name!r} of {source}."))
+        notes.append(ReadingNote(f"Read the sheet {name!r} of {source}."))
     table = RawTable(
         source=source,
         header=header.names,

@@ -16,22 +16,20 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from glmstats.errors import InputError
-from glmstats.files.raw_table import Cells, RawTable
+from glmstats.files.raw_table import ArrowColumn, RawTable
+from glmstats.text import LIKE_FORMULA, SIGNED_NUMBER
 
 #: Endings that promise a format which is read, but not written.
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".gz", ".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt")
 _ROWS_AT_ONCE = 10_000
-#: Text that a spreadsheet would take for a formula, unless it is a signed number.
-_FORMULA = r"^\s*[=+\-@]"
-_NUMBER = r"^\s*[-+]?[\d.,]*([eE][-+]?\d+)?\s*$"
 
 
 @dataclass(frozen=True)
-class Extended:
+class ScoredChunk:
     """A file's table or one chunk of it, the columns to add, and its decimal mark if that is known."""
 
     table: RawTable
-    added: Mapping[str, Cells]
+    added: Mapping[str, ArrowColumn]
     decimal: str | None
 
 
@@ -40,7 +38,7 @@ def check_writable_format(path: str) -> None:
         raise InputError(f"Cannot write the format of {path}. End its name in .csv, .tsv or .parquet.")
 
 
-def write_chunks(chunks: Iterable[Extended], path: str, stream: BinaryIO) -> None:
+def write_chunks(chunks: Iterable[ScoredChunk], path: str, stream: BinaryIO) -> None:
     """Write the chunks as one table, in the format that ``path`` ends in. "-" is text."""
     suffix = Path(path).suffix.lower()
     if suffix == ".parquet":
@@ -49,7 +47,7 @@ def write_chunks(chunks: Iterable[Extended], path: str, stream: BinaryIO) -> Non
         _write_text(chunks, stream, suffix, may_have_bom=path != "-")
 
 
-def _write_parquet(chunks: Iterable[Extended], stream: BinaryIO) -> None:
+def _write_parquet(chunks: Iterable[ScoredChunk], stream: BinaryIO) -> None:
     with ExitStack() as stack:
         writer = None
         for chunk in chunks:
@@ -59,7 +57,7 @@ def _write_parquet(chunks: Iterable[Extended], stream: BinaryIO) -> None:
             writer.write_table(table)
 
 
-def _write_text(chunks: Iterable[Extended], stream: BinaryIO, suffix: str, may_have_bom: bool) -> None:
+def _write_text(chunks: Iterable[ScoredChunk], stream: BinaryIO, suffix: str, may_have_bom: bool) -> None:
     """The first chunk settles the separator, the decimal mark and whether there is a byte-order mark."""
     for number, chunk in enumerate(chunks):
         table = chunk.table
@@ -85,17 +83,17 @@ def _separator(original: str | None, suffix: str, has_commas: bool) -> str:
     return "," if original is None or original == " " else original
 
 
-def _as_cells(chunk: Extended, has_commas: bool) -> tuple[Cells, list[Cells]]:
+def _as_cells(chunk: ScoredChunk, has_commas: bool) -> tuple[ArrowColumn, list[ArrowColumn]]:
     """The header and the columns as text. A text file's own cells go out as they came in."""
     names = pa.array(chunk.table.header, pa.string())
     columns = list(chunk.table.columns)
     if chunk.table.separator is None:
-        names = _inert(names)
+        names = _escape_formulas(names)
         columns = list(map(_as_text, chunk.table.header, columns))
     for name, cells in chunk.added.items():
         is_number = pa.types.is_floating(cells.type)
         columns.append(_number_as_text(cells, has_commas) if is_number else _as_text(name, cells))
-    return pa.concat_arrays([names, _inert(pa.array(list(chunk.added), pa.string()))]), columns
+    return pa.concat_arrays([names, _escape_formulas(pa.array(list(chunk.added), pa.string()))]), columns
 
 
 def _lines(rows: Iterable[Iterable[str | None]], separator: str) -> bytes:
@@ -110,27 +108,29 @@ def _lines(rows: Iterable[Iterable[str | None]], separator: str) -> bytes:
     return "".join(f"{line.removesuffix(ending)}\n" for line in lines).encode()
 
 
-def _is_ascii(cells: Cells) -> bool:
+def _is_ascii(cells: ArrowColumn) -> bool:
     return bool(pc.all(pc.string_is_ascii(cells), min_count=0).as_py())
 
 
-def _number_as_text(values: Cells, has_commas: bool) -> Cells:
+def _number_as_text(values: ArrowColumn, has_commas: bool) -> ArrowColumn:
     """A spreadsheet would run "-inf" as a formula, so it is spelled out."""
     cells = pc.replace_substring(pc.cast(values, pa.string()), "-inf", "minus inf")
     return pc.replace_substring(cells, ".", ",") if has_commas else cells
 
 
-def _as_text(name: str, column: Cells) -> Cells:
+def _as_text(name: str, column: ArrowColumn) -> ArrowColumn:
     """A typed column as text. What was text there must not become a formula here."""
     try:
-        return _inert(pc.cast(column, pa.string()))
+        return _escape_formulas(pc.cast(column, pa.string()))
     except pa.ArrowException:
         raise InputError(
             f"The column {name!r} holds {column.type}, which text cannot hold. Write to a .parquet file."
         ) from None
 
 
-def _inert(cells: Cells) -> Cells:
+def _escape_formulas(cells: ArrowColumn) -> ArrowColumn:
     """With an apostrophe before each cell that a spreadsheet would run."""
-    runs = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER))
+    runs = pc.and_not(
+        pc.match_substring_regex(cells, LIKE_FORMULA), pc.match_substring_regex(cells, SIGNED_NUMBER)
+    )
     return pc.if_else(runs, pc.binary_join_element_wise("'", cells, ""), cells)

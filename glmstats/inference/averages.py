@@ -15,8 +15,8 @@ from glmstats.design.columns import Categories, Column, Columns
 from glmstats.design.formula import Term, term_variables
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
-from glmstats.engine.solve import fastest_form
-from glmstats.inference.settings import Setting, Variables
+from glmstats.engine.problem import fastest_form
+from glmstats.inference.variables import Setting, Variables
 from glmstats.likelihoods.base import Response
 from glmstats.models.fit import Fit
 from glmstats.rows.sample import Sample

@@ -20,7 +20,7 @@ from glmstats.intervals import Test
 from glmstats.models.capabilities import (
     ALL_ROWS,
     ERRORS,
-    OBSERVED,
+    NOT_POOLED,
     ONE_PREDICTOR,
     Selection,
     checked,
@@ -42,7 +42,7 @@ def by_likelihood(fits: Mapping[str, Model | Selection]) -> Table:
     """AIC, BIC and likelihood ratios. Messages call the models by these names."""
     names = [f"Model {name}" if name.isdigit() else name for name in fits]
     models = [
-        require_fit(checked(fit, "compare", ALL_ROWS, ERRORS, OBSERVED), "compare").as_estimated
+        require_fit(checked(fit, "compare", ALL_ROWS, ERRORS, NOT_POOLED), "compare").as_estimated
         for fit in fits.values()
     ]
     has_reml = any(model.likelihood.by_maximum_likelihood() is not model.likelihood for model in models)
@@ -126,9 +126,7 @@ def _check_same_rows(first: Fit, other: Fit, subject: str) -> None:
         )
     if not _same(*(floats(-1 if each.sets is None else each.sets) for each in (ours, theirs))):
         raise InputError(f"{subject} are conditional on different sets. Give both the same strata().")
-    kinds = [
-        not has(fit, ONE_PREDICTOR) or fit.family.is_binomial or fit.family.is_count for fit in (first, other)
-    ]
+    kinds = [not has(fit, ONE_PREDICTOR) or fit.family.counts_events for fit in (first, other)]
     if kinds[0] != kinds[1]:
         raise InputError(
             f"{subject} treat the outcome as discrete and as continuous, and a probability cannot be "

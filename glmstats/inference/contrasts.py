@@ -13,10 +13,10 @@ from glmstats.arrays import Matrix, floats
 from glmstats.coefficients import Estimates
 from glmstats.design.matrix import Design
 from glmstats.errors import InputError, check_choice, listing, nearest
-from glmstats.inference.settings import Setting, Variables, describe
+from glmstats.inference.variables import Setting, Variables, describe
 from glmstats.inputs import Values
 from glmstats.models.capabilities import (
-    LINEAR,
+    NO_REPAIRS,
     ONE_PREDICTOR,
     OUTPUTS,
     needs,
@@ -31,7 +31,7 @@ from glmstats.tables import Table
 UNDETERMINED = "A blank estimate is one that the data do not determine, because of aliasing or separation."
 
 
-@needs(ONE_PREDICTOR, LINEAR)
+@needs(ONE_PREDICTOR, NO_REPAIRS)
 def contrast(
     fit: Model,
     first: Setting | Values,

@@ -11,14 +11,14 @@ from scipy import linalg
 from glmstats.arrays import Matrix, Vector, floats
 from glmstats.errors import InputError, listing
 from glmstats.intervals import FTest, Test
-from glmstats.models.capabilities import ERRORS, LINEAR, needs
+from glmstats.models.capabilities import ERRORS, NO_REPAIRS, needs
 from glmstats.models.model import Model
 
 #: A hypothesis adds nothing to the others if they leave less than this share of it.
 _REPEATED = 1e-8
 
 
-@needs(ERRORS, LINEAR)
+@needs(ERRORS, NO_REPAIRS)
 def wald_test(fit: Model, *hypotheses: str) -> Test:
     """Test some linear hypotheses together, with the model's own covariance.
 

@@ -14,9 +14,9 @@ from glmstats.errors import InputError
 from glmstats.families.links import LOG, LOGIT
 from glmstats.inference.averages import Average, Averages, at_setting, with_errors
 from glmstats.inference.contrasts import UNDETERMINED
-from glmstats.inference.settings import Setting, Variables, describe, listed, one_or_several
 from glmstats.inference.shifts import means_along
-from glmstats.inputs import Level
+from glmstats.inference.variables import Setting, Variables, describe
+from glmstats.inputs import Level, listed, one_or_several
 from glmstats.intervals import transform_intervals
 from glmstats.models.capabilities import (
     LIKELIHOOD,

@@ -13,7 +13,7 @@ from glmstats.arrays import SparseMatrix, Vector
 from glmstats.errors import ConvergenceError
 from glmstats.inference.contrasts import check_coefficients
 from glmstats.inference.refits import Profile, best_deviance
-from glmstats.inference.settings import one_or_several
+from glmstats.inputs import one_or_several
 from glmstats.intervals import Test, critical_value
 from glmstats.models.capabilities import (
     ALL_ROWS,

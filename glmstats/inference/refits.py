@@ -10,8 +10,8 @@ from glmstats.arrays import Indices, Matrix, Vector, floats
 from glmstats.engine import passes
 from glmstats.engine.basis import Basis
 from glmstats.engine.newton import NewtonResult, Point, Stopping, minimise, restricted
-from glmstats.engine.problem import firth_likelihood, likelihood
-from glmstats.engine.solve import compacted, stopping_rule
+from glmstats.engine.problem import compacted, firth_likelihood, half_deviance
+from glmstats.engine.solve import stopping_rule
 from glmstats.engine.starts import InfeasibleError
 from glmstats.errors import ConvergenceError
 from glmstats.families.base import Information
@@ -65,7 +65,9 @@ class Submodels:
         is_plain = is_plain and fit.family.is_canonical and fit.family.is_unbounded
         self._hessian = None
         if is_plain and len(basis.kept) == basis.width >= _SHARED_FROM and not basis.replaced:
-            self._objective = likelihood(compacted(problem_of(fit.sample, fit.family)), Information.EXPECTED)
+            self._objective = half_deviance(
+                compacted(problem_of(fit.sample, fit.family)), Information.EXPECTED
+            )
             self._hessian = self._objective(fit.coefs.beta, True).hessian
 
     def without(self, dropped: Indices) -> tuple[float, int]:
@@ -87,7 +89,7 @@ class Submodels:
             point = self._objective(floats(np.bincount(kept, beta, fit.rank)), False)
             return Point(point.value, point.gradient[kept], own if with_hessian else None)
 
-        stopping = Stopping(reach=np.sqrt(own.diagonal() / fit.scale), move=_SETTLED)
+        stopping = Stopping(column_sizes=np.sqrt(own.diagonal() / fit.scale), move=_SETTLED)
         return minimise(
             objective, start[kept], stopping, _SHARED_BUDGET, reuse_below=_WORTH_SHARING, learn=True
         )
@@ -102,8 +104,11 @@ class FirthPlane:
             self._objective = firth_likelihood(problem)
             self._stopping = stopping_rule(problem, np.sqrt(passes.gram(problem.design).diagonal()))
         self._rows = fit.coefs.basis.functionals(rows)
-        reach = self._stopping.reach
-        self._free = np.linalg.qr((self._rows / reach).T, mode="complete")[0][:, len(rows) :] / reach[:, None]
+        column_sizes = self._stopping.column_sizes
+        self._free = (
+            np.linalg.qr((self._rows / column_sizes).T, mode="complete")[0][:, len(rows) :]
+            / column_sizes[:, None]
+        )
         along = fit.optimum.inverse @ self._rows.T
         self._trace = along @ np.linalg.inv(self._rows @ along)
         self._known = [fit.coefs.beta]
@@ -115,7 +120,7 @@ class FirthPlane:
         size = self._free.shape[1]
         with np.errstate(all="ignore"):
             objective = restricted(self._objective, origin, self._free)
-            stopping = replace(self._stopping, reach=np.ones(size))
+            stopping = replace(self._stopping, column_sizes=np.ones(size))
             result = minimise(objective, np.zeros(size), stopping, _FIRTH_BUDGET, learn=True)
         if not result.converged:
             raise ConvergenceError("Firth's fit did not converge with a coefficient held fixed.")

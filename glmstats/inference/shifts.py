@@ -15,7 +15,7 @@ from numpy.polynomial import chebyshev
 from glmstats.arrays import Matrix, floats
 from glmstats.design.matrix import Design
 from glmstats.inference.averages import Average, Averages, at_setting
-from glmstats.inference.settings import Setting
+from glmstats.inference.variables import Setting
 
 #: The series' degree doubles from here, until its last terms are below the tolerance's share of the averages.
 _FIRST_DEGREE = 8

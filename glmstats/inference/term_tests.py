@@ -64,11 +64,10 @@ def anova(fit: Fit) -> Table:
             Test.chi_square(test.statistic / fit.inflation, test.df).p_value for test in tests.values()
         ]
     is_scale_estimated = fit.likelihood.estimates_scale or fit.inflation != 1
-    if is_scale_estimated and fit.df_resid < _FEW_DF and needs_refits(fit):
+    if is_scale_estimated and fit.df_resid < _FEW_DF and uses_likelihood_ratio(fit):
         footnotes.append(
             f"Chi-square takes the scale as known. On {text.count(fit.df_resid)} degrees of freedom, that "
-            "makes "
-            "p-values too small. wald_test gives F tests."
+            "makes p-values too small. wald_test gives F tests."
         )
     if fit.sample.groups is not None and (frame["p_value"].isna() & (frame["df"] > 0)).any():
         footnotes.append(
@@ -77,7 +76,7 @@ def anova(fit: Fit) -> Table:
     if not fit.likelihood.has_tests:
         frame = without_p_values(frame)
         footnotes = ["The terms were chosen on these rows, so they have no p-values."]
-    if needs_refits(fit):
+    if uses_likelihood_ratio(fit):
         kind = "penalised likelihood-ratio tests" if fit.method == "firth" else "likelihood-ratio tests"
     elif fit.imputations:
         kind = "pooled Wald tests (D1)"
@@ -86,7 +85,7 @@ def anova(fit: Fit) -> Table:
     return model_table(fit, frame, f"Type II {kind} for {fit.terms.outcome.describe()}", 0.95, footnotes)
 
 
-def needs_refits(fit: Fit) -> bool:
+def uses_likelihood_ratio(fit: Fit) -> bool:
     return has(fit, ALL_ROWS, MAXIMUM, MODEL_ERRORS)
 
 
@@ -96,7 +95,7 @@ def chi_squares(table: pd.DataFrame) -> pd.Series:
 
 
 def term_tests(fit: Fit) -> dict[str, Test]:
-    if needs_refits(fit):
+    if uses_likelihood_ratio(fit):
         return dict(_likelihood_ratios(fit.as_estimated))
     return {
         term_label(term): shrunk_term_test(fit, term)
@@ -106,9 +105,9 @@ def term_tests(fit: Fit) -> dict[str, Test]:
     }
 
 
-def test_of_terms(fit: Fit, terms: Sequence[Term]) -> Test:
+def joint_term_test(fit: Fit, terms: Sequence[Term]) -> Test:
     """The test that ``anova`` would give of some terms together, which no others contain."""
-    if not needs_refits(fit):
+    if not uses_likelihood_ratio(fit):
         return wald_test_of_terms(fit, terms)
     fit = fit.as_estimated
     (worse, smaller), (better, larger) = (

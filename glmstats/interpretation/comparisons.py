@@ -17,14 +17,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from glmstats import text
-from glmstats.arrays import Indices, Mask, SparseMatrix, Vector, deviation, floats, quantiles
+from glmstats.arrays import Indices, Mask, Vector, deviation, floats, quantiles
 from glmstats.design.columns import Categories
 from glmstats.design.evaluation import Evaluator, has_steps
 from glmstats.design.expressions import Expression
-from glmstats.design.formula import Term, term_variables
+from glmstats.design.formula import Term
 from glmstats.design.levels import as_categories, as_numbers, recode
 from glmstats.errors import InputError
-from glmstats.inference.settings import Setting, Variables, describe, one_or_several
+from glmstats.inference.variables import Setting, Variables, describe
+from glmstats.inputs import one_or_several
 from glmstats.models.capabilities import (
     ALL_ROWS,
     has,
@@ -39,7 +40,7 @@ _CONSTANT = 1e-9
 #: A step of 1 gives a readable ratio for a number whose standard deviation is in this range.
 _READABLE = (0.3, 100)
 #: Unless the ratio is this near 1, and the spread allows a step of 10.
-_FAINT = 0.02
+_SMALL_LOG_RATIO = 0.02
 #: A unit for all numbers, or one for each by name: a number, "sd", "iqr" or "auto".
 Units: TypeAlias = float | str | Mapping[str, float | str]
 
@@ -128,8 +129,8 @@ def counts_by_code(
 
     sizes, events = np.full((2, levels), np.nan)
     if has(fit, ALL_ROWS):
-        sizes = totals(sample.filled(sample.sizes))
-        if family is not None and (family.is_binomial or family.is_count):
+        sizes = totals(sample.or_ones(sample.sizes))
+        if family is not None and family.counts_events:
             events = totals(sample.events).round(6)
     return [
         {
@@ -197,7 +198,7 @@ class Planner:
             )
 
     def _settings(self, partners: list[str], rows_each: int) -> list[Setting]:
-        """Every combination of the partners' values. Where those are too many, the widest stand still."""
+        """Every combination of the partners' values. If that is too many, some stay at a typical one."""
         choices = {name: self.at.get(name) or self.variables.representative(name) for name in partners}
         for name in sorted(choices, key=lambda name: -len(choices[name])):
             count = prod(map(len, choices.values()))
@@ -327,9 +328,9 @@ class Planner:
                 return "curved", 1.0
         return (shapes.pop(), size) if len(shapes) == 1 else ("curved", 1.0)
 
-    def _is_faint(self, predictor: Predictor) -> bool:
+    def _has_small_effect(self, predictor: Predictor) -> bool:
         coefficients = self.fit.coefs.finite[self.fit.places_of(predictor.terms)]
-        return bool(np.abs(coefficients).max(initial=0) < _FAINT)
+        return bool(np.abs(coefficients).max(initial=0) < _SMALL_LOG_RATIO)
 
     def _per_unit(self, predictor: Predictor, values: Any, natural: float, low: Setting) -> Comparison:
         name = predictor.name
@@ -339,8 +340,10 @@ class Planner:
             spread = deviation(
                 as_numbers(values, name, self.variables.columns.labels), self.variables.weights
             )
-            is_faint = spread >= 10 and self.fit.measure.is_ratio and self._is_faint(predictor)
-            if is_faint or (spread > 0 and not _READABLE[0] < spread < _READABLE[1]):
+            has_small_effect = (
+                spread >= 10 and self.fit.measure.is_ratio and self._has_small_effect(predictor)
+            )
+            if has_small_effect or (spread > 0 and not _READABLE[0] < spread < _READABLE[1]):
                 round_unit = float(10 ** np.floor(np.log10(spread)))
         return Comparison(
             name,
@@ -374,35 +377,3 @@ class Planner:
                 f"The {unit.upper()} of {name!r} is 0. Give it a unit of its own, as in per={{{name!r}: 1}}."
             )
         return size, f"{unit.upper()} ({text.number(size)})"
-
-
-def functionals(
-    variables: Variables, predictor: Predictor, comparisons: Sequence[Comparison]
-) -> SparseMatrix:
-    """Each comparison as a row of weights on the coefficients."""
-    from scipy import sparse
-
-    encoder = variables.fit.terms.encoder
-    size = len(comparisons)
-    terms = [term for term in predictor.terms if term in encoder.structure.columns]
-    steps = np.array([[each.step] for each in comparisons])
-    name = predictor.name
-    is_one_column = (
-        len(terms) == 1 and [each.bare for each in terms[0]] == [name] and not variables.levels(name)
-    )
-    if is_one_column or (predictor.expression and comparisons[0].high is None):
-        if comparisons[0].high is not None:
-            steps = floats([[(each.high or {})[name] - each.low[name]] for each in comparisons])
-        place = (np.arange(size), encoder.structure.columns[terms[0]].repeat(size))
-        rows = sparse.csr_array((steps[:, 0], place), shape=(size, len(encoder.structure.names)))
-        rows.eliminate_zeros()
-        return rows
-    names = list(dict.fromkeys(name for term in terms for name in term_variables(term)))
-    low = variables.at([{**each.at, **each.low} for each in comparisons], names)
-    if comparisons[0].high is None:
-        return variables.spread(encoder.derivatives(low, predictor.name), size).multiply(steps).tocsr()
-    high = variables.at([{**each.at, **(each.high or {})} for each in comparisons], names)
-    high_rows, low_rows = (
-        variables.spread([encoder.encode_terms(side, terms)], size) for side in (high, low)
-    )
-    return high_rows - low_rows

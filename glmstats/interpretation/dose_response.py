@@ -10,7 +10,7 @@ import pandas as pd
 from glmstats.arrays import floats
 from glmstats.design.formula import is_shrunk
 from glmstats.inference.hypotheses import independent_rows, joint_test
-from glmstats.inference.settings import Setting, Variables
+from glmstats.inference.variables import Setting, Variables
 from glmstats.interpretation.comparisons import Comparison, Predictor
 from glmstats.interpretation.effect_tables import EffectPlan, on_measure_scale
 from glmstats.intervals import Test
@@ -33,7 +33,7 @@ def response(plan: EffectPlan, scale: EffectScale, level: float) -> pd.DataFrame
     return on_measure_scale(plan.table(scale, level), plan.variables.fit.measure.is_ratio)
 
 
-def curvature(plan: EffectPlan) -> Test | None:
+def nonlinearity_test(plan: EffectPlan) -> Test | None:
     """Wald's test that the effects at evenly spaced values lie on a line.
 
     There is none where the terms are only a line, cannot make one, or are shrunk.

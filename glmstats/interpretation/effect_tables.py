@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict, Unpack
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import SparseMatrix, Vector
+from glmstats.arrays import SparseMatrix, Vector, floats
 from glmstats.coefficients import Estimates
 from glmstats.design.formula import Term, term_variables
 from glmstats.design.matrix import Design
@@ -19,8 +19,9 @@ from glmstats.errors import ConvergenceError, InputError, check_choice
 from glmstats.families.links import LOG, LOGIT
 from glmstats.inference.contrasts import UNDETERMINED
 from glmstats.inference.profiles import PROFILE_NEEDS, limits_name, profile_limits
-from glmstats.inference.settings import Setting, Variables, describe, listed
-from glmstats.interpretation.comparisons import Comparison, Planner, Predictor, Units, functionals
+from glmstats.inference.variables import Setting, Variables, describe
+from glmstats.inputs import listed
+from glmstats.interpretation.comparisons import Comparison, Planner, Predictor, Units
 from glmstats.interpretation.labels import Labels
 from glmstats.intervals import transform_intervals
 from glmstats.likelihoods.base import EffectScale
@@ -190,8 +191,8 @@ def effects_table(plan: EffectPlan, labels: Labels, *, crude: bool, interval: st
     if any(comparison.at for comparison in plan.comparisons):
         footnotes.append(
             "A variable in an interaction has no single effect, so it is shown at stated values of the "
-            "others. "
-            f"Counts{' and crude effects' if crude else ''} are then those of the rows with these values."
+            f"others. Counts{' and crude effects' if crude else ''} are then those of the rows with these "
+            "values."
         )
     kind = limits_name(fit) if interval == "profile" else "Wald"
     title = (
@@ -308,3 +309,35 @@ def _is_known(variables: Variables, comparison: Comparison) -> bool:
     """Whether a fit's rows have the levels that are compared."""
     values = [*comparison.low.items(), *(comparison.high or {}).items()]
     return all(value in (variables.levels(name) or [value]) for name, value in values)
+
+
+def functionals(
+    variables: Variables, predictor: Predictor, comparisons: Sequence[Comparison]
+) -> SparseMatrix:
+    """Each comparison as a row of weights on the coefficients."""
+    from scipy import sparse
+
+    encoder = variables.fit.terms.encoder
+    size = len(comparisons)
+    terms = [term for term in predictor.terms if term in encoder.structure.columns]
+    steps = np.array([[each.step] for each in comparisons])
+    name = predictor.name
+    is_one_column = (
+        len(terms) == 1 and [each.bare for each in terms[0]] == [name] and not variables.levels(name)
+    )
+    if is_one_column or (predictor.expression and comparisons[0].high is None):
+        if comparisons[0].high is not None:
+            steps = floats([[(each.high or {})[name] - each.low[name]] for each in comparisons])
+        place = (np.arange(size), encoder.structure.columns[terms[0]].repeat(size))
+        rows = sparse.csr_array((steps[:, 0], place), shape=(size, len(encoder.structure.names)))
+        rows.eliminate_zeros()
+        return rows
+    names = list(dict.fromkeys(name for term in terms for name in term_variables(term)))
+    low = variables.at([{**each.at, **each.low} for each in comparisons], names)
+    if comparisons[0].high is None:
+        return variables.spread(encoder.derivatives(low, predictor.name), size).multiply(steps).tocsr()
+    high = variables.at([{**each.at, **(each.high or {})} for each in comparisons], names)
+    high_rows, low_rows = (
+        variables.spread([encoder.encode_terms(side, terms)], size) for side in (high, low)
+    )
+    return high_rows - low_rows

@@ -9,7 +9,7 @@ from glmstats import text
 from glmstats.design.expressions import Expression
 from glmstats.design.transforms import BANDING
 from glmstats.errors import InputError
-from glmstats.inference.settings import Setting
+from glmstats.inference.variables import Setting
 from glmstats.interpretation.comparisons import Comparison
 from glmstats.models.model import Model
 from glmstats.rows.outcome import Outcome

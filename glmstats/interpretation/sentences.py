@@ -129,8 +129,7 @@ class _Writer:
             if len(compared) > len(largest):
                 yield (
                     f"{self.words.variable(variable)} has {len(compared) - len(largest):,} more comparisons "
-                    "in the table of "
-                    "effects."
+                    "in the table of effects."
                 )
 
     def sentence(self, comparison: Comparison, row: Mapping[str, float]) -> str:

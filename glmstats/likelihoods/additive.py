@@ -16,7 +16,7 @@ from glmstats.design.columns import Columns
 from glmstats.design.encoder import Encoder, Structure
 from glmstats.design.formula import Term, is_shrunk, term_label
 from glmstats.design.matrix import Design
-from glmstats.engine.additive import Noise, solve_additive
+from glmstats.engine.additive import DispersionRule, solve_additive
 from glmstats.engine.driver import Solution
 from glmstats.engine.problem import Problem
 from glmstats.engine.shrinkage import SETTLED, Blocks, Hyperprior
@@ -41,7 +41,7 @@ class ShrunkTerm:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Penalties:
+class SmoothingPenalties:
     """Which of a design's columns are penalised, and what is known of the strengths beforehand."""
 
     structure: Structure
@@ -53,7 +53,7 @@ class Penalties:
     settled: float = SETTLED
 
     @classmethod
-    def as_written(cls, structure: Structure) -> Penalties:
+    def as_written(cls, structure: Structure) -> SmoothingPenalties:
         """Each curve has its own strength, and its line is free. All of a product shares one strength."""
         blocks = np.full(len(structure.names), -1)
         for term in filter(is_shrunk, structure.terms):
@@ -69,7 +69,7 @@ class Penalties:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Additive(Glm):
     #: What to fit. A model that was loaded has none.
-    penalties: Penalties | None = None
+    penalties: SmoothingPenalties | None = None
     shrunk_terms: tuple[ShrunkTerm, ...] = ()
     #: Whether the terms were chosen on the rows fitted.
     is_refined: bool = False
@@ -88,7 +88,7 @@ class Additive(Glm):
 
     # Predicting
 
-    def given(self, encoder: Encoder, columns: Columns) -> Self:
+    def conditional_on(self, encoder: Encoder, columns: Columns) -> Self:
         variance: Vector | float = 0.0
         factors = {factor.expression.term: factor for factor in encoder.structure.factors}
         for term in self.shrunk_terms:
@@ -112,14 +112,14 @@ class Additive(Glm):
 
     # Fitting
 
-    def noise(self, sample: Sample) -> Noise:
+    def noise(self, sample: Sample) -> DispersionRule:
         """Counts that vary more than their family allows must not pass for patterns when terms are chosen."""
         may_be_overdispersed = (
             self.is_refined and not self.estimates_theta and (self.family.is_count or sample.has_shares)
         )
         least = 0.0 if self.family.estimates_scale else 1.0 if may_be_overdispersed else None
         weights = sample.sampling_weights
-        return Noise(
+        return DispersionRule(
             nobs=count(sample.y, sample.frequencies),
             least_dispersion=least,
             design_effect=1.0 if weights is None or least is not None else mean(weights, sample.weights),

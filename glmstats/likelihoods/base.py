@@ -139,7 +139,7 @@ class Likelihood(ABC):
 
     # Predicting
 
-    def given(self, encoder: Encoder, columns: Columns) -> Self:
+    def conditional_on(self, encoder: Encoder, columns: Columns) -> Self:
         """This likelihood with what it knows of the groups of some rows. Otherwise all groups are new."""
         return self
 
@@ -260,7 +260,7 @@ class Likelihood(ABC):
         raise NotImplementedError
 
     def locate(self, sample: Sample, solution: Solution) -> tuple[Solution, Mask | None]:
-        """A solution from other rows, with these rows' separation; and any of them that contradict it."""
+        """Marks the rows that a solution's separation fits perfectly; and masks any that contradict it."""
         raise NotImplementedError
 
     def objective(self, sample: Sample, located: Solution) -> Objective:
@@ -423,8 +423,7 @@ class Totals:
     def saturated_loss(self) -> float:
         """The loss that grouping binomial trials hides from the deviance."""
         family = self.likelihood.glm_family
-        least = None if family is None else family.least_loss(self.sample.y)
-        return 0.0 if least is None else total(least, self.sample.weights)
+        return 0.0 if family is None else family.saturated_loss(self.sample.y, self.sample.weights)
 
     @cached_property
     def deviance(self) -> float:

@@ -19,7 +19,7 @@ from glmstats.engine.basis import Basis
 from glmstats.engine.classes import ClassProblem, on_plane, solve_classes, solve_penalised_classes, stack_for
 from glmstats.engine.driver import Solution
 from glmstats.engine.newton import Objective
-from glmstats.engine.solve import fastest_form
+from glmstats.engine.problem import fastest_form
 from glmstats.engine.stacks import Stack
 from glmstats.errors import InputError
 from glmstats.families.classes import ClassFamily, PairWeights

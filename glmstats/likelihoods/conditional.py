@@ -32,7 +32,7 @@ def _matched(sample: Sample) -> tuple[MatchedRows, Indices]:
         every = MatchedRows(sample.design, sample.y, sample.sets, None, sample.offset)
     else:
         rows, people = sample.individuals_by_row()
-        if (people.filled(people.frequencies) % 1).any():
+        if (people.or_ones(people.frequencies) % 1).any():
             raise InputError("Matched sets need whole cases and controls. Write cbind(cases, controls).")
         every = MatchedRows(people.design, people.y, sample.sets[rows], people.frequencies, people.offset)
     steps = np.diff(every.sets, prepend=0)

@@ -14,7 +14,7 @@ from glmstats import notes, text
 from glmstats.arrays import Mask, Matrix, Rows, Vector, count, floats, mean, total
 from glmstats.coefficients import Coefficients
 from glmstats.design.formula import term_label, term_variables
-from glmstats.design.levels import as_categories
+from glmstats.design.levels import categories_of
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.basis import Basis
@@ -22,9 +22,9 @@ from glmstats.engine.descent import GradientDescent, descend
 from glmstats.engine.driver import Solution
 from glmstats.engine.newton import Objective, Point
 from glmstats.engine.penalties import solve_penalised
-from glmstats.engine.problem import Problem, likelihood
+from glmstats.engine.problem import Problem, compacted, half_deviance
 from glmstats.engine.separation import separation_signs
-from glmstats.engine.solve import compacted, solve
+from glmstats.engine.solve import solve
 from glmstats.engine.stacks import Stack
 from glmstats.engine.theta import solve_with_theta
 from glmstats.errors import ConvergenceError
@@ -191,14 +191,14 @@ class Glm(Likelihood):
             problem = problem.rows(np.flatnonzero(~located.separated))
         if len(problem.y) == 0 or len(located.beta) == 0:
             return lambda beta, _: Point(0.0, np.zeros(len(beta)), np.zeros((len(beta),) * 2))
-        return likelihood(compacted(problem), Information.EXPECTED)
+        return half_deviance(compacted(problem), Information.EXPECTED)
 
     def null_objective(self, sample: Sample, null: Solution) -> Objective:
         problem = problem_of(sample, self.family)
         if sample.offset is None and not self.estimates_scale:  # one row has the same score and information
             rate, weight = floats([[mean(sample.y, sample.weights)], [count(sample.y, sample.weights)]])
             problem = Problem(sample.design.rows(slice(1)), rate, self.family, weight)
-        return likelihood(problem, Information.EXPECTED)
+        return half_deviance(problem, Information.EXPECTED)
 
     def evaluate(self, sample: Sample, located: Solution) -> Solution:
         problem = problem_of(sample, self.family)
@@ -212,11 +212,11 @@ class Glm(Likelihood):
         score = np.empty_like(sample.y)
 
         def work(_: Design, rows: slice) -> Vector:
-            score[rows], information = self.family.working(sample.y[rows], solution.eta[rows])
+            score[rows], information = self.family.score_and_information(sample.y[rows], solution.eta[rows])
             return information
 
         weight = passes.by_row(sample.design, work)
-        for at_end in (solution.separated, solution.held):
+        for at_end in (solution.separated, solution.on_edge):
             if at_end is not None:
                 score[at_end] = weight[at_end] = 0
         if sample.row_weights is None:
@@ -246,7 +246,7 @@ class Glm(Likelihood):
             return np.inf
         with np.errstate(all="ignore"):
             densities = self.family.log_density(
-                sample.y, solution.eta, sample.filled(sample.row_weights), dispersion
+                sample.y, solution.eta, sample.or_ones(sample.row_weights), dispersion
             )
             return total(densities, sample.frequencies)
 
@@ -254,7 +254,7 @@ class Glm(Likelihood):
         if self.family.is_least_squares:
             return solution.deviance
         with np.errstate(all="ignore"):
-            return total(self.family.pearson_residuals(sample.y, solution.eta) ** 2, sample.weights)
+            return problem_of(sample, self.family).pearson_chi2(solution.eta)
 
     def row_losses(self, coefs: Coefficients, design: Design, offset: Vector | None, y: Vector) -> Vector:
         return self.family.unit_deviance(y, self.predict(coefs, design, offset, "linear")[0]) / 2
@@ -322,9 +322,9 @@ class Glm(Likelihood):
         solution = optimum.solution
         if optimum.totals.separated_rows:
             yield self._separation(optimum, coefs)
-        if solution.held is not None:
-            means = np.unique(optimum.sample.y[solution.held]).tolist()
-            yield notes.boundary(rows=int(solution.held.sum()), means=means, link=self.family.link.name)
+        if solution.on_edge is not None:
+            means = np.unique(optimum.sample.y[solution.on_edge]).tolist()
+            yield notes.boundary(rows=int(solution.on_edge.sum()), means=means, link=self.family.link.name)
         if self.family.parameters.get("theta") == np.inf:
             yield notes.infinite_theta()
         if self.family.is_binomial and solution.inverse is not None and not self.shrinks:
@@ -388,7 +388,7 @@ def _separated_levels(optimum: Optimum, variables: set[str]) -> Iterator[str]:
     for factor in optimum.terms.structure.factors:
         name = factor.expression.bare
         if factor.levels is not None and name in variables:
-            column = as_categories(columns[name], columns.kinds.get(name, "float"), name)
+            column = categories_of(columns, name)
             others = np.bincount(column.codes[~separated], minlength=len(column.levels))
             yield from (
                 f"{name} = {column.levels[code]}"

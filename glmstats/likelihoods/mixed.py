@@ -18,11 +18,12 @@ from glmstats.design.encoder import Encoder
 from glmstats.design.groups import Groups, group_codes
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded
-from glmstats.design.shrunk_terms import Grouping, grouping_label
+from glmstats.design.shrunk_terms import Grouping, grouping_label, grouping_term
 from glmstats.engine import passes
 from glmstats.engine.driver import Solution
-from glmstats.engine.groups.integral import Shape
-from glmstats.engine.groups.marginal import MixedSolution, Rows, solve_mixed
+from glmstats.engine.groups.integral import OutcomeDistribution
+from glmstats.engine.groups.marginal import MixedSolution, solve_mixed
+from glmstats.engine.groups.objective import SampleLikelihood
 from glmstats.errors import InputError
 from glmstats.families.averaged import normal_atoms
 from glmstats.families.links import Link
@@ -67,8 +68,8 @@ class Mixed(Additive):
 
     # Predicting
 
-    def given(self, encoder: Encoder, columns: Columns) -> Self:
-        more_variance = super().given(encoder, columns).new_level_variance
+    def conditional_on(self, encoder: Encoder, columns: Columns) -> Self:
+        more_variance = super().conditional_on(encoder, columns).new_level_variance
         return replace(self, row_effects=RowEffects.of(self.intercepts, columns, more_variance))
 
     @property
@@ -123,16 +124,16 @@ class Mixed(Additive):
         factors = [Coded(codes, len(groups)) for groups, codes in learned]
         self._check_groups(sample, factors)
 
-        def rows(kept: Indices | None) -> Rows:
+        def rows(kept: Indices | None) -> SampleLikelihood:
             used = sample if kept is None else sample.rows(kept)
 
-            def log_likelihood(shape: Shape, eta: Vector) -> float:
-                weights = used.filled(used.row_weights)
+            def log_likelihood(shape: OutcomeDistribution, eta: Vector) -> float:
+                weights = used.or_ones(used.row_weights)
                 return total(
                     shape.family.log_density(used.y, eta, weights, shape.dispersion), used.frequencies
                 )
 
-            return Rows(count(used.y, used.frequencies), log_likelihood)
+            return SampleLikelihood(count(used.y, used.frequencies), log_likelihood)
 
         fitted = solve_mixed(
             problem_of(sample, self.family),
@@ -166,18 +167,18 @@ class Mixed(Additive):
             fitted=fitted,
         )
         with np.errstate(all="ignore"):
-            information = likelihood.working_values(sample, solution)[1] * sample.filled(sample.frequencies)
+            information = likelihood.working_values(sample, solution)[1] * sample.or_ones(sample.frequencies)
         centre = passes.transposed_times(solution.basis.apply(sample.design), information) / information.sum()
         return replace(likelihood, centre=centre), solution
 
     def _check_groups(self, sample: Sample, factors: Sequence[Coded]) -> None:
         """Refuse a deviation that the rows cannot determine."""
         family = self.family
-        labels = [f"(1 | {grouping_label(grouping)})" for grouping in self.groupings]
+        labels = [grouping_term(grouping) for grouping in self.groupings]
         for label, factor in zip(labels, factors, strict=True):
             if factor.slots == 1:
                 raise InputError(f"{label} has only one group in the rows used. Take it out of the formula.")
-            sizes = factor.transposed_times(sample.filled(sample.sizes))
+            sizes = factor.transposed_times(sample.or_ones(sample.sizes))
             if sizes.max() == 1 and (family.estimates_scale or family.is_binomial or self.estimates_theta):
                 raise InputError(
                     f"Every group of {label} has one observation, so its variance cannot be told from the "
@@ -204,7 +205,7 @@ class Mixed(Additive):
 
     def resampled(self, sample: Sample, frequencies: Vector) -> Sample:
         """A cluster that is drawn twice must become two, and so must each group within it."""
-        copies = np.round(frequencies / sample.filled(sample.frequencies)).astype(np.intp)
+        copies = np.round(frequencies / sample.or_ones(sample.frequencies)).astype(np.intp)
         rows = np.repeat(np.arange(len(copies)), copies)
         copy = np.arange(len(rows)) - np.repeat(np.cumsum(copies) - copies, copies)
         clusters = group_codes(self.groupings[self.clusters], sample.columns)

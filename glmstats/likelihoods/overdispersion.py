@@ -36,7 +36,7 @@ def overdispersion(family: Family, sample: Sample, eta: Vector, df: float) -> fl
     """
     if family.estimates_scale or family.parameters or df <= 0 or sample.sampling_weights is not None:
         return None
-    size = sample.filled(sample.variance_weights)
+    size = sample.or_ones(sample.variance_weights)
     mu = family.link.mean(eta)
     variance = family.variance(mu)
     counted = variance > 0

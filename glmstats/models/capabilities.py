@@ -73,8 +73,7 @@ def _observed(model: Model) -> str | None:
     if isinstance(model, Fit) and model.imputations:
         return (
             "this fit is pooled over imputations. Use its Wald limits and anova, or for predictions refit "
-            "with "
-            f"{option('missing', 'indicator')}"
+            f"with {option('missing', 'indicator')}"
         )
     return None
 
@@ -158,10 +157,10 @@ ONE_MEAN = Need("a generalized linear model", _one_mean)
 ONE_PREDICTOR = Need("one linear predictor", _one_predictor)
 CLASSES = Need("a model of many classes", _classes)
 OUTPUTS = Need("predictions", _outputs)
-OBSERVED = Need("one table of rows", _observed)
+NOT_POOLED = Need("one table of rows", _observed)
 BINOMIAL = Need("the probabilities of a binomial model", _binomial)
 PROBABILITIES = Need("the probabilities of a binomial model or of many classes", _probabilities)
-LINEAR = Need("coefficients that give the predictions", _linear)
+NO_REPAIRS = Need("coefficients that give the predictions", _linear)
 
 #: What each analysis needs.
 NEEDS: dict[Callable[..., Any], tuple[Need, ...]] = {}

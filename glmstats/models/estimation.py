@@ -19,9 +19,9 @@ from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError
 from glmstats.families.links import LOGIT
 from glmstats.likelihoods.base import Likelihood, Optimum, Solver
+from glmstats.models.aliasing import with_aliased_terms
 from glmstats.models.fit import Fit
 from glmstats.models.matching import within_sets
-from glmstats.models.parts import with_aliased_terms
 from glmstats.models.plan import Plan
 from glmstats.models.shrinking import with_shrunk_terms
 from glmstats.rows.gaps import unlike_outcomes, with_indicators

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from glmstats.arrays import evenly_spaced
 from glmstats.design.formula import term_variables
 from glmstats.engine.standardised import Scaling
 from glmstats.models.parts import Parts
@@ -17,7 +18,7 @@ def strongest_first(model: Parts, sample: Sample) -> list[str]:
     """The predictors, by the squares of their standardised coefficients."""
     structure = model.terms.structure
     design = sample.design
-    rows = slice(None, None, design.size // _ROWS + 1)
+    rows = evenly_spaced(design.size, _ROWS)
     weights = None if sample.population_weights is None else sample.population_weights[rows]
     coefficients = model.likelihood.stack(design.width).coefficients(model.coefs.finite)
     with np.errstate(all="ignore"):

@@ -32,12 +32,13 @@ from glmstats.engine.penalties import Penalty
 from glmstats.errors import InputError, check_choice
 from glmstats.likelihoods.registry import find_likelihood
 from glmstats.models import migration
-from glmstats.models.parts import Parts, Repair, with_aliased_terms
+from glmstats.models.aliasing import with_aliased_terms
+from glmstats.models.parts import Parts, Repair
 from glmstats.models.repairs import repaired
 from glmstats.models.saving import FORMAT, VERSION, Entry
 from glmstats.notes import Note, Severity
 from glmstats.rows.distributions import Distribution
-from glmstats.rows.missing import Filling
+from glmstats.rows.filling import Filling
 from glmstats.rows.options import ROW_OPTIONS
 from glmstats.rows.outcome import Outcome
 from glmstats.rows.terms import Terms

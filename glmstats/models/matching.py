@@ -19,8 +19,7 @@ def within_sets(likelihood: Likelihood, terms: Terms, plan: Plan) -> Conditional
         survey = either(python="survey=gs.Survey(weights, strata=...)", shell="--strata")
         raise InputError(
             "strata() marks matched sets, and is for the binomial family with the logit link. For other "
-            "families "
-            f"write C({terms.sets[0]}), and for a survey's strata use {survey}."
+            f"families write C({terms.sets[0]}), and for a survey's strata use {survey}."
         )
     refuse_shrunk_terms(terms, "matched sets", "Use ns(x, 4) for a curve.")
     solver = plan.solver

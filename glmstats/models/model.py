@@ -57,7 +57,7 @@ class Model(Shown, Parts):
         ``"converged"``; ``"separated"`` if some coefficients are infinite; ``"boundary"`` if the
         optimum lies on the edge of the possible values; or ``"stopped"`` if a descent ended short of it.
     scale
-        The dispersion: 1, or Pearson's chi-square over the residual degrees of freedom.
+        The dispersion: 1 where the family fixes it, and otherwise Pearson's estimate, or a mixed model's own.
     """
 
     #: The rows that the last repair was made on, and the prevalence that they were declared to hide.
@@ -310,8 +310,7 @@ class Model(Shown, Parts):
         if not self.likelihood.has_outputs and which != "linear":
             raise InputError(
                 "A model of matched sets gives no probabilities, since each set's own level cancels. For "
-                "log-odds "
-                f"that compare rows within a set, use {option('which', 'linear')}."
+                f"log-odds that compare rows within a set, use {option('which', 'linear')}."
             )
         output = self.likelihood.predictions[0] if which is None else which
         check_choice("which", output, self.likelihood.predictions)

@@ -26,7 +26,7 @@ def outputs(model: Parts, design: Design, offset: Vector | None, which: str) -> 
         return (repaired if family.link == link else family.link.predictor(link.mean(repaired)))[None]
 
 
-def for_calibrating(family: Family, link: Link, eta: Vector) -> Vector:
+def to_calibration_scale(family: Family, link: Link, eta: Vector) -> Vector:
     """The means that ``link`` gives a family, on the scale of their calibration."""
     if family.is_binomial:
         return link.logits(eta)
@@ -42,7 +42,9 @@ def stated(model: Parts, design: Design, offset: Vector | None) -> Vector:
     with np.errstate(all="ignore"):
         eta = likelihood.predictors(model.coefs, design, offset)[0]
         infinite = model.coefs.infinite_part(design)
-        values = for_calibrating(family, likelihood.mean_link, eta if infinite is None else eta + infinite)
+        values = to_calibration_scale(
+            family, likelihood.mean_link, eta if infinite is None else eta + infinite
+        )
         exposure = offset if offset is not None and has_exposure(family) else 0.0
         for repair in model.repairs:
             values = np.where(np.isinf(exposure), values, repair(values - exposure) + exposure)

@@ -16,6 +16,7 @@ from glmstats.design.levels import MISSING
 from glmstats.engine.penalties import Penalty
 from glmstats.families.registry import Measure
 from glmstats.likelihoods.base import Likelihood
+from glmstats.models.aliasing import places_of
 from glmstats.notes import Note
 from glmstats.rows.distributions import Distribution
 from glmstats.rows.terms import Terms
@@ -84,9 +85,9 @@ class Parts:
         """How each predictor, and the prediction, was spread in the rows fitted."""
         return self.kept_distributions
 
-    def given(self, columns: Columns) -> Self:
+    def conditional_on(self, columns: Columns) -> Self:
         """The model for particular rows, with whatever it has learned of their groups."""
-        likelihood = self.likelihood.given(self.terms.encoder, columns)
+        likelihood = self.likelihood.conditional_on(self.terms.encoder, columns)
         model = self if likelihood is self.likelihood else replace(self, likelihood=likelihood)
         if self.terms.filling is None or len(self.coefs.aliased) == 0:
             return model
@@ -133,34 +134,3 @@ class Parts:
             | {name: getattr(self, source) for name, source in kept.items() if name not in changes}
             | changes
         )
-
-
-def places_of(chosen: Iterable[Term], terms: Terms, likelihood: Likelihood) -> Indices:
-    structure = terms.structure
-    return np.unique(likelihood.stack(len(structure.names)).places[:, structure.columns_of(chosen)])
-
-
-def with_aliased_terms(coefs: Coefficients, terms: Terms, likelihood: Likelihood) -> Coefficients:
-    """Mark the main effects that aliasing leaves no estimate of, whichever column it left out."""
-    if len(coefs.aliased) == 0:
-        return coefs
-    structure = terms.structure
-    stacked = likelihood.stack(len(structure.names)).places
-    main_effects = {
-        term: np.unique(stacked[:, columns]) for term, columns in structure.columns.items() if len(term) == 1
-    }
-    is_aliased = np.zeros(coefs.basis.width, dtype=bool)
-    is_aliased[coefs.aliased] = True
-    redundant = [term for term, places in main_effects.items() if is_aliased[places].all()]
-    coefs = replace(coefs, redundant=places_of(redundant, terms, likelihood))
-    assert coefs.for_effects.non_estimable is not None
-    is_tied = np.zeros(coefs.basis.width, dtype=bool)
-    is_tied[coefs.for_effects.non_estimable.null_space.tocoo().row] = True
-    interacting = {factor for term in structure.terms if len(term) > 1 for factor in term}
-    absorbed = [
-        term
-        for term, places in main_effects.items()
-        if term not in redundant and term[0] not in interacting and is_tied[places].all()
-        if len(places) <= len(coefs.aliased) and coefs.for_effects.testable(places).shape[0] == 0
-    ]
-    return replace(coefs, absorbed=places_of(absorbed, terms, likelihood))

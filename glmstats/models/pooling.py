@@ -12,8 +12,8 @@ from glmstats.coefficients import Coefficients, Estimates
 from glmstats.engine.basis import Basis
 from glmstats.engine.estimability import NonEstimable
 from glmstats.errors import InputError
+from glmstats.models.aliasing import with_aliased_terms
 from glmstats.models.fit import Fit
-from glmstats.models.parts import with_aliased_terms
 from glmstats.notes import Note
 from glmstats.variance.base import Covariance, SmallSample
 from glmstats.variance.imputations import Rubin, barnard_rubin

@@ -52,7 +52,7 @@ def row_sources(model: Parts, interval: str | None, given: Mapping[str, Any]) ->
 def predict_rows(
     model: Parts, rows: NewRows, which: str, interval: str | None, level: float
 ) -> pd.Series | pd.DataFrame:
-    for_rows = model.given(rows.columns)
+    for_rows = model.conditional_on(rows.columns)
     values = outputs(for_rows, rows.design, rows.offset, which)
     if rows.unseen:
         average_outputs(model, rows, which, values)

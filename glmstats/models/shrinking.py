@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from glmstats.design.formula import Formula, is_shrunk, term_label
-from glmstats.design.shrunk_terms import grouping_label
+from glmstats.design.shrunk_terms import grouping_term
 from glmstats.engine.descent import GradientDescent
 from glmstats.errors import InputError
-from glmstats.likelihoods.additive import Additive, Penalties
+from glmstats.likelihoods.additive import Additive, SmoothingPenalties
 from glmstats.likelihoods.base import Likelihood
 from glmstats.likelihoods.glm import Glm
 from glmstats.likelihoods.mixed import Mixed
@@ -18,7 +18,7 @@ from glmstats.spelling import option
 def _first_shrunk(terms: Formula | Terms) -> str | None:
     fixed = terms.terms if isinstance(terms, Formula) else terms.structure.terms
     if terms.groupings:
-        return f"(1 | {grouping_label(terms.groupings[0])})"
+        return grouping_term(terms.groupings[0])
     return next(map(term_label, filter(is_shrunk, fixed)), None)
 
 
@@ -42,11 +42,11 @@ def with_shrunk_terms(likelihood: Likelihood, terms: Terms, plan: Plan) -> Likel
         return likelihood
     if _first_shrunk(terms) is None:
         return Glm(likelihood.family, likelihood.estimates_theta)
-    return shrunk_likelihood(likelihood, terms, plan, Penalties.as_written(terms.structure))
+    return shrunk_likelihood(likelihood, terms, plan, SmoothingPenalties.as_written(terms.structure))
 
 
 def shrunk_likelihood(
-    glm: Glm, terms: Terms, plan: Plan, penalties: Penalties, *, is_refined: bool = False
+    glm: Glm, terms: Terms, plan: Plan, penalties: SmoothingPenalties, *, is_refined: bool = False
 ) -> Additive:
     solver = plan.solver
     if solver.penalty is not None:
@@ -60,8 +60,7 @@ def shrunk_likelihood(
     if not allows_groupings(plan):
         raise InputError(
             "Random intercepts are not built for robust errors, sampling weights or resampled rows. Leave "
-            "out "
-            f"{option('cov_type')}, {option('groups')} and {option('sampling')}, or take "
+            f"out {option('cov_type')}, {option('groups')} and {option('sampling')}, or take "
             f"{_first_shrunk(terms)} out of the formula."
         )
     factors = {

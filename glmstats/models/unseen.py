@@ -85,7 +85,7 @@ def _expansions(model: Parts, rows: NewRows) -> Iterator[_Expansion]:
             yield _Expansion(
                 rows=some,
                 shares=shares,
-                model=model.given(columns),
+                model=model.conditional_on(columns),
                 design=encoder.encode(columns, stand_ins),
                 offset=None if rows.offset is None else rows.offset[repeated],
             )

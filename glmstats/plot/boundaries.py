@@ -14,7 +14,7 @@ from glmstats import text
 from glmstats.arrays import Vector, floats, quantiles
 from glmstats.design.columns import Columns
 from glmstats.errors import InputError
-from glmstats.inference.settings import Variables
+from glmstats.inference.variables import Variables
 from glmstats.models.capabilities import (
     BINOMIAL,
     ROWS,

@@ -18,6 +18,7 @@ from matplotlib.lines import Line2D
 
 from glmstats import text
 from glmstats.arrays import Indices
+from glmstats.errors import InputError
 
 #: Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
@@ -135,3 +136,14 @@ def thinned(size: int) -> Indices:
     if size <= MOST_POINTS:
         return np.arange(size)
     return np.sort(np.random.default_rng(0).choice(size, MOST_POINTS, replace=False))
+
+
+def data_and_axes(rest: Sequence[Any], data: Any, ax: Axes | None) -> tuple[Any, Axes | None]:
+    """After the first argument may come the rows or the probabilities, and the axes."""
+    axes = [each for each in (*rest, ax) if isinstance(each, Axes)]
+    others = [each for each in (*rest, data) if each is not None and not isinstance(each, Axes)]
+    if len(axes) > 1 or len(others) > 1:
+        raise InputError(
+            "Give a model and any held-out rows, or outcomes and probabilities; and then any axes."
+        )
+    return next(iter(others), None), next(iter(axes), None)

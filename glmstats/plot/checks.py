@@ -11,7 +11,7 @@ from glmstats import text
 from glmstats.arrays import floats, quantiles
 from glmstats.diagnostics import residuals
 from glmstats.errors import InputError
-from glmstats.inference.settings import Variables
+from glmstats.inference.variables import Variables
 from glmstats.models.capabilities import (
     MAXIMUM,
     ONE_MEAN,
@@ -56,7 +56,7 @@ def binned_residuals(
     group = np.unique(np.searchsorted(cuts, along), return_inverse=True)[1]
     weights = np.ones_like(mean) if sample.weights is None else sample.weights
     size = np.bincount(group, weights)
-    variances = fit.family.variance(mean) * sample.filled(sample.sampling_weights)
+    variances = fit.family.variance(mean) * sample.or_ones(sample.sampling_weights)
     place, residual, variance = (
         np.bincount(group, weights * v) / size for v in (along, sample.y - mean, variances)
     )

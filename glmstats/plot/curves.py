@@ -15,8 +15,8 @@ from glmstats import text
 from glmstats.arrays import floats
 from glmstats.inference.averages import Averages, at_setting
 from glmstats.inference.margins import mean_limits
-from glmstats.inference.settings import Setting, Variables
 from glmstats.inference.shifts import means_along
+from glmstats.inference.variables import Setting, Variables
 from glmstats.interpretation import dose_response
 from glmstats.interpretation.labels import Labels
 from glmstats.intervals import best_limits
@@ -63,7 +63,7 @@ def _spread_rows(fit: Fit) -> Sample:
     if len(rows.y) <= _MOST_ROWS:
         return rows
     order = fit.population_order if has(fit, ONE_MEAN) else np.argsort(rows.y)
-    reached = np.cumsum(rows.filled(rows.population_weights)[order])
+    reached = np.cumsum(rows.or_ones(rows.population_weights)[order])
     chosen = order[np.searchsorted(reached, (np.arange(_MOST_ROWS) + 0.5) * reached[-1] / _MOST_ROWS)]
     return replace(rows.rows(np.sort(chosen)), frequencies=None, variance_weights=None, sampling_weights=None)
 
@@ -157,7 +157,11 @@ def effect(
             plan = dose_response.against(variables, variable, values, reference, held | group)
             for scale in fit.likelihood.effect_scales(fit.terms.outcome):
                 curves[scale.name or "", words.setting(group)] = dose_response.response(plan, scale, level)
-            if len(groups) == 1 and not is_discrete and (test := dose_response.curvature(plan)) is not None:
+            if (
+                len(groups) == 1
+                and not is_discrete
+                and (test := dose_response.nonlinearity_test(plan)) is not None
+            ):
                 remarks.append(f"Test for a curve: {text.p_phrase(test.p_value)}")
     ax = canvas.axes(ax)
     names = [", ".join(filter(None, map(str, key))) for key in curves]

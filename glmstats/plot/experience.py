@@ -15,7 +15,7 @@ from glmstats.inputs import Labelled, Values
 from glmstats.models.capabilities import ONE_MEAN, Selection, needs_if_model
 from glmstats.models.model import Model
 from glmstats.plot import canvas
-from glmstats.plot.probabilities import data_and_axes
+from glmstats.plot.canvas import data_and_axes
 from glmstats.probability import experience
 from glmstats.probability.scoring import ScoringOptions
 

@@ -74,7 +74,9 @@ def forest(
     if len(table) > MOST_ROWS:
         remarks.insert(0, f"The {MOST_ROWS} clearest of {len(table):,} rows")
         p_values = table["p_value"].fillna(2) if "p_value" in table else np.zeros(len(table))
-        table = table.iloc[np.sort(np.lexsort((table["estimate"] == is_ratio, p_values))[:MOST_ROWS])]
+        table = table.iloc[
+            np.sort(np.lexsort((table["estimate"] == (1 if is_ratio else 0), p_values))[:MOST_ROWS])
+        ]
         table.attrs = facts
     lines = list(outline(table))
     places = floats([number for number, (_, _, row) in enumerate(lines) if row is not None])
@@ -102,7 +104,10 @@ def forest(
 def _label(ax: Axes, lines: list[tuple[str, bool, int | None]]) -> None:
     ax.set_yticks(
         range(len(lines)),
-        [text.printable(label[:_LONGEST] + "…" * (len(label) > _LONGEST)) for label, _, _ in lines],
+        [
+            text.printable(label if len(label) <= _LONGEST else f"{label[:_LONGEST]}…")
+            for label, _, _ in lines
+        ],
         **canvas.as_typed(),
     )
     has_levels = any(is_level for _, is_level, _ in lines)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, TypeAlias, Unpack
 
 import numpy as np
@@ -21,6 +21,7 @@ from glmstats.models.capabilities import (
 )
 from glmstats.models.model import Model
 from glmstats.plot import canvas
+from glmstats.plot.canvas import data_and_axes
 from glmstats.probability import decisions
 from glmstats.probability.calibration import Calibration, calibration
 from glmstats.probability.scoring import ScoringOptions
@@ -39,17 +40,6 @@ class CalibrationOptions(ScoringOptions, total=False):
 class DecisionOptions(ScoringOptions, total=False):
     prevalence: float | None
     cutoffs: float | Iterable[float] | None
-
-
-def data_and_axes(rest: Sequence[Any], data: Any, ax: Axes | None) -> tuple[Any, Axes | None]:
-    """After the first argument may come the rows or the probabilities, and the axes."""
-    axes = [each for each in (*rest, ax) if isinstance(each, Axes)]
-    others = [each for each in (*rest, data) if each is not None and not isinstance(each, Axes)]
-    if len(axes) > 1 or len(others) > 1:
-        raise InputError(
-            "Give a model and any held-out rows, or outcomes and probabilities; and then any axes."
-        )
-    return next(iter(others), None), next(iter(axes), None)
 
 
 def _name(ax: Axes, label: str | None) -> str:

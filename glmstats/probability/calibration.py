@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from glmstats import text
-from glmstats.arrays import Vector, floats, mean
+from glmstats.arrays import mean
 from glmstats.diagnostics.binary import Ranked
 from glmstats.diagnostics.calibration_line import CalibrationLine, calibration_line
 from glmstats.documents.model import Cells
@@ -23,18 +23,16 @@ from glmstats.models.capabilities import (
     needs_if_model,
 )
 from glmstats.models.model import Model
+from glmstats.probability.curves import isotonic, operating_points, reliability_curve
+from glmstats.probability.plain_arrays import of_either
 from glmstats.probability.scored import Scored
-from glmstats.probability.scoring import ScoringOptions, of_either
+from glmstats.probability.scoring import ScoringOptions
 from glmstats.probability.totals import dispersion, totals
 from glmstats.tables import Display, Shown, Table
-from glmstats.variance.units import SamplingUnits
-
-#: The curves keep at most this many points, and the band rests on this many simulated outcomes.
-_MOST_POINTS = 400
-_DRAWS = 400
+from glmstats.variance.units import SamplingUnits, sampling_df
 
 
-class Split(NamedTuple):
+class Decomposition(NamedTuple):
     """A score, where lower is better: miscalibration - discrimination + uncertainty."""
 
     score: float
@@ -50,7 +48,7 @@ class Estimate(NamedTuple):
     high: float
 
 
-_NO_SPLIT = Split(*[np.nan] * 4)
+_NO_DECOMPOSITION = Decomposition(*[np.nan] * 4)
 _NO_ESTIMATE = Estimate(*[np.nan] * 4)
 
 
@@ -78,14 +76,14 @@ class Calibration(Shown):
     is_held_out: bool
     level: float
     rate: float
-    deviance: Split
+    deviance: Decomposition
     observed_over_expected: Estimate
     gini: float
     intercept: Estimate | None
     slope: Estimate | None
     notes: tuple[str, ...]
-    brier: Split = _NO_SPLIT
-    log_loss: Split = _NO_SPLIT
+    brier: Decomposition = _NO_DECOMPOSITION
+    log_loss: Decomposition = _NO_DECOMPOSITION
     auc: Estimate = _NO_ESTIMATE
     ks: float = np.nan
     average_precision: float = np.nan
@@ -136,14 +134,7 @@ class Calibration(Shown):
         return Display(title, self.measure_cells(), self.scores.cells(), *self.notes)
 
 
-def isotonic(events: Vector, trials: Vector, support: tuple[float, float] = (0, 1)) -> Vector:
-    """The rising rates that fit best, by pooling adjacent violators."""
-    from scipy.optimize import isotonic_regression
-
-    return floats(isotonic_regression(events / trials, weights=trials).x).clip(*support)
-
-
-def _splits(ranked: Ranked) -> tuple[Split, Split]:
+def _decompositions(ranked: Ranked) -> tuple[Decomposition, Decomposition]:
     """The decomposition of Dimitriadis, Gneiting and Jordan (2021)."""
     rate = np.full_like(ranked.probability, ranked.events.sum() / ranked.trials.sum())
     best, constant = (
@@ -152,68 +143,12 @@ def _splits(ranked: Ranked) -> tuple[Split, Split]:
     brier, log_loss = (
         [getattr(each, name) for each in (ranked, best, constant)] for name in ("brier", "log_loss")
     )
-    return tuple(Split(score, score - least, base - least, base) for score, least, base in (brier, log_loss))  # type: ignore[return-value]
+    return tuple(
+        Decomposition(score, score - least, base - least, base) for score, least, base in (brier, log_loss)
+    )  # type: ignore[return-value]
 
 
-def _curve(scored: Scored, level: float, seed: int) -> pd.DataFrame:
-    """Worked out at the rows' own base rate, and carried to the real one by a change of odds."""
-    logits = scored.eta
-    shift = float(np.log(scored.excess))
-    ranked = Ranked.of(logits + shift, special.expit(logits + shift), scored.y, scored.weights)
-    place = np.arange(len(ranked.trials))
-    if len(place) > _MOST_POINTS:  # equal steps of rank and of probability together, so both tails show
-        along = np.cumsum(ranked.trials) / ranked.trials.sum() + ranked.probability / ranked.probability[-1]
-        place = np.unique((along * (_MOST_POINTS - 1) / 2).astype(np.intp), return_inverse=True)[1]
-    trials = floats(np.bincount(place, ranked.trials))
-    effective = trials
-    if (sampling_weights := scored.sample.sampling_weights) is not None:  # Kish's size of each step
-        squares = Ranked.of(
-            logits, logits, scored.y, scored.sample.filled(scored.weights) * sampling_weights
-        ).trials
-        effective = trials**2 / np.bincount(place, squares)
-    stated, events = (
-        floats(np.bincount(place, each)) for each in (ranked.trials * ranked.probability, ranked.events)
-    )
-    stated = (stated / trials).clip(0, 1)
-    whole = np.maximum(effective.round(), 1)
-    draws = np.random.default_rng(seed).binomial(whole.astype(np.int64), stated, (_DRAWS, len(stated)))
-    band = np.quantile(
-        [isotonic(each / whole * trials, trials) for each in draws],
-        [(1 - level) / 2, (1 + level) / 2],
-        axis=0,
-    )
-    columns = special.expit(special.logit([stated, isotonic(events, trials), *band]) - shift)
-    return pd.DataFrame(
-        dict(zip(("probability", "observed", "low", "high"), columns, strict=True)) | {"n": trials}
-    )
-
-
-def _operating_points(ranked: Ranked) -> tuple[pd.DataFrame, pd.DataFrame, float]:
-    true_positives = np.cumsum(ranked.events[::-1])
-    flagged = np.cumsum(ranked.trials[::-1])
-    recall = true_positives / true_positives[-1]
-    false_alarms = (flagged - true_positives) / (flagged[-1] - true_positives[-1])
-    kept = np.unique(
-        np.searchsorted(recall + false_alarms, np.linspace(0, 2, 2 * _MOST_POINTS)).clip(
-            0, len(true_positives) - 1
-        )
-    )
-    kept = kept if len(true_positives) > 2 * _MOST_POINTS else np.arange(len(true_positives))
-    cutoffs = ranked.probability[::-1][kept]
-    roc = {
-        "threshold": [np.inf, *cutoffs],
-        "false_positive_rate": [0, *false_alarms[kept]],
-        "recall": [0, *recall[kept]],
-    }
-    curve = {"threshold": cutoffs, "recall": recall[kept], "precision": (true_positives / flagged)[kept]}
-    return (
-        pd.DataFrame(roc),
-        pd.DataFrame(curve),
-        float(ranked.events[::-1] @ (true_positives / flagged) / true_positives[-1]),
-    )
-
-
-def _deviance_split(scored: Scored) -> Split:
+def _deviance_decomposition(scored: Scored) -> Decomposition:
     """The mean deviance of the stated rates, of their best rising map, and of one rate for all."""
     family = scored.family
     weights = scored.population_weights
@@ -221,7 +156,7 @@ def _deviance_split(scored: Scored) -> Split:
     rate = float(weights @ scored.y / (weights @ exposure))
     precision = weights * exposure**2 / family.variance(exposure * rate)
     order = np.nan_to_num(scored.rate_eta)
-    ranked = Ranked.of(order, order, scored.y / exposure, precision)
+    ranked = Ranked.by_score(order, scored.y / exposure, precision)
     best = isotonic(ranked.events, ranked.trials, family.support)[
         np.searchsorted(ranked.probability, order, side="right") - 1
     ]
@@ -234,12 +169,12 @@ def _deviance_split(scored: Scored) -> Split:
             family.link.predictor(constant * exposure),
         )
     )
-    return Split(score, score - least, base - least, base)
+    return Decomposition(score, score - least, base - least, base)
 
 
 def line_of(scored: Scored, *, with_slope: bool, factor: float = 1.0) -> CalibrationLine:
     """Of rows whose ``eta`` is finite, after their rates on that scale are multiplied by a ``factor``."""
-    eta = factor * scored.rate_eta + np.log(scored.excess)
+    eta = factor * scored.rate_eta + scored.sampling_offset
     units = SamplingUnits.of(scored.sample)
     line = calibration_line(
         scored.y,
@@ -250,7 +185,7 @@ def line_of(scored: Scored, *, with_slope: bool, factor: float = 1.0) -> Calibra
         family=scored.family,
         log_exposure=scored.log_exposure,
     )
-    if units is not None and (units.groups is not None or units.strata is not None):
+    if units is not None and units.has_clusters_or_strata:
         return line
     return line._replace(
         std_error=line.std_error * dispersion(scored, scored.family.link.mean(line.eta)) ** 0.5
@@ -267,8 +202,8 @@ def _lines(scored: Scored, z: float) -> tuple[Estimate | None, Estimate | None]:
 
 
 def _spiegelhalter(scored: Scored) -> Test | None:
-    p = special.expit(scored.eta + np.log(scored.excess))
-    weights = scored.sample.filled(scored.weights)
+    p = special.expit(scored.eta + scored.sampling_offset)
+    weights = scored.sample.or_ones(scored.weights)
     terms = weights * (scored.y - p) * (1 - 2 * p)
     variances = weights * (1 - 2 * p) ** 2 * p * (1 - p)
     variance = float(variances.sum())
@@ -283,7 +218,7 @@ def _auc_error(scored: Scored, ranked: Ranked) -> float:
         return (ranked if scored.prevalence is None else replace(scored, prevalence=None).ranked).auc_error
     as_event, as_other = scored.auc_influence
     y = scored.y
-    weights = scored.sample.filled(scored.weights)
+    weights = scored.sample.or_ones(scored.weights)
     terms = weights * (y * as_event + (1 - y) * as_other)
     return float(np.sqrt(units.variance(terms, weights * (y * as_event**2 + (1 - y) * as_other**2))))
 
@@ -295,13 +230,13 @@ def _estimate(value: float, error: float, z: float) -> Estimate:
 def _of_probabilities(scored: Scored, z: float, level: float, seed: int) -> dict[str, Any]:
     """The fields that only a binary outcome has. Its deviance is that of single trials."""
     ranked = scored.ranked
-    roc, precision_recall, average_precision = _operating_points(ranked)
+    roc, precision_recall, average_precision = operating_points(ranked)
     auc = ranked.auc
     error = _auc_error(scored, ranked)
     ends = special.expit(special.logit(auc) + np.array([-z, z]) * error / (auc * (1 - auc)))
-    brier, log_loss = _splits(ranked)
+    brier, log_loss = _decompositions(ranked)
     return {
-        "deviance": Split(*(2 * each for each in log_loss)),
+        "deviance": Decomposition(*(2 * each for each in log_loss)),
         "gini": 2 * auc - 1,
         "brier": brier,
         "log_loss": log_loss,
@@ -309,7 +244,7 @@ def _of_probabilities(scored: Scored, z: float, level: float, seed: int) -> dict
         "ks": ranked.ks,
         "average_precision": average_precision,
         "spiegelhalter": _spiegelhalter(scored) if scored.is_held_out else None,
-        "curve": _curve(scored, level, seed),
+        "curve": reliability_curve(scored, level, seed),
         "roc": roc,
         "precision_recall": precision_recall,
     }
@@ -318,8 +253,7 @@ def _of_probabilities(scored: Scored, z: float, level: float, seed: int) -> dict
 def calibration_of(scored: Scored, level: float = 0.95, seed: int = 0) -> Calibration:
     check_share("level", level)
     check_seed(seed)
-    units = SamplingUnits.of(scored.sample)
-    z = critical_value(level, np.inf if units is None else units.df)
+    z = critical_value(level, sampling_df(scored.sample))
     notes = []
     if scored.sample.groups is not None and scored.family.is_binomial:
         notes.append("The band takes the rows as independent.")
@@ -332,7 +266,7 @@ def calibration_of(scored: Scored, level: float = 0.95, seed: int = 0) -> Calibr
         by_kind: dict[str, Any] = (
             _of_probabilities(scored, z, level, seed)
             if scored.family.is_binomial
-            else {"deviance": _deviance_split(scored), "gini": scored.gini}
+            else {"deviance": _deviance_decomposition(scored), "gini": scored.gini}
         )
     return Calibration(
         outcome=scored.outcome,

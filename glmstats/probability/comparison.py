@@ -29,7 +29,6 @@ from glmstats.models.model import Model
 from glmstats.models.outputs import outputs
 from glmstats.probability.scored import Scored
 from glmstats.probability.scoring import HeldOutOptions, check_options_have_rows, new_rows, of_model
-from glmstats.rows.reading import ROW
 from glmstats.rows.sample import Sample
 from glmstats.tables import Table
 from glmstats.variance.units import SamplingUnits
@@ -97,12 +96,12 @@ def on_held_out(fits: Mapping[str, Model | Selection], data: Any, options: HeldO
 
 def _shared_rows(samples: Sequence[Sample]) -> tuple[list[Indices], str]:
     """Where the rows that all have stand in each; and a note of them."""
-    numbers = [np.asarray(sample.columns[ROW]) for sample in samples]
+    numbers = [sample.columns.row_numbers for sample in samples]
     shared = reduce(np.intersect1d, numbers)
     if len(shared) < 2:
         raise InputError("The models can predict no rows in common. Fill in the missing values.")
     places = [np.flatnonzero(np.isin(each, shared)) for each in numbers]
-    weights = [sample.filled(sample.weights)[rows] for sample, rows in zip(samples, places, strict=True)]
+    weights = [sample.or_ones(sample.weights)[rows] for sample, rows in zip(samples, places, strict=True)]
     if not all(np.allclose(each / each.sum(), weights[0] / weights[0].sum(), 1e-9, 0) for each in weights):
         raise InputError(
             "The models weight these rows differently. Name the weights for all, as in var_weights=."
@@ -122,8 +121,8 @@ class _Part(NamedTuple):
 
 def _p_value(sample: Sample, difference: float, parts: Sequence[_Part], *, are_strata: bool = False) -> float:
     """With ``are_strata``, each part has lost a degree of freedom to its own mean, as in DeLong's test."""
-    one_each = sample.filled(None if sample.has_trials else sample.variance_weights)
-    size = float(sample.filled(sample.sizes).sum())
+    one_each = sample.or_ones(None if sample.has_trials else sample.variance_weights)
+    size = float(sample.or_ones(sample.sizes).sum())
     counts = [float(part.weights.sum()) if are_strata else size for part in parts]
     variances = floats(
         sum(
@@ -143,7 +142,7 @@ def _p_value(sample: Sample, difference: float, parts: Sequence[_Part], *, are_s
 
 def _loss_columns(name: str, sample: Sample, losses: Sequence[Sequence[_Part]]) -> dict[str, list[float]]:
     """Each model's mean loss, and the test of its difference from the one before."""
-    total = float(sample.filled(sample.weights).sum())
+    total = float(sample.or_ones(sample.weights).sum())
     means = [
         sum(float(np.where(weights > 0, weights * loss, 0).sum()) for weights, loss in parts) / total
         for parts in losses
@@ -169,7 +168,7 @@ def _of_classes(
     losses = []
     for model, sample, rows in zip(models, samples, places, strict=True):
         p = outputs(model, sample.design, sample.offset, "probability")[sample.y[rows].astype(np.intp), rows]
-        losses.append([_Part(sample.filled(sample.weights)[rows], -np.log(p))])
+        losses.append([_Part(sample.or_ones(sample.weights)[rows], -np.log(p))])
     return _loss_columns("log_loss", samples[0].rows(places[0]), losses), [note]
 
 
@@ -181,7 +180,7 @@ def _of_means(
     scored = [each.rows(rows).checked() for each, rows in zip(whole, places, strict=True)]
     first = scored[0]
     footnotes = [note, *dict.fromkeys(caution for each in scored for caution in each.cautions)]
-    weights = first.sample.filled(first.weights)
+    weights = first.sample.or_ones(first.weights)
     if not first.family.is_binomial:
         if any(each.family != first.family for each in scored):
             footnotes.append("The deviance is that of the first model's family, for all.")

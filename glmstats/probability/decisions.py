@@ -20,10 +20,11 @@ from glmstats.models.capabilities import (
     needs_if_model,
 )
 from glmstats.models.model import Model
+from glmstats.probability.plain_arrays import of_either
 from glmstats.probability.scored import Scored
-from glmstats.probability.scoring import ScoringOptions, of_either
+from glmstats.probability.scoring import ScoringOptions
 from glmstats.tables import Table
-from glmstats.variance.units import SamplingUnits
+from glmstats.variance.units import SamplingUnits, sampling_df
 
 #: Each ratio's cells of the confusion matrix: those that it counts, and the rest of its denominator.
 _SHARES = {
@@ -66,7 +67,7 @@ def _chosen(ranked: Ranked, recall: float | None, cost_ratio: float | None) -> l
 def _limits(scored: Scored, ranked: Ranked, confusion: Confusion, level: float) -> dict[str, Vector]:
     """Wilson's. Under a prevalence, sampling weights or clusters they are at the effective size."""
     units = SamplingUnits.of(scored.sample)
-    z = critical_value(level, np.inf if units is None else units.df)
+    z = critical_value(level, sampling_df(scored.sample))
     cells = floats(confusion)
     limits: dict[str, Vector] = {}
     for name, (counted, others) in _SHARES.items():
@@ -98,7 +99,7 @@ def _effective_size(
     inside, outside = (floats(sum(cells[place] for place in places)) for places in (counted, others))
     total = (inside + outside).sum()
     share = inside.sum() / total
-    stretch = weights / scored.sample.filled(scored.weights)
+    stretch = weights / scored.sample.or_ones(scored.weights)
     units = SamplingUnits.of(scored.sample) or SamplingUnits(None, None)
     if not 0 < share < 1:
         return float(total**2 / units.independent.variance(weights, (inside + outside) * stretch))

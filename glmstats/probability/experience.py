@@ -10,18 +10,19 @@ import pandas as pd
 
 from glmstats import text
 from glmstats.arrays import Indices, Vector
-from glmstats.design.columns import Categories, Column, Frame, is_frame
+from glmstats.design.columns import ROW, Categories, Column
 from glmstats.design.expressions import Expression
+from glmstats.design.frames import Frame, is_frame
 from glmstats.design.levels import MISSING
 from glmstats.errors import InputError, check_positive, check_share
 from glmstats.inputs import Labelled, Values
 from glmstats.models.capabilities import ONE_MEAN, Selection, needs_if_model
 from glmstats.models.model import Model
+from glmstats.probability.plain_arrays import of_either
 from glmstats.probability.scored import Scored
-from glmstats.probability.scoring import ScoringOptions, of_either
+from glmstats.probability.scoring import ScoringOptions
 from glmstats.probability.totals import totals
-from glmstats.rows.grouping import values_of
-from glmstats.rows.reading import ROW
+from glmstats.rows.table_variables import values_of
 from glmstats.tables import Table
 
 #: A number with no more values than this gets a row for each.
@@ -96,7 +97,7 @@ def experience_table(
         scored.cautions,
         scored.model_notes,
         estimate="ratio",
-        counts=("observed",) if scored.family.is_binomial or scored.family.is_count else (),
+        counts=("observed",) if scored.family.counts_events else (),
         unprinted=("exposure",) if plain else (),
         quantity="Share of events" if scored.family.is_binomial else "Mean" if plain else "Rate",
         level=level,
@@ -110,9 +111,7 @@ def _column(scored: Scored, data: Any, by: str) -> Column:
     frame = Frame(data) if is_frame(data) and ROW in own else None
     expression = Expression.column(by) if by in (own if frame is None else frame) else Expression.parse(by)
     if frame is not None:
-        return values_of(expression, frame.read(expression.variables), {}, as_groups=False)[
-            np.asarray(own[ROW], dtype=np.intp)
-        ]
+        return values_of(expression, frame.read(expression.variables), {}, as_groups=False)[own.row_numbers]
     if absent := [name for name in expression.variables if name not in own]:
         raise InputError(f"{absent[0]!r} is not in the model. Pass the model and a table that has it.")
     return values_of(expression, own, {}, as_groups=False)

@@ -34,9 +34,11 @@ from glmstats.models.model import Model
 from glmstats.models.parts import Repair
 from glmstats.models.repairs import repaired
 from glmstats.notes import Note
-from glmstats.probability.calibration import isotonic, line_of
+from glmstats.probability.calibration import line_of
+from glmstats.probability.curves import isotonic
+from glmstats.probability.plain_arrays import of_either
 from glmstats.probability.scored import Scored
-from glmstats.probability.scoring import ScoringOptions, has_own_rows, of_either, of_model
+from glmstats.probability.scoring import ScoringOptions, has_own_rows, of_model
 from glmstats.rows.sample import Sample
 from glmstats.spelling import option
 from glmstats.validation.optimism import validate
@@ -172,7 +174,7 @@ def _to_prevalence(model: Model, prevalence: float | None, options: ScoringOptio
 
 
 def _from_rows(model: Model, scored: Scored, method: str, seed: int) -> Repair:
-    shift = float(np.log(scored.excess))
+    shift = scored.sampling_offset
     if method == "isotonic":
         return _isotonic(scored, shift)
     rows = scored.where(np.isfinite(scored.eta))
@@ -224,8 +226,8 @@ def _isotonic(scored: Scored, shift: float) -> Repair:
     """Straight lines between the centres of the isotonic steps, which keeps the ranking of the rows."""
     family = scored.family
     eta = np.clip(scored.rate_eta, -50, 50) if family.link.unitless else scored.rate_eta
-    ranked = Ranked.of(
-        eta, eta, scored.y / scored.exposure, scored.sample.filled(scored.weights) * scored.exposure
+    ranked = Ranked.by_score(
+        eta, scored.y / scored.exposure, scored.sample.or_ones(scored.weights) * scored.exposure
     )
     events = ranked.events.copy()
     trials = ranked.trials.copy()

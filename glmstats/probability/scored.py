@@ -71,28 +71,22 @@ class Scored:
     @property
     def population_weights(self) -> Vector:
         """All weights together, at the real prevalence. The rows must be ``for_reweighting``."""
-        weights = self.sample.filled(self.weights)
-        if self.prevalence is None:
-            return weights
-        stretch = np.where(self.y > 0, self.prevalence / self.rate, (1 - self.prevalence) / (1 - self.rate))
-        return floats(weights * stretch)
+        weights = self.sample.or_ones(self.weights)
+        return (
+            weights if self.prevalence is None else CaseControl(self.prevalence).reweighted(self.y, weights)
+        )
 
     @property
     def gini(self) -> float:
-        ranked = self.ranked
-        return (
-            2 * ranked.auc - 1
-            if self.family.is_binomial
-            else ranked.lorenz_gini
-            if self.y.min() >= 0
-            else np.nan
-        )
+        if self.family.is_binomial:
+            return 2 * self.ranked.auc - 1
+        return self.ranked.lorenz_gini if self.y.min() >= 0 else np.nan
 
     @property
     def auc_influence(self) -> tuple[Vector, Vector]:
         """How far an event, and a non-event, in each row moves the AUC."""
         logits = np.nan_to_num(self.eta)
-        ranked = Ranked.of(logits, logits, self.y, self.weights)
+        ranked = Ranked.by_score(logits, self.y, self.weights)
         place = np.searchsorted(ranked.probability, logits, side="right") - 1
         as_event, as_other = ranked.auc_influence
         return as_event[place], as_other[place]
@@ -125,9 +119,18 @@ class Scored:
         return round(float(self.sample.events.sum()), 6)
 
     @property
-    def excess(self) -> float:
+    def sampling_ratio(self) -> float:
         """How many times as likely an event was to be among the rows as a non-event."""
-        return 1.0 if self.prevalence is None else CaseControl(self.prevalence).excess(self.y, self.weights)
+        return (
+            1.0
+            if self.prevalence is None
+            else CaseControl(self.prevalence).sampling_ratio(self.y, self.weights)
+        )
+
+    @property
+    def sampling_offset(self) -> float:
+        """What that adds to the log-odds."""
+        return float(np.log(self.sampling_ratio))
 
     @property
     def looks_balanced(self) -> bool:
@@ -169,7 +172,7 @@ class Scored:
         """The distinct rates, with their events and their trials or exposure, at the real prevalence."""
         y, sizes = self.y, self.weights
         if self.log_exposure is not None:
-            y, sizes = y / self.exposure, self.sample.filled(sizes) * self.exposure
+            y, sizes = y / self.exposure, self.sample.or_ones(sizes) * self.exposure
         with np.errstate(all="ignore"):
             ranked = Ranked.of(self.rate_eta, self.family.link.mean(self.rate_eta), y, sizes)
         if self.prevalence is None:

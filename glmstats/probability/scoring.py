@@ -1,4 +1,4 @@
-"""Pairs outcomes with what was stated for them: in a fit's own rows, in new ones, or in plain arrays."""
+"""Pairs outcomes with what a model stated for them, in its own rows or in new ones."""
 
 from __future__ import annotations
 
@@ -7,27 +7,22 @@ from dataclasses import astuple, replace
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from glmstats import text
-from glmstats.arrays import Mask, Vector, count, floats, mean, total
-from glmstats.design.columns import Columns, read_array
-from glmstats.design.levels import as_numbers, positions
+from glmstats.arrays import Mask, Vector, count, total
 from glmstats.diagnostics.binary import Ranked
-from glmstats.errors import InputError, check_choice, check_share, in_rows
-from glmstats.families.links import LOGIT
+from glmstats.errors import InputError, check_choice, check_share
 from glmstats.inputs import Level
 from glmstats.likelihoods.glm import problem_of
-from glmstats.models.capabilities import BINOMIAL, as_fit, as_model, require
+from glmstats.models.capabilities import BINOMIAL, as_fit, require
 from glmstats.models.model import Model
-from glmstats.models.outputs import for_calibrating, outputs, settled_predictor, stated
+from glmstats.models.outputs import outputs, settled_predictor, stated, to_calibration_scale
 from glmstats.models.plan import RowOptions
 from glmstats.models.unseen import average_outputs
 from glmstats.probability.scored import Scored
 from glmstats.rows.new_rows import UNSEEN, NewRows, encoded, with_known_levels
-from glmstats.rows.options import OFFSET_OPTIONS, by_role
-from glmstats.rows.outcome import Outcome, follows_alphabet
-from glmstats.rows.reading import ROW, read_labelled, read_outcomes
+from glmstats.rows.options import by_role
+from glmstats.rows.reading import read_labelled
 from glmstats.rows.sample import Sample
 from glmstats.rows.weights import Weighting
 from glmstats.spelling import option
@@ -40,9 +35,6 @@ _SOLVED = 1e-5
 
 #: Two sets of rows are the same if their predictions and counts agree to this share.
 _SAME = 1e-8
-
-#: Two probabilities that were each rounded to two decimals add up to 1 within this.
-_ROUNDED_TOTAL = 0.011
 
 
 class HeldOutOptions(RowOptions, total=False):
@@ -57,7 +49,7 @@ class ScoringOptions(HeldOutOptions, total=False):
     event: Level | None
 
 
-def _weighting(options: HeldOutOptions, model: Model | None) -> Weighting:
+def weighting_of(options: HeldOutOptions, model: Model | None) -> Weighting:
     """New rows' weights mean what the model's did, unless the options declare otherwise."""
     has_groups = options.get("groups") is not None
     is_survey = options.get("survey") is not None
@@ -73,7 +65,7 @@ def _weighting(options: HeldOutOptions, model: Model | None) -> Weighting:
     return Weighting(is_robust=is_robust, is_survey=is_survey, needs_whole_trials=not is_lenient)
 
 
-def _by_row(options: Mapping[str, Any]) -> dict[str, Any]:
+def row_options_of(options: Mapping[str, Any]) -> dict[str, Any]:
     return by_role(
         **{name: values for name, values in options.items() if name not in ("event", "cov_type", "unseen")}
     )
@@ -98,8 +90,8 @@ def _read(
     check_choice("unseen", unseen := options.get("unseen", "error"), UNSEEN)
     terms = model.terms
     reader = model.likelihood.reader(terms.outcome)
-    sample = read_labelled(terms, reader, _weighting(options, model), data, _by_row(options))
-    footnotes = _dropped(sample)
+    sample = read_labelled(terms, reader, weighting_of(options, model), data, row_options_of(options))
+    footnotes = dropped_notes(sample)
     levels, is_new = (
         ({}, {}) if unseen == "error" else with_known_levels(terms.encoder, sample.columns, lambda _: True)
     )
@@ -118,7 +110,7 @@ def _read(
     return sample, footnotes, is_new
 
 
-def _dropped(sample: Sample) -> tuple[str, ...]:
+def dropped_notes(sample: Sample) -> tuple[str, ...]:
     counts = {"outside the subset": sample.account.outside, "with a missing value": sample.account.missing}
     return tuple(f"Left out {text.counted(rows, 'row')} {why}." for why, rows in counts.items() if rows)
 
@@ -132,7 +124,7 @@ def _on_own_rows(model: Model) -> Scored:
     if (fit := as_fit(model)) is not None:
         return Scored(
             sample=fit.sample,
-            eta=for_calibrating(fit.family, fit.likelihood.mean_link, fit.population_eta),
+            eta=to_calibration_scale(fit.family, fit.likelihood.mean_link, fit.population_eta),
             outcome=outcome,
             is_held_out=False,
             prevalence=None if fit.plan.sampling is None else fit.plan.sampling.known_prevalence,
@@ -159,7 +151,9 @@ def _solve_score_equations(model: Model, sample: Sample) -> bool:
     linear = settled_predictor(model, sample.design, None)
     rows = np.flatnonzero(np.isfinite(linear))
     problem = problem_of(sample, model.family).rows(rows)
-    score, weight = problem.working(linear[rows] + (0 if problem.offset is None else problem.offset))
+    score, weight = problem.score_and_information(
+        linear[rows] + (0 if problem.offset is None else problem.offset)
+    )
     return all(
         abs(score @ z) <= _SOLVED * np.sqrt(model.scale * weight @ z**2)
         for z in (linear[rows], np.ones(len(rows)))
@@ -223,7 +217,7 @@ def _on_data(model: Model, data: Any, options: HeldOutOptions) -> Scored:
             return replace(scored, prevalence=fitted.prevalence, model_notes=fitted.model_notes)
     elif _solve_score_equations(model, sample):
         return scored
-    for_rows = model.given(sample.columns)
+    for_rows = model.conditional_on(sample.columns)
     if is_new:
         means = outputs(for_rows, sample.design, sample.offset, "mean")
         average_outputs(
@@ -245,91 +239,3 @@ def with_prevalence(scored: Scored, prevalence: float | None) -> Scored:
     if scored.model is not None and not scored.family.is_binomial:
         require(scored.model, "A prevalence", BINOMIAL)
     return replace(scored, prevalence=float(prevalence))
-
-
-def _is_pair_of_columns(p: Any) -> bool:
-    """Whether there is a probability for each of two classes, as from ``predict_proba``."""
-    if np.ndim(p) != 2 or np.shape(p)[1] != 2:
-        return False
-    totals = floats(p).sum(axis=1)
-    return bool(np.allclose(totals[~np.isnan(totals)], 1, atol=_ROUNDED_TOTAL))
-
-
-def _event_of_second_column(y: Any, p: Any, event: Level | None) -> tuple[Level | None, int]:
-    """The event and its column. The two columns are named by class, or else in sorted order."""
-    classes = sorted(pd.Series(y).dropna().unique().tolist())
-    if len(classes) != 2:
-        return event, 1
-    if isinstance(p, pd.DataFrame) and set(p.columns) == set(classes):
-        classes = p.columns.tolist()
-    if event is None:
-        return (None if classes in ([0, 1], [False, True]) else classes[1]), 1
-    return event, int(positions([event], classes)[0] != 0)
-
-
-def _check_event(outcome: Outcome, sample: Sample, probabilities: Vector) -> None:
-    """Refuse to let the alphabet choose the event, unless the probabilities plainly are that class's.
-
-    They are if they have the better Brier score that way round, and are no lower in its rows.
-    """
-    y = sample.y
-    weights = sample.weights
-    fits_better = total((2 * probabilities - 1) * (2 * y - 1), weights) > 0
-    ranks_rightly = total((probabilities - probabilities[0]) * (y - mean(y, weights)), weights) >= 0
-    if not (fits_better and ranks_rightly):
-        other, event = map(str, outcome.classes)
-        raise InputError(
-            f"The outcome {outcome.label!r} is {other!r} or {event!r}, and nothing tells which of them the "
-            f"probabilities are of. Name it, as in {option('event', other)} or {option('event', event)}."
-        )
-
-
-def of_arrays(y: Any, p: Any, prevalence: float | None, options: ScoringOptions) -> tuple[Scored, Mask]:
-    """Any model's outputs, taken as held out; and which of the rows given were kept."""
-    if p is None or np.ndim(y) == 0:
-        raise InputError(
-            "Pass a model, or else the outcomes and their probabilities, one of each for every row."
-        )
-    for name in options:
-        check_choice(
-            "An option here", name, sorted(ScoringOptions.__optional_keys__ - {*OFFSET_OPTIONS, "unseen"})
-        )
-    event = options.get("event")
-    if _is_pair_of_columns(p):
-        event, place = _event_of_second_column(y, p, event)
-        p = p.iloc[:, place] if isinstance(p, pd.DataFrame) else floats(p)[:, place]
-    labels = y.index if isinstance(y, pd.Series) else range(len(y))
-    name = str(getattr(p, "name", None) or "p")
-    probabilities = as_numbers(read_array(p, name, labels)[0], name, labels)
-    if (is_outside := (probabilities < 0) | (probabilities > 1)).any():
-        raise InputError(
-            f"The probabilities {name!r} must lie between 0 and 1, but do not "
-            f"{in_rows(is_outside, labels, probabilities)}. Divide percentages by 100, and turn log-odds or "
-            "scores "
-            "into probabilities first."
-        )
-    columns = Columns(labels, {name: probabilities, ROW: floats(np.arange(len(probabilities)))}, {})
-    sample, outcome = read_outcomes(y, columns, event, _by_row(options), _weighting(options, None))
-    rows = np.asarray(sample.columns[ROW], dtype=np.intp)
-    if event is None and follows_alphabet(outcome):
-        _check_event(outcome, sample, probabilities[rows])
-    with np.errstate(divide="ignore"):
-        logits = LOGIT.predictor(probabilities[rows])
-    scored = Scored(
-        sample=sample,
-        eta=logits,
-        outcome=outcome.describe(),
-        is_held_out=True,
-        footnotes=_dropped(sample),
-        read_as=outcome,
-    )
-    return with_prevalence(scored, prevalence).checked(), np.bincount(rows, minlength=len(probabilities)) > 0
-
-
-def of_either(
-    first: Any, second: Any, prevalence: float | None, options: ScoringOptions, *, as_given: bool = False
-) -> Scored:
-    """A model and perhaps new rows, or else outcomes and probabilities."""
-    if (model := as_model(first)) is not None:
-        return of_model(model, second, prevalence, options, as_given=as_given)
-    return of_arrays(first, second, prevalence, options)[0]

@@ -8,9 +8,9 @@ from scipy import special
 
 from glmstats.arrays import Indices, Vector, floats
 from glmstats.families.base import Family
-from glmstats.intervals import critical_value
+from glmstats.intervals import clopper_pearson, critical_value
 from glmstats.probability.scored import Scored
-from glmstats.variance.units import SamplingUnits
+from glmstats.variance.units import SamplingUnits, sampling_df
 
 #: Counts are taken to be overdispersed when their Pearson statistic is this many errors too high.
 _OVERDISPERSED = 2.33
@@ -24,10 +24,10 @@ def dispersion(scored: Scored, means: Vector) -> float:
         return 1.0
     variances = family.variance(means)
     squares = np.where(
-        variances > 0, sample.filled(sample.variance_weights) * (scored.y - means) ** 2 / variances, 0
+        variances > 0, sample.or_ones(sample.variance_weights) * (scored.y - means) ** 2 / variances, 0
     )
-    repeats = sample.filled(sample.frequencies)
-    estimate = float(np.average(squares, weights=repeats * sample.filled(sample.sampling_weights)))
+    repeats = sample.or_ones(sample.frequencies)
+    estimate = float(np.average(squares, weights=repeats * sample.or_ones(sample.sampling_weights)))
     error = float(np.sqrt(np.average((squares - estimate) ** 2, weights=repeats) / repeats.sum()))
     if family.estimates_scale:
         return estimate
@@ -36,7 +36,7 @@ def dispersion(scored: Scored, means: Vector) -> float:
         return known
     # Extra variation grows with the mean, and a total's variance comes mostly from the rows with large ones.
     return max(
-        float(np.average(squares, weights=repeats * sample.filled(sample.sampling_weights) * variances)),
+        float(np.average(squares, weights=repeats * sample.or_ones(sample.sampling_weights) * variances)),
         estimate,
     )
 
@@ -58,7 +58,7 @@ def totals(scored: Scored, groups: Indices, level: float) -> pd.DataFrame:
     )
     scale = dispersion(scored, adjusted.clip(*family.support))
     if family.estimates_scale:  # the groups' own means use up degrees of freedom, perhaps all
-        size = float(sample.filled(sample.frequencies).sum())
+        size = float(sample.or_ones(sample.frequencies).sum())
         scale = (
             scale * size / (size - len(ratio))
             if size > len(ratio)
@@ -66,10 +66,10 @@ def totals(scored: Scored, groups: Indices, level: float) -> pd.DataFrame:
         )
     # Trials vary about their group's rate, which makes the limits Clopper and Pearson's.
     variance = family.variance((expected / exposure)[groups] if family.is_binomial else means)
-    variances = scale * weights**2 / sample.filled(sample.weights) * variance
-    of_totals = floats(np.bincount(groups, variances * sample.filled(sample.sampling_weights)))
+    variances = scale * weights**2 / sample.or_ones(sample.weights) * variance
+    of_totals = floats(np.bincount(groups, variances * sample.or_ones(sample.sampling_weights)))
     units = SamplingUnits.of(sample)
-    if units is not None and (units.groups is not None or units.strata is not None):
+    if units is not None and units.has_clusters_or_strata:
         residuals = weights * (scored.y - adjusted)
         ends = np.cumsum(np.bincount(groups))[:-1]
         for group, rows in enumerate(np.split(np.argsort(groups, kind="stable"), ends)):
@@ -80,13 +80,13 @@ def totals(scored: Scored, groups: Indices, level: float) -> pd.DataFrame:
     elif family.is_count and scale > 1:  # one dispersion is too small for the highest rates
         of_totals = np.fmax(
             of_totals,
-            np.bincount(groups, (weights * (scored.y - adjusted)) ** 2 / sample.filled(sample.frequencies))
+            np.bincount(groups, (weights * (scored.y - adjusted)) ** 2 / sample.or_ones(sample.frequencies))
             / np.where(ratio > 0, ratio, 1),
         )
-    tail = float(special.ndtr(-critical_value(level, np.inf if units is None else units.df)))
+    tail = float(special.ndtr(-critical_value(level, sampling_df(scored.sample))))
     low, high = _limits(family, observed, expected, exposure, of_totals, tail)
     columns = {
-        "n": np.bincount(groups, sample.filled(sample.sizes)),
+        "n": np.bincount(groups, sample.or_ones(sample.sizes)),
         "exposure": exposure,
         "observed": observed,
         "expected": expected,
@@ -101,9 +101,7 @@ def _limits(
     ratio = observed / expected
     if family.is_binomial:
         trials = expected * (exposure - expected) / variance
-        events = trials * observed / exposure
-        low = np.where(events > 0, special.betaincinv(events, trials - events + 1, tail), 0)
-        high = np.where(observed < exposure, special.betaincinv(events + 1, trials - events, 1 - tail), 1)
+        low, high = clopper_pearson(trials * (observed / exposure), trials, tail)
         return low * exposure / expected, high * exposure / expected
     if family.support[0] < 0:
         margin = -special.ndtri(tail) * np.sqrt(variance) / np.abs(expected)

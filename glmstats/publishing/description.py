@@ -9,17 +9,17 @@ import numpy as np
 
 from glmstats import text
 from glmstats.arrays import Mask, Matrix, Vector, floats, quantiles
-from glmstats.design.columns import Categories, Column, Frame
+from glmstats.design.columns import Categories, Column
 from glmstats.design.expressions import Expression
+from glmstats.design.frames import Frame
 from glmstats.errors import InputError, check_digits, missing_column
-from glmstats.inference.settings import listed
-from glmstats.inputs import Labelled
+from glmstats.inputs import Labelled, listed
 from glmstats.interpretation.labels import Labels
 from glmstats.publishing.lines import Lines, distinct
-from glmstats.rows.grouping import MOST_GROUPS, groups_of, values_of
 from glmstats.rows.options import Survey, by_role
 from glmstats.rows.preparation import not_negative, with_options
 from glmstats.rows.reading import is_streamed, named_columns
+from glmstats.rows.table_variables import MOST_GROUPS, groups_of, values_of
 from glmstats.tables import Table
 
 _DIFFERENCE = "Standardised difference"

@@ -11,7 +11,7 @@ import numpy as np
 from glmstats import text
 from glmstats.errors import InputError, check_choice, check_digits, check_share
 from glmstats.inference.profiles import limits_name
-from glmstats.inference.settings import listed
+from glmstats.inputs import listed
 from glmstats.interpretation.comparisons import Comparison, Units
 from glmstats.interpretation.effect_tables import EffectPlan, effects_table
 from glmstats.interpretation.labels import Labels
@@ -363,7 +363,7 @@ def _add_totals(lines: Lines, column: str, fit: Fit) -> None:
     family = fit.likelihood.glm_family
     size, events = observed(fit.sample, fit.optimum)
     lines.total("Observations", {column: text.count(size)})
-    if family is not None and (family.is_binomial or family.is_count):
+    if family is not None and family.counts_events:
         lines.total("Events", {column: text.count(events)})
     for intercept in fit.random_intercepts:
         lines.total(

@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from glmstats.design.columns import Categories, Columns, Frame
+from glmstats.design.columns import Categories, Columns
 from glmstats.design.expressions import Expression
 from glmstats.design.formula import is_shrunk, term_variables
+from glmstats.design.frames import Frame
 from glmstats.errors import InputError
-from glmstats.inference.settings import Variables, listed
-from glmstats.inference.term_tests import test_of_terms
-from glmstats.inputs import Labelled
+from glmstats.inference.term_tests import joint_term_test
+from glmstats.inference.variables import Variables
+from glmstats.inputs import Labelled, listed
 from glmstats.interpretation.comparisons import Comparison, Predictor, Units, counts_by_code
 from glmstats.interpretation.effect_tables import EffectPlan, on_measure_scale
 from glmstats.interpretation.labels import Labels
@@ -24,7 +25,7 @@ from glmstats.models.fit import Fit
 from glmstats.models.pooling import from_each
 from glmstats.models.tabulation import model_table, with_limits
 from glmstats.publishing.refitting import spare_column, with_column
-from glmstats.rows.grouping import groups_of
+from glmstats.rows.table_variables import groups_of
 from glmstats.spelling import either
 from glmstats.tables import Table
 
@@ -184,5 +185,5 @@ def _within(
     return frame.assign(
         level=np.repeat(list(map(str, column.levels)), len(comparisons)),
         **{name: np.repeat([count[name] for count in counts], len(comparisons)) for name in ("n", "events")},
-        p_interaction=[test_of_terms(larger, products).p_value, *[np.nan] * (len(frame) - 1)],
+        p_interaction=[joint_term_test(larger, products).p_value, *[np.nan] * (len(frame) - 1)],
     )

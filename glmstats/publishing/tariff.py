@@ -6,7 +6,7 @@ import numpy as np
 
 from glmstats import text
 from glmstats.families.links import LOG
-from glmstats.inference.settings import Variables
+from glmstats.inference.variables import Variables
 from glmstats.interpretation.comparisons import Comparison
 from glmstats.interpretation.effect_tables import EffectPlan
 from glmstats.intervals import best_limits
@@ -31,7 +31,7 @@ def experience(variables: Variables, comparisons: list[Comparison]) -> list[dict
     """The cells of each comparison's own rows. One with no level has all of them."""
     fit = variables.fit
     sample = fit.sample
-    weights = sample.filled(sample.weights)
+    weights = sample.or_ones(sample.weights)
     exposure = weights if sample.offset is None else weights * np.exp(sample.offset)
     total = weights * sample.y
     cells: list[dict[str, str]] = []

@@ -6,8 +6,8 @@ from glmstats.arrays import floats
 from glmstats.design.layout import Factor
 from glmstats.design.levels import as_number
 from glmstats.errors import InputError
-from glmstats.inference.settings import Variables
 from glmstats.inference.term_tests import wald_test_of_terms
+from glmstats.inference.variables import Variables
 from glmstats.interpretation.comparisons import Predictor
 from glmstats.intervals import Test
 from glmstats.models.fit import Fit

@@ -13,14 +13,14 @@ from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_seed
 from glmstats.likelihoods.base import Solver
 from glmstats.likelihoods.glm import Glm
-from glmstats.models.capabilities import ALL_ROWS, OBSERVED, ONE_MEAN, needs
+from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, needs
 from glmstats.models.fit import Fit
 from glmstats.notes import Note
 from glmstats.refining.selection import Refinement, is_curve, is_pair
 from glmstats.validation.gains import FOLDS, held_out_losses
 
 
-@needs(ALL_ROWS, ONE_MEAN, OBSERVED)
+@needs(ALL_ROWS, ONE_MEAN, NOT_POOLED)
 def refine(fit: Fit, *, seed: int = 0) -> Fit:
     """Find the best readable model on a fit's predictors, rows and options.
 

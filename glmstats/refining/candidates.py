@@ -20,13 +20,8 @@ from glmstats.refining import constants
 _parsed = lru_cache(maxsize=4096)(Expression.parse)
 
 
-def spelled(expression: Expression) -> str:
-    """An expression as a formula has it."""
-    return written(expression.bare) if expression.bare and not expression.coding else expression.label
-
-
 @dataclass(frozen=True)
-class Predictors:
+class CandidateTerms:
     """The predictors of a fit, as some of its rows have them."""
 
     structure: Structure
@@ -90,7 +85,7 @@ class Predictors:
             self.columns.values.get(expression.bare), Categories
         ):
             return written(expression.bare)
-        return f"C({written(expression.bare)})" if expression.bare in self.factors else spelled(expression)
+        return f"C({written(expression.bare)})" if expression.bare in self.factors else expression.spelled
 
     def _kept(self, factors: list[Factor]) -> Term | None:
         """One of the fit's own terms, with its factors shrunk. Its curves are left to be chosen afresh."""

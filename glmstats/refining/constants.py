@@ -55,5 +55,7 @@ TERMS_AT_ONCE = 16
 MOST_ROWS = 200_000
 #: The columns' spreads, which scale the penalties, are taken from about this many.
 ROWS_FOR_SPREADS = 50_000
+#: The mean predictor of a start is matched on about this many.
+ROWS_FOR_START = 5000
 #: While terms are chosen, a fit may stop this many squared standard errors short of its optimum.
 ROUGHLY_SETTLED = 1.0

@@ -9,12 +9,12 @@ from math import comb, log
 
 import numpy as np
 
-from glmstats.arrays import Vector, deviation, floats, mean
+from glmstats.arrays import Vector, deviation, evenly_spaced, floats, mean
 from glmstats.design.columns import Categories
 from glmstats.design.encoder import Encoder, Structure
 from glmstats.design.evaluation import Evaluator
-from glmstats.design.expressions import Expression, written
-from glmstats.design.formula import Term, is_shrunk, outcome_of, term_label, term_variables
+from glmstats.design.expressions import Expression
+from glmstats.design.formula import Term, is_shrunk, term_label, term_variables
 from glmstats.design.levels import as_numbers
 from glmstats.design.matrix import Design
 from glmstats.design.splines import State
@@ -22,7 +22,7 @@ from glmstats.engine.shrinkage import SETTLED, Blocks, Hyperprior
 from glmstats.engine.standardised import Scaling
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import ConvergenceError, InputError
-from glmstats.likelihoods.additive import Penalties
+from glmstats.likelihoods.additive import SmoothingPenalties
 from glmstats.likelihoods.base import Likelihood
 from glmstats.likelihoods.glm import Glm
 from glmstats.models.estimation import estimate
@@ -31,7 +31,7 @@ from glmstats.models.plan import Plan
 from glmstats.models.shrinking import allows_groupings, shrunk_likelihood
 from glmstats.progress import with_progress
 from glmstats.refining import constants
-from glmstats.refining.candidates import Predictors, spelled
+from glmstats.refining.candidates import CandidateTerms
 from glmstats.refining.screening import Screen, gain_in_fit
 from glmstats.rows.sample import Sample
 from glmstats.rows.terms import Terms
@@ -55,7 +55,9 @@ class Refinement:
 
     @serial_blas()
     def run(self, sample: Sample, plan: Plan, *, with_errors: bool, label: str | None = None) -> Fit:
-        predictors = Predictors(self.plain.structure, sample.columns, allows_groupings(plan), self.searched)
+        predictors = CandidateTerms(
+            self.plain.structure, sample.columns, allows_groupings(plan), self.searched
+        )
         whole = _Fitter(self.plain, predictors, sample, plan, self.glm)
         fitter = whole.for_choosing()
         fit = fitter.fit(predictors.starting_terms)
@@ -74,14 +76,20 @@ def is_curve(term: Term) -> bool:
     return len(term) == 1 and term[0].calls("ranked_curve")
 
 
+def _is_coded(factor: Expression, contrast: str) -> bool:
+    return factor.coding is not None and factor.coding.contrast == contrast
+
+
 def is_pair(term: Term) -> bool:
-    return len(term) == 2 and term_label(term).startswith("ti(")
+    return len(term) == 2 and all(each.calls("ranked_margin") or _is_coded(each, "centred") for each in term)
 
 
 class _Fitter:
     """Fits any terms to one set of rows."""
 
-    def __init__(self, plain: Terms, predictors: Predictors, sample: Sample, plan: Plan, glm: Glm) -> None:
+    def __init__(
+        self, plain: Terms, predictors: CandidateTerms, sample: Sample, plan: Plan, glm: Glm
+    ) -> None:
         self.plain = plain
         self.predictors = predictors
         self.sample = sample
@@ -165,36 +173,32 @@ class _Fitter:
         return estimate(model_terms, self.sample.on(design), likelihood, self.plan, with_errors=with_errors)
 
     def _formula(self, structure: Structure) -> str:
-        terms = [
-            term_label(term) if is_shrunk(term) else spelled(term[0]) for term in structure.terms if term
-        ]
-        terms += [f"(1 | {':'.join(map(written, grouping))})" for grouping in self.groupings]
-        terms += [offset.label for offset in self.plain.offsets]
-        return f"{spelled(outcome_of(self.plain.formula))} ~ {' + '.join(terms) or '1'}"
+        terms = (term_label(term) if is_shrunk(term) else term[0].spelled for term in structure.terms if term)
+        return replace(self.plain, groupings=self.groupings).formula_with(terms)
 
-    def _penalties(self, structure: Structure, design: Design, start: Fit | None) -> Penalties:
+    def _penalties(self, structure: Structure, design: Design, start: Fit | None) -> SmoothingPenalties:
         """A block's weights make its strength the precision of its part of the linear predictor."""
-        rows = slice(None, None, design.size // constants.ROWS_FOR_SPREADS + 1)
+        rows = evenly_spaced(design.size, constants.ROWS_FOR_SPREADS)
         weights = self.sample.population_weights
         variances = (
             Scaling.of_rows(design.rows(rows), None if weights is None else weights[rows], False).spread ** 2
         )
-        owners = _owners(structure)
+        owners = _penalty_blocks(structure)
         names = list(dict.fromkeys(owner for owner, _ in owners))
         blocks = Blocks(np.full(design.width, -1), np.ones(design.width))
         for owner, columns in owners:
-            blocks.of[columns] = names.index(owner)
+            blocks.block_of[columns] = names.index(owner)
             blocks.weights[columns] = variances[columns].sum() or 1.0
         sizes = self.unit * floats(
             [constants.SLOPE_SIZE if name == _SLOPES else constants.TERM_SIZE for name in names]
         )
         prior = Hyperprior(-2 * np.log(sizes), constants.PRIOR_WEIGHT)
-        penalties = Penalties(structure=structure, blocks=blocks, prior=prior)
+        penalties = SmoothingPenalties(structure=structure, blocks=blocks, prior=prior)
         if start is None or (shrunk := start.optimum.solution.shrunk) is None:
             return penalties
         before = start.terms.structure
         strengths = dict(
-            zip(dict.fromkeys(owner for owner, _ in _owners(before)), shrunk.strengths, strict=True)
+            zip(dict.fromkeys(owner for owner, _ in _penalty_blocks(before)), shrunk.strengths, strict=True)
         )
         first = [
             strengths.get(name, shrunk.dispersion / size**2) for name, size in zip(names, sizes, strict=True)
@@ -204,7 +208,7 @@ class _Fitter:
         )
 
 
-def _owners(structure: Structure) -> list[tuple[Term, np.ndarray]]:
+def _penalty_blocks(structure: Structure) -> list[tuple[Term, np.ndarray]]:
     """Each penalised part of a term, as its block and its columns."""
     owners = []
     for term in filter(None, structure.terms):
@@ -231,9 +235,11 @@ def _carried_over(fit: Fit, structure: Structure, design: Design, sample: Sample
                 ddof=0,
             )
             start[columns[0]] = values[before.columns[line][0]] * spread
-    some = slice(None, None, design.size // 5000 + 1)
+    some = evenly_spaced(design.size, constants.ROWS_FOR_START)
     start[0] += (
-        fit.sample.design.rows(slice(None, None, fit.sample.design.size // 5000 + 1)).times(values).mean()
+        fit.sample.design.rows(evenly_spaced(fit.sample.design.size, constants.ROWS_FOR_START))
+        .times(values)
+        .mean()
         - design.rows(some).times(start).mean()
     )
     return start
@@ -247,7 +253,7 @@ def _with_terms(terms: Sequence[Term], added: Sequence[Term]) -> list[Term]:
     return sorted(dict.fromkeys([*(curves.get(term, term) for term in terms), *added]), key=len)
 
 
-def _pair_threshold(predictors: Predictors) -> float:
+def _pair_threshold(predictors: CandidateTerms) -> float:
     """The more pairs there are, the more the best of them gains by chance."""
     return constants.PAIR_GAIN + log(max(comb(len(predictors.pairable), 2), 1)) / 2
 
@@ -295,7 +301,7 @@ def _pruned(fitter: _Fitter, fit: Fit) -> Fit:
     pair_threshold = _pair_threshold(fitter.predictors)
     chosen = {
         term: (columns, constants.CURVE_GAIN if is_curve(term) else pair_threshold)
-        for term, columns in _owners(structure)
+        for term, columns in _penalty_blocks(structure)
         if is_curve(term) or is_pair(term)
     }
     dropped = []

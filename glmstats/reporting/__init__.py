@@ -1,1 +1,1 @@
-"""Reports: one model of sections, rendered as HTML or as Markdown."""
+"""The sections of a report."""

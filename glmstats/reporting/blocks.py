@@ -1,16 +1,23 @@
-"""Makes a report's blocks from plots and notes."""
+"""Makes a report's blocks from plots, tables and notes."""
 
 from __future__ import annotations
 
 import io
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
 from glmstats import __version__
-from glmstats.documents.model import Block, Paragraph, Picture
+from glmstats.documents.model import (
+    Block,
+    Paragraph,
+    Picture,
+    Section,
+)
+from glmstats.intervals import is_corrected
 from glmstats.quiet import ignoring_warnings
+from glmstats.tables import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,3 +75,21 @@ def picture(
         return stream.getvalue()
 
     return Picture(name, description, image, size[0])
+
+
+#: Sizes of pictures, in inches.
+SMALL = (4.3, 3.1)
+SQUARE = (3.25, 3.15)
+THIRD = (3.25, 2.6)
+
+
+def table_blocks(table: Table, most: int = 1000) -> Iterator[Block]:
+    """A table with its own footnotes. The model's notes are among the report's warnings."""
+    yield from table.blocks(most, with_model_notes=False)
+    if is_corrected(table) or "corrected_p_value" in table:
+        yield Paragraph("The corrected columns allow for the overdispersion. Use those.", "note")
+
+
+def sections_of(blocks: Mapping[str, Iterable[Block]], *, is_detail: bool = False) -> list[Section]:
+    """Those that have anything to say."""
+    return [Section(name, content, is_detail) for name, lazy in blocks.items() if (content := list(lazy))]

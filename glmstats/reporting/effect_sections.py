@@ -23,8 +23,8 @@ from glmstats.models.tabulation import with_limits
 from glmstats.plot.curves import numeric_predictors
 from glmstats.plot.forests import forest_size
 from glmstats.publishing.side_by_side import TableOptions, of_effects
-from glmstats.reporting.blocks import picture
-from glmstats.reporting.subject import THIRD, Subject, own_table
+from glmstats.reporting.blocks import THIRD, picture, table_blocks
+from glmstats.reporting.subject import Subject
 from glmstats.tables import Table
 
 # A report shows no more than these. Each has a call that gives the rest.
@@ -106,9 +106,9 @@ def coefficients(subject: Subject) -> Iterator[Block]:
     if not has(subject.model, LIKELIHOOD):
         yield from _binary_fits(subject.model)
         return
-    yield from own_table(subject.model.coefficients(subject.level))
+    yield from table_blocks(subject.model.coefficients(subject.level))
     for shrunk in subject.model.shrinkage_tables(subject.level):
-        yield from own_table(shrunk)
+        yield from table_blocks(shrunk)
     yield from _groups(subject.model, subject.level)
 
 
@@ -131,9 +131,9 @@ def _binary_fits(model: Model) -> Iterator[Block]:
     codes = model.codes.T
     first = f", for the first {_MOST_CODES} fits" if len(codes) > _MOST_CODES else ""
     title = f"The code: 1 and -1 mark the two sides of a fit, and 0 a class left out{first}"
-    yield from own_table(Table.of(codes.iloc[:_MOST_CODES], title, spaced=False))
+    yield from table_blocks(Table.of(codes.iloc[:_MOST_CODES], title, spaced=False))
     title = f"The log-odds coefficients of each fit{first}"
-    yield from own_table(Table.of(model.params.iloc[:, :_MOST_CODES], title, spaced=False), 200)
+    yield from table_blocks(Table.of(model.params.iloc[:, :_MOST_CODES], title, spaced=False), 200)
 
 
 def _is_mostly_open(fit: Fit) -> bool:

@@ -20,18 +20,13 @@ from glmstats.documents.model import (
     Gallery,
     Paragraph,
 )
-from glmstats.inference.term_tests import anova, needs_refits
+from glmstats.inference.term_tests import anova, uses_likelihood_ratio
 from glmstats.models.capabilities import CLASSES, ONE_MEAN, applies, as_fit, has
 from glmstats.models.fit import Fit
 from glmstats.models.outputs import outputs
-from glmstats.reporting.blocks import picture, small_print
-from glmstats.reporting.subject import (
-    SMALL,
-    THIRD,
-    Subject,
-    affords,
-    own_table,
-)
+from glmstats.reporting.blocks import SMALL, THIRD, picture, small_print, table_blocks
+from glmstats.reporting.budget import affords
+from glmstats.reporting.subject import Subject
 from glmstats.tables import Table
 from glmstats.validation.tuning import CrossValidation
 
@@ -43,12 +38,12 @@ def _terms(fit: Fit) -> Iterator[Block]:
     terms = len([term for term in fit.terms.structure.terms if term])
     if not terms or not applies(anova, fit):
         return
-    if terms > _MOST_TERMS or (needs_refits(fit) and not affords(fit, terms)):
+    if terms > _MOST_TERMS or (uses_likelihood_ratio(fit) and not affords(fit, terms)):
         yield Paragraph(
             "Term tests need a refit for each term, which is slow at this size. anova gives them.", "note"
         )
     else:
-        yield from own_table(anova(fit))
+        yield from table_blocks(anova(fit))
 
 
 def _confusion(fit: Fit) -> Table:
@@ -57,7 +52,7 @@ def _confusion(fit: Fit) -> Table:
     predicted = outputs(fit, sample.design, sample.offset, "class")[0]
     is_known = ~np.isnan(predicted)
     cells = (sample.y * classes + predicted)[is_known].astype(np.intp)
-    counts = np.bincount(cells, sample.filled(sample.sizes)[is_known], classes**2).reshape(classes, classes)
+    counts = np.bincount(cells, sample.or_ones(sample.sizes)[is_known], classes**2).reshape(classes, classes)
     return Table.of(
         pd.DataFrame(counts, pd.Index(fit.classes, name="observed"), fit.classes),
         "Classes observed, by the class predicted, in the rows fitted",
@@ -68,14 +63,10 @@ def _confusion(fit: Fit) -> Table:
 
 def _goodness(fit: Fit, shown_already: set[str]) -> Iterator[Block]:
     goodness = goodness_of_fit(fit)
-    measures = goodness.measure_cells()
-    pseudo = [
-        label for label, _ in measures.rows if "R²" in label and not label.startswith(("R²", "Adjusted"))
-    ]
-    shown_already |= set(pseudo[1:])
+    measures = goodness.measure_cells(with_all_pseudo=False)
     yield measures._replace(rows=[row for row in measures.rows if row[0] not in shown_already])
     if len(tests := goodness.tests.dropna(subset="p_value")):
-        yield from own_table(Table.of(tests, goodness.tests.title))
+        yield from table_blocks(Table.of(tests, goodness.tests.title))
         yield Paragraph(
             "A small p-value against the null means that the predictors matter. In the other tests it "
             "means poor fit.",
@@ -104,9 +95,9 @@ def quality(subject: Subject) -> Iterator[Block]:
         yield from _goodness(fit, shown_already={row[0] for row in facts.rows})
     yield from _terms(fit)
     if fit.optimum.assumption_tests:
-        yield from own_table(fit.proportional_odds)
+        yield from table_blocks(fit.proportional_odds)
     if has(fit, CLASSES) and len(fit.classes) <= _MOST_CONFUSED:
-        yield from own_table(_confusion(fit))
+        yield from table_blocks(_confusion(fit))
     if has(fit, ONE_MEAN) and fit.optimum.solution.distance is not None:
         words = "The mean loss at each iteration of the descent"
         yield Gallery([picture("loss", words, SMALL, partial(plot.loss, fit))])
@@ -140,11 +131,11 @@ def diagnostics(subject: Subject) -> Iterator[Block]:
     rows = (
         influence(fit).replace(np.inf, np.nan).dropna(subset="cooks_distance").nlargest(5, "cooks_distance")
     )
-    yield from own_table(
+    yield from table_blocks(
         Table.of(rows.set_axis(rows.index.to_flat_index().rename("row")), "The most influential rows")
     )
     if fit.terms.structure.has_intercept and len(fit.terms.structure.terms) > 2:
-        yield from own_table(vif(estimated))
+        yield from table_blocks(vif(estimated))
 
 
 def versions(seed: int) -> Cells:
@@ -163,6 +154,6 @@ def provenance(subject: Subject) -> Iterator[Block]:
         yield Paragraph(check.verdict, {True: "good", False: "warning", None: "open"}[check.agrees])
         for table in (check.quantities, check.coefficients):
             if len(table):
-                yield from own_table(table, 100)
+                yield from table_blocks(table, 100)
         yield from small_print(check.footnotes)
     yield versions(subject.seed)

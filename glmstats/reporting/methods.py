@@ -16,7 +16,7 @@ from glmstats.documents.model import (
     Paragraph,
 )
 from glmstats.inference.profiles import limits_name
-from glmstats.models.capabilities import LINEAR, as_fit, has
+from glmstats.models.capabilities import NO_REPAIRS, as_fit, has
 from glmstats.models.model import Model
 from glmstats.models.summaries import observed
 from glmstats.reporting.subject import Subject
@@ -195,7 +195,7 @@ def equation(model: Model) -> list[str]:
     """The linear predictor, a term to a line. There is none to write where a coefficient is not finite."""
     values = model.coefs.values.copy()
     values[model.coefs.aliased] = 0
-    if not has(model, LINEAR) or not np.isfinite(values).all() or np.count_nonzero(values) > _MOST_TERMS:
+    if not has(model, NO_REPAIRS) or not np.isfinite(values).all() or np.count_nonzero(values) > _MOST_TERMS:
         return []
     return model.likelihood.equation(model.terms, values)
 

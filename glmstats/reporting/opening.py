@@ -19,8 +19,8 @@ from glmstats.models.capabilities import CLASSES, LIKELIHOOD, as_fit, has
 from glmstats.models.summaries import observed
 from glmstats.notes import Severity
 from glmstats.probability.calibration import Calibration
-from glmstats.reporting.blocks import picture, small_print
-from glmstats.reporting.subject import SQUARE, Subject
+from glmstats.reporting.blocks import SQUARE, picture, small_print
+from glmstats.reporting.subject import Subject
 from glmstats.spelling import either, option
 
 _MOST_FINDINGS = 12
@@ -111,7 +111,7 @@ def warnings(subject: Subject) -> Iterator[Block]:
         )
     for note in subject.model.findings:
         yield Paragraph(str(note), "warning" if note.severity == Severity.WARNING else "open")
-    if subject.hides_prevalence:
+    if subject.needs_prevalence_correction:
         yield Paragraph(_on_prevalence(subject), "open")
 
 

@@ -24,9 +24,10 @@ from glmstats.probability.calibration import Calibration, calibration_of
 from glmstats.probability.decisions import benefit_table, threshold_table
 from glmstats.probability.experience import experience_table
 from glmstats.probability.scored import Scored
-from glmstats.reporting.blocks import picture, small_print
+from glmstats.reporting.blocks import SMALL, SQUARE, picture, small_print
+from glmstats.reporting.budget import affords
 from glmstats.reporting.opening import findings
-from glmstats.reporting.subject import SMALL, SQUARE, Subject, affords
+from glmstats.reporting.subject import Subject
 from glmstats.tables import Table
 from glmstats.validation.optimism import validate
 
@@ -63,7 +64,9 @@ def audit_details(audit: Audit) -> Iterator[Block]:
 
 def _validation(subject: Subject) -> Table | None:
     """As much of ``validate`` as takes a few seconds."""
-    if subject.hides_prevalence:  # its figures would be at another base rate than those beside them
+    if (
+        subject.needs_prevalence_correction
+    ):  # its figures would be at another base rate than those beside them
         return None
     if (fit := subject.fit_for(validate)) is None or fit.iterations > 200:
         return None
@@ -129,7 +132,7 @@ def _performance(subject: Subject) -> Iterator[Block]:
     footnotes = [" ".join(filter(None, map(_SOURCES.get, frame)))]
     if validated is not None:
         footnotes += validated.footnotes
-    elif subject.fit_for(validate) is not None and not subject.hides_prevalence:
+    elif subject.fit_for(validate) is not None and not subject.needs_prevalence_correction:
         footnotes.append("validate gives corrected figures, which take too long for this report.")
     yield from Table.of(frame, "Performance", footnotes).blocks()
     yield from evidence_blocks(subject.evidence)

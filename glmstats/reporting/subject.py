@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -11,16 +11,11 @@ from glmstats.auditing.api import audit
 from glmstats.auditing.result import Audit
 from glmstats.diagnostics.crosscheck.agreement import CrossCheck
 from glmstats.diagnostics.crosscheck.api import crosscheck
-from glmstats.documents.model import (
-    Block,
-    Paragraph,
-)
-from glmstats.inference.settings import Variables
+from glmstats.inference.variables import Variables
 from glmstats.inputs import Labelled
 from glmstats.interpretation.comparisons import Units
 from glmstats.interpretation.effect_tables import EffectPlan, effects
 from glmstats.interpretation.labels import Labels
-from glmstats.intervals import is_corrected
 from glmstats.models.capabilities import ALL_ROWS, BINOMIAL, ONE_MEAN, applies, as_fit, has
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
@@ -31,22 +26,7 @@ from glmstats.probability.calibration import Calibration, calibration_of
 from glmstats.probability.scored import Scored
 from glmstats.probability.scoring import HeldOutOptions, has_own_rows, of_model
 from glmstats.rows.resampling import CaseControl
-from glmstats.tables import Table
 from glmstats.validation.tuning import CrossValidation
-
-#: A part that needs a pass or a refit for each level, term or resample is left out when it would touch
-#: more numbers than this, which takes a few seconds. The report then names the call that gives it.
-_MOST_WORK = 2e9
-#: A refit costs about this many passes over the rows.
-_PASSES_IN_A_FIT = 12
-#: One that meets separation or a boundary costs about this many plain ones.
-_HARD_FIT_COST = 11
-#: Finding the directions of separation costs about this much for each number in them.
-_COST_OF_RAYS = 2e4
-#: Sizes of pictures, in inches.
-SMALL = (4.3, 3.1)
-SQUARE = (3.25, 3.15)
-THIRD = (3.25, 2.6)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +64,7 @@ class Subject:
         return has(self.model, BINOMIAL)
 
     @property
-    def hides_prevalence(self) -> bool:
+    def needs_prevalence_correction(self) -> bool:
         """Whether the rows are declared to be sampled by outcome, which the fit does not allow for."""
         fit = self.glm
         if fit is None or self.prevalence is None or self.data is not None:
@@ -95,7 +75,7 @@ class Subject:
     def for_risks(self) -> Fit | None:
         """The fit whose predictions hold in the population. None if there is no such fit."""
         fit = self.fit_for(effects)
-        if fit is None or self.prevalence is None or not self.hides_prevalence:
+        if fit is None or self.prevalence is None or not self.needs_prevalence_correction:
             return fit
         if not has(fit, ALL_ROWS):
             return None
@@ -166,23 +146,3 @@ class Subject:
             return None
         scored = of_model(self.model, self.data, self.prevalence, self.held_out)
         return scored if scored.is_held_out or not has_own_rows(self.model) else None
-
-
-def affords(fit: Fit, refits: float) -> bool:
-    """Whether so many refits take no more than a few seconds."""
-    design = fit.sample.design
-    width = len(fit.coefs.beta)
-    predictors = max(width // max(design.width, 1), 1)
-    work = _PASSES_IN_A_FIT * (design.size * (design.row_size + 10) * predictors**2 + width**3 / 500)
-    if fit.status != "converged":
-        work *= _HARD_FIT_COST
-    if fit.coefs.non_estimable is not None:
-        work += _COST_OF_RAYS * fit.coefs.non_estimable.rays.nnz
-    return refits * work <= _MOST_WORK
-
-
-def own_table(table: Table, most: int = 1000) -> Iterator[Block]:
-    """A table with its own footnotes. The model's notes are among the report's warnings."""
-    yield from table.blocks(most, with_model_notes=False)
-    if is_corrected(table) or "corrected_p_value" in table:
-        yield Paragraph("The corrected columns allow for the overdispersion. Use those.", "note")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias, TypedDict, Unpack, overload
 
+from glmstats.auditing.constants import TOLERANCE
 from glmstats.documents.model import (
     Document,
 )
@@ -91,7 +92,7 @@ def report(
     per: Units | None = None,
     at: Mapping[str, object] | None = None,
     unseen: Literal["error", "missing"] = "error",
-    tolerance: float = 1.25,
+    tolerance: float = TOLERANCE,
     prevalence: float | None = None,
     seed: int = 0,
 ) -> Path | Report:
@@ -124,7 +125,7 @@ def report(
     ...     "statsmodels agrees" in gs.report(fit, f"{folder}/vote.html").read_text("utf-8")
     True
     """
-    from glmstats.reporting import contents
+    from glmstats.reporting import comparison, contents
     from glmstats.reporting.subject import Subject
 
     target = None if path is None else check_path(path)
@@ -165,7 +166,7 @@ def report(
             labels=Labels.of(model.terms, labels),
         )
     if len(subjects) > 1:
-        document = contents.of_several(subjects, title, per=units, at=at)
+        document = comparison.of_several(subjects, title, per=units, at=at)
     else:
         document = (contents.of_model if focus is None else contents.of_exposure)(subjects[""], title)
     return Report(document) if target is None else write(document, target)

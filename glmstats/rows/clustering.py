@@ -67,12 +67,11 @@ def _populations(used: Columns, name: str, strata: Indices, every: Categories, u
     if (is_wrong := (sizes != population[strata]) | (sizes < units[strata])).any():
         stratum = strata[is_wrong.argmax()]
         where = f"stratum {text.plain(every.levels[stratum])}" if len(units) > 1 else "the survey"
+        varies = "" if sizes[is_wrong][0] < units[stratum] else " in only some rows"
         raise InputError(
-            f"{name!r} must hold one number for each stratum: the units in its population. In {where}, which "
-            f"has {text.counted(units[stratum], 'unit')} in the sample, it is "
-            f"{text.plain(sizes[is_wrong][0])}"
-            f"{'' if sizes[is_wrong][0] < units[stratum] else ' in only some rows'}. For a sampling "
-            "fraction, "
-            "divide the units sampled by it."
+            f"{name!r} must hold one number for each stratum: the units in its population. In {where}, "
+            f"which has {text.counted(units[stratum], 'unit')} in the sample, it is "
+            f"{text.plain(sizes[is_wrong][0])}{varies}. "
+            "For a sampling fraction, divide the units sampled by it."
         )
     return population

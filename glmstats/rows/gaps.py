@@ -9,17 +9,17 @@ from itertools import chain
 
 import numpy as np
 
-from glmstats.arrays import Indices, deviation, floats, mean
+from glmstats.arrays import Indices, deviation, evenly_spaced, mean
 from glmstats.design.columns import Columns
 from glmstats.design.formula import term_variables
 from glmstats.errors import InputError
-from glmstats.rows.missing import Filling, gaps_of
+from glmstats.rows.filling import Filling
+from glmstats.rows.missing import gaps_of
 from glmstats.rows.outcome import OutcomeReader
 from glmstats.rows.preparation import Given, outcomes
 from glmstats.rows.sample import Sample
 from glmstats.rows.weights import Weighting
 
-_ROW = "\0row"
 #: Dropped rows differ clearly from the others at this z, and this many standard deviations of the outcome.
 _CLEAR_Z = 2.6
 _CLEAR_SIZE = 0.1
@@ -40,9 +40,9 @@ def apart_from(
     """The rows that could be used if some columns had no gaps, and their positions."""
     columns = given.columns
     values = {name: columns[name] for name in (*columns.values, *columns.slots) if name not in names}
-    others = Columns(columns.labels, values | {_ROW: floats(np.arange(len(columns)))}, columns.kinds)
+    others = Columns(columns.labels, values, columns.kinds).numbered()
     sample = outcomes(given._replace(columns=others), reader, weighting)
-    return sample, np.asarray(sample.columns[_ROW], dtype=np.intp)
+    return sample, sample.columns.row_numbers
 
 
 def with_indicators(given: Given, reader: OutcomeReader, weighting: Weighting) -> Given:
@@ -64,7 +64,7 @@ def unlike_outcomes(
     if not (gappy := [name for name in names if name in kept.account.missing_by_column]):
         return None
     rows = np.flatnonzero(np.logical_or.reduce([gaps_of(given.columns[name]) for name in gappy]))
-    columns = given.columns.rows(rows[:: len(rows) // _MOST_COMPARED + 1])
+    columns = given.columns.rows(rows[evenly_spaced(len(rows), _MOST_COMPARED)])
     with suppress(InputError):  # they may have no outcomes, or impossible ones
         dropped, _ = apart_from(given._replace(columns=columns), set(names), reader, weighting)
         theirs, ours = (mean(each.y, each.weights) for each in (dropped, kept))

@@ -10,9 +10,10 @@ import pandas as pd
 
 from glmstats import text
 from glmstats.arrays import Mask, Matrix, Vector
-from glmstats.design.columns import Categories, Columns, Frame, array_names, is_frame, matrix_columns
+from glmstats.design.columns import Categories, Columns
 from glmstats.design.encoder import Encoder
 from glmstats.design.evaluation import Evaluator
+from glmstats.design.frames import Frame, array_names, is_frame, matrix_columns
 from glmstats.design.levels import MISSING, UnseenLevelError, positions
 from glmstats.design.matrix import Design
 from glmstats.errors import InputError, listing

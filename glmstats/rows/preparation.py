@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmstats.arrays import Mask, Vector, read_only
-from glmstats.design.columns import Categories, Columns, read_array
+from glmstats.design.columns import Categories, Columns
 from glmstats.design.encoder import Encoder
 from glmstats.design.evaluation import Evaluator, Learner
 from glmstats.design.expressions import Call, Expression
 from glmstats.design.formula import Formula
+from glmstats.design.frames import read_array
 from glmstats.design.groups import group_codes
 from glmstats.design.levels import as_numbers
 from glmstats.design.matrix import Design
 from glmstats.design.splines import State
 from glmstats.errors import InputError, in_rows, listing
 from glmstats.rows.clustering import clustering
-from glmstats.rows.missing import Filling
+from glmstats.rows.filling import Filling
 from glmstats.rows.outcome import Outcome, OutcomeReader
 from glmstats.rows.sample import RowAccount, Sample, checksum
 from glmstats.rows.terms import Terms

@@ -8,16 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.design.columns import (
-    SHARED_FROM,
-    Column,
-    Columns,
-    Frame,
-    Kind,
-    is_frame,
-    matrix_columns,
-    read_array,
-)
+from glmstats.design.columns import SHARED_FROM, Column, Columns, Kind
 from glmstats.design.expressions import Expression, written
 from glmstats.design.formula import (
     MOST_COEFFICIENTS,
@@ -26,6 +17,7 @@ from glmstats.design.formula import (
     outcome_of,
     parse_formula,
 )
+from glmstats.design.frames import Frame, is_frame, matrix_columns, read_array
 from glmstats.errors import InputError, missing_column
 from glmstats.families.registry import find_family
 from glmstats.rows.new_rows import check_sources, columns_for
@@ -38,8 +30,6 @@ from glmstats.rows.weights import Weighting
 
 #: A penalised fit has no covariance, so its matrix may be wider.
 MOST_PENALISED = 200_000
-#: The column that holds each row's position in the data given.
-ROW = "\0row"
 
 
 def is_streamed(data: object) -> bool:
@@ -158,7 +148,7 @@ def read_labelled(
     more = [*(outcome.variables if y is None else ()), *terms.other_inputs, *named_columns(by_row)]
     columns = columns_for(data, terms, more)
     columns = columns if terms.filling is None else terms.filling.apply(columns)
-    columns = columns.adding({ROW: (np.arange(len(columns), dtype=np.float64), "int")})
+    columns = columns.numbered()
     if y is not None:
         outcomes = _read_outcome(y, columns)
         columns = columns.adding(outcomes)

@@ -22,15 +22,15 @@ class Drawn(NamedTuple):
     """The rows to fit, and how many times as likely an event was to be among them as a non-event."""
 
     sample: Sample
-    excess: float
+    sampling_ratio: float
 
     def corrected(self, is_logit: bool) -> Sample:
         """Under the logit link an offset undoes the sampling exactly. Under any other, weights do."""
         sample = self.sample
         if is_logit:
-            shift = np.full(len(sample.y), np.log(self.excess))
+            shift = np.full(len(sample.y), np.log(self.sampling_ratio))
             return replace(sample, offset=shift if sample.offset is None else sample.offset + shift)
-        weights = np.where(sample.y > 0, 1 / self.excess, 1.0)
+        weights = np.where(sample.y > 0, 1 / self.sampling_ratio, 1.0)
         weights /= mean(weights, sample.frequencies)
         return replace(sample, sampling_weights=product(sample.sampling_weights, weights))
 
@@ -93,16 +93,21 @@ class CaseControl(Sampling):
     def known_prevalence(self) -> float:
         return self.prevalence
 
-    def excess(self, y: Vector, weights: Vector | None) -> float:
+    def sampling_ratio(self, y: Vector, weights: Vector | None) -> float:
         rate = mean(y, weights)
         return rate / (1 - rate) * (1 - self.prevalence) / self.prevalence
 
+    def reweighted(self, y: Vector, weights: Vector) -> Vector:
+        """Weights of outcomes of 0 and 1 that give the prevalence, and keep their total."""
+        rate = mean(y, weights)
+        return floats(weights * np.where(y > 0, self.prevalence / rate, (1 - self.prevalence) / (1 - rate)))
+
     def draw(self, sample: Sample) -> Drawn:
         single = sample.individuals()
-        return Drawn(single, self.excess(single.y, single.weights))
+        return Drawn(single, self.sampling_ratio(single.y, single.weights))
 
     def population(self, sample: Sample) -> Sample:
-        events = sample.y / self.excess(sample.y, sample.weights)
+        events = sample.y / self.sampling_ratio(sample.y, sample.weights)
         weights = events + 1 - sample.y
         return replace(
             sample,
@@ -129,7 +134,7 @@ class _Resampling(Sampling):
 
     def draw(self, sample: Sample) -> Drawn:
         single = sample.individuals()
-        counts = single.filled(single.frequencies)
+        counts = single.or_ones(single.frequencies)
         if (counts % 1).any() or counts.sum() >= _MOST_INDIVIDUALS:
             raise InputError(
                 f"{type(self).__name__} draws individuals, so frequencies and trials must be whole numbers, "
@@ -137,12 +142,12 @@ class _Resampling(Sampling):
             )
         is_event = single.y > 0
         events_are_rare = counts[is_event].sum() <= counts[~is_event].sum()
-        drawn, excess = self._draw(single, counts.astype(np.intp), is_event == events_are_rare)
-        return Drawn(drawn, excess if events_are_rare else 1 / excess)
+        drawn, ratio = self._draw(single, counts.astype(np.intp), is_event == events_are_rare)
+        return Drawn(drawn, ratio if events_are_rare else 1 / ratio)
 
     @abstractmethod
     def _draw(self, sample: Sample, counts: Indices, is_rare: np.ndarray) -> Drawn:
-        """As ``draw``, with the excess of the rarer class."""
+        """As ``draw``, with the sampling ratio of the rarer class."""
 
 
 @dataclass(frozen=True)

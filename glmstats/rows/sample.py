@@ -121,7 +121,7 @@ class Sample:
         weights = product(self.frequencies, self.variance_weights)
         return self.y if weights is None else self.y * weights
 
-    def filled(self, weights: Vector | None) -> Vector:
+    def or_ones(self, weights: Vector | None) -> Vector:
         """Any of the weights, with ones for None."""
         return np.ones_like(self.y) if weights is None else weights
 
@@ -171,7 +171,7 @@ class Sample:
 
     def individuals_by_row(self) -> tuple[Indices, Sample]:
         """The same, beside the row that each came from."""
-        counts = np.column_stack([1 - self.y, self.y]) * self.filled(self.sizes)[:, None]
+        counts = np.column_stack([1 - self.y, self.y]) * self.or_ones(self.sizes)[:, None]
         counts = np.where(np.abs(counts - counts.round()) < _WHOLE_WITHIN, counts.round(), counts)
         rows, outcomes = np.nonzero(counts)
         return rows, replace(

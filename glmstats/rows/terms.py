@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 
 from glmstats.design.encoder import Encoder, Structure
-from glmstats.design.expressions import Expression
-from glmstats.design.formula import term_variables
-from glmstats.design.shrunk_terms import Grouping
-from glmstats.rows.missing import Filling
+from glmstats.design.expressions import Expression, written
+from glmstats.design.formula import outcome_of, term_variables
+from glmstats.design.shrunk_terms import Grouping, grouping_term
+from glmstats.rows.filling import Filling
 from glmstats.rows.options import OFFSET_OPTIONS
 from glmstats.rows.outcome import Outcome
 
@@ -58,6 +58,12 @@ class Terms:
     def offset_options(self) -> dict[str, str | None]:
         """The offset and exposure among ``row_options``."""
         return {option: name for option, name in self.row_options.items() if option in OFFSET_OPTIONS}
+
+    def formula_with(self, terms: Iterable[str]) -> str:
+        """The formula of this outcome, with its groupings and offsets, on other terms."""
+        groupings = (grouping_term(tuple(map(written, grouping))) for grouping in self.groupings)
+        right = [*terms, *groupings, *(f"offset{offset.source}" for offset in self.offsets)]
+        return f"{outcome_of(self.formula).spelled} ~ {' + '.join(right) or '1'}"
 
     @property
     def has_offset(self) -> bool:

@@ -81,7 +81,7 @@ def held_out(sample: Sample, folds: int, seed: int, is_stratified: bool) -> Iter
         what = "rows" if sample.groups is None else "groups"
         raise InputError(f"folds must be from 2 to the number of {what}, {available:,.0f}, not {folds}.")
     generator = np.random.default_rng(seed)
-    repeats = sample.filled(sample.frequencies)
+    repeats = sample.or_ones(sample.frequencies)
     if (individuals := _individuals(sample)) is not None:
         left = individuals.astype(np.int64)
         for fold in range(folds):
@@ -104,7 +104,7 @@ def held_out(sample: Sample, folds: int, seed: int, is_stratified: bool) -> Iter
 def resamples(sample: Sample, number: int, seed: int) -> Iterator[Vector]:
     """For each bootstrap resample, how many times it holds each row."""
     generator = np.random.default_rng(seed)
-    repeats = sample.filled(sample.frequencies)
+    repeats = sample.or_ones(sample.frequencies)
     individuals = _individuals(sample)
     units = _units(sample)
     size = int(units.max()) + 1

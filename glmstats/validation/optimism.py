@@ -20,7 +20,7 @@ from glmstats.models.capabilities import (
     needs,
 )
 from glmstats.models.fit import Fit
-from glmstats.models.outputs import for_calibrating
+from glmstats.models.outputs import to_calibration_scale
 from glmstats.progress import with_progress
 from glmstats.rows.resampling import CaseControl
 from glmstats.tables import Table
@@ -43,13 +43,13 @@ class _Validation:
         self.family = for_calibration(fit.family)
         self.measures = _OF_PROBABILITIES if self.family.is_binomial else _OF_MEANS
         self.frequencies = self.procedure.frequencies
-        self.row_weights = self.sample.filled(self.sample.row_weights)
+        self.row_weights = self.sample.or_ones(self.sample.row_weights)
         self.separated = 0
         self.failed = 0
         self.apparent_eta = self._stated(fit)
 
     def _stated(self, fit: Fit) -> Vector:
-        return for_calibrating(
+        return to_calibration_scale(
             fit.family,
             fit.family.link,
             self.procedure.predictor(fit, knows_groups=not self.fit.terms.groupings),
@@ -83,7 +83,7 @@ class _Validation:
             else 1.0
         )
         if self.plan.sampling is not None and (prevalence := self.plan.sampling.known_prevalence):
-            weights = np.where(y > 0, weights / CaseControl(prevalence).excess(y, weights), weights)
+            weights = CaseControl(prevalence).reweighted(y, weights)
         ranked = Ranked.of(eta, special.expit(eta), y, weights)
         return floats([ranked.auc, ranked.brier, slope if np.isfinite(slope) else np.nan])
 
@@ -101,7 +101,7 @@ class _Validation:
         )
         exposure = np.exp(log_exposure)
         gini = (
-            Ranked.of(rates, rates, y / exposure, weights * exposure).lorenz_gini if y.min() >= 0 else np.nan
+            Ranked.by_score(rates, y / exposure, weights * exposure).lorenz_gini if y.min() >= 0 else np.nan
         )
         slope = (
             calibration_line(y, weights, rates, True, family=self.family, log_exposure=log_exposure).slope
@@ -136,21 +136,23 @@ class _Validation:
         return floats(optimisms).reshape(-1, len(self.measures))
 
     def cross_validated(self, folds: int, seed: int) -> Vector:
-        """The other measures pool the folds. The ranking cannot, since their intercepts differ, so it is the
-        average over the folds that have one."""
-        areas = []
+        """The loss and the slope are those of all held-out rows together.
+
+        The AUC or Gini index is the average over folds, because each fold has its own intercept.
+        """
+        rankings = []
         parts = []
         for index, held in enumerate(
             with_progress(splits.held_out(self.sample, folds, seed, True), "Folds", folds)
         ):
             if held.any() and (eta := self.refitted(self.frequencies - held, index)) is not None:
-                areas.append(self.scores(eta, held, False)[0])
+                rankings.append(self.scores(eta, held, False)[0])
                 parts.append((np.flatnonzero(held), eta[held > 0], held[held > 0]))
         if not parts:
             return np.full(len(self.measures), np.nan)
         rows, eta, repeats = map(np.concatenate, zip(*parts, strict=True))
         pooled = self._scores(rows, eta, repeats, True)
-        known = [area for area in areas if not np.isnan(area)]
+        known = [each for each in rankings if not np.isnan(each)]
         return floats([np.mean(known) if known else np.nan, *pooled[1:]])
 
 

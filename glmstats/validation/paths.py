@@ -10,7 +10,7 @@ import numpy as np
 
 from glmstats.arrays import Matrix, Vector, count, floats
 from glmstats.engine.penalties import ROUGH, Path, Penalty
-from glmstats.engine.solve import fastest_form
+from glmstats.engine.problem import fastest_form
 from glmstats.engine.standardised import CopiedLoss, LeastSquaresSums, Loss, SquaresLoss, centred, loss_of
 from glmstats.engine.threads import in_parallel
 from glmstats.errors import InputError
@@ -82,7 +82,7 @@ class PenaltySearch:
                 "No predictor varies together with the outcome, so there is no penalty to choose."
             )
         return floats(
-            np.geomspace(path.largest, path.steepest * (_TALL_END if is_tall else _WIDE_END), self.alphas)
+            np.geomspace(path.alpha_max, path.steepest * (_TALL_END if is_tall else _WIDE_END), self.alphas)
         )
 
     def run(
@@ -171,7 +171,7 @@ class _Folds:
             return self._from_sums(fold)
         plan = self.plan
         sampling = self.plan.sampling
-        sample = self.sample.repeated(self.sample.filled(self.sample.frequencies) - self.held[fold])
+        sample = self.sample.repeated(self.sample.or_ones(self.sample.frequencies) - self.held[fold])
         if self.family.support[0] == 0 and (
             not sample.y.any() or (self.family.is_binomial and sample.y.min() == 1)
         ):

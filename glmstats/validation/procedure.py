@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from glmstats.arrays import Indices, Vector
-from glmstats.engine.solve import fastest_form
+from glmstats.engine.problem import fastest_form
 from glmstats.errors import InputError
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
@@ -32,7 +32,7 @@ class Procedure:
             fit.sample, fit.family, with_columns or fit.likelihood.shrinks or bool(fit.terms.filling)
         )
         self.sample = sample.on(fastest_form(sample.design))
-        self.frequencies = sample.filled(sample.frequencies)
+        self.frequencies = sample.or_ones(sample.frequencies)
         self.solver = fit.plan.solver
         # Refits begin at the fit's own optimum, unless theirs may be one of several or lie in other columns.
         if fit.family.link.is_log_concave and fit.plan.tuning is None and not fit.likelihood.shrinks:
@@ -42,12 +42,10 @@ class Procedure:
     def population_weights(self) -> Vector:
         """The weight of one repeat of each row, at the real prevalence."""
         sample = self.sample
-        weights = sample.filled(sample.row_weights)
+        weights = sample.or_ones(sample.row_weights)
         if (sampling := self.fit.plan.sampling) is None or not (prevalence := sampling.known_prevalence):
             return weights
-        return np.where(
-            sample.y > 0, weights / CaseControl(prevalence).excess(sample.y, sample.weights), weights
-        )
+        return CaseControl(prevalence).reweighted(sample.y, weights * self.frequencies) / self.frequencies
 
     def refit(self, frequencies: Vector, seed: int) -> Fit:
         """The whole procedure, on so many repeats of each row."""
@@ -80,5 +78,5 @@ class Procedure:
         elif refit.terms.encoder is not self.fit.terms.encoder:
             sample = sample.on(refit.terms.encoder.encode(sample.columns))
         eta = settled_predictor(refit, sample.design, sample.offset)
-        link = (refit.given(sample.columns) if knows_groups else refit).likelihood.mean_link
+        link = (refit.conditional_on(sample.columns) if knows_groups else refit).likelihood.mean_link
         return eta if link is refit.family.link else refit.family.link.predictor(link.mean(eta))

@@ -22,7 +22,7 @@ from glmstats.design.parts import Sparse
 from glmstats.engine.stacks import Stack
 from glmstats.families.classes import PairWeights
 from glmstats.rows.sample import RowAccount, Sample
-from glmstats.variance.last_step import Blocks, LastStep
+from glmstats.variance.last_step import LastStep, RowMatrices
 
 #: A smaller eigenvalue is rounding, and its direction is left out.
 _NO_LEVERAGE = 1e-13
@@ -41,7 +41,7 @@ class _Batch(NamedTuple):
     clusters: Indices
     columns: Indices
     leverage: Matrix
-    directions: Blocks
+    directions: RowMatrices
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ def _batches(step: LastStep, groups: Indices, clusters: Indices) -> Iterator[_Ba
         yield _Batch(np.array([cluster]), columns, *_from_products(gram[touched][None], inverse[touched]))
 
 
-def _scaled_rows(step: LastStep, rows: Indices) -> tuple[Indices, Blocks]:
+def _scaled_rows(step: LastStep, rows: Indices) -> tuple[Indices, RowMatrices]:
     """The columns of the stack that some rows touch; and on those each row's K rows of the last step."""
     block = step.design.rows(rows)
     stack = step.stack
@@ -168,13 +168,13 @@ def _information(step: LastStep, rows: Indices) -> Matrix:
     return part.products(lambda block, within: step.terms(block, rows[within], True)[1])
 
 
-def _root(matrices: Any) -> Blocks:
+def _root(matrices: Any) -> RowMatrices:
     """R with R R' = M, for each positive semidefinite M."""
     values, axes = np.linalg.eigh(matrices)
     return floats(axes * np.sqrt(np.maximum(values, 0))[..., None, :])
 
 
-def _from_rows(rows: Blocks, inverse: Matrix) -> tuple[Matrix, Blocks]:
+def _from_rows(rows: RowMatrices, inverse: Matrix) -> tuple[Matrix, RowMatrices]:
     """Each cluster's leverages and directions, from its rows Z, by the smaller eigenproblem."""
     if rows.shape[1] > rows.shape[2]:
         return _from_products(rows.mT @ rows, inverse)
@@ -182,7 +182,7 @@ def _from_rows(rows: Blocks, inverse: Matrix) -> tuple[Matrix, Blocks]:
     return leverage, rotation.mT @ rows
 
 
-def _from_products(products: Blocks, inverse: Matrix) -> tuple[Matrix, Blocks]:
+def _from_products(products: RowMatrices, inverse: Matrix) -> tuple[Matrix, RowMatrices]:
     """The same from Z'Z."""
     sizes = np.sqrt(np.where(inverse.diagonal() > 0, inverse.diagonal(), 1))
     root = sizes[:, None] * _root(inverse / np.outer(sizes, sizes))

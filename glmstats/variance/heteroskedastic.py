@@ -13,7 +13,7 @@ from glmstats.arrays import Matrix, Vector, floats
 from glmstats.design.matrix import Design
 from glmstats.families.classes import PairWeights
 from glmstats.variance.base import AtMaximum, Covariance, Variance, sandwich
-from glmstats.variance.last_step import FULL_LEVERAGE, Blocks, LastStep
+from glmstats.variance.last_step import FULL_LEVERAGE, LastStep, RowMatrices
 
 #: The power of 1 - leverage that each score is divided by.
 _POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
@@ -80,7 +80,7 @@ def inflation_gain(leverage: Vector, power: float) -> Vector:
     return np.where(is_inside, np.expm1(-power * np.log1p(-inside)) / inside, power)
 
 
-def _inflated(score: Matrix, information: Blocks, variance: Blocks, *, power: float) -> Matrix:
+def _inflated(score: Matrix, information: RowMatrices, variance: RowMatrices, *, power: float) -> Matrix:
     """(I - H) ** -power times each row's K scores, where H is the row's K by K block of the hat matrix."""
     values, axes = np.linalg.eigh(information)
     root = axes * np.sqrt(np.maximum(values, 0))[:, None, :]

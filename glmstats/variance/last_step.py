@@ -24,9 +24,9 @@ from glmstats.rows.sample import Sample
 #: A row or a cluster whose leverage is this close to 1 fixes a coefficient by itself.
 FULL_LEVERAGE = 1 - 1e-9
 #: From a block of the design and its rows: the score, K by rows, and if asked for the information.
-RowTerms: TypeAlias = Callable[[Design, Rows, bool], tuple[Matrix, PairWeights]]
+ScoreFunction: TypeAlias = Callable[[Design, Rows, bool], tuple[Matrix, PairWeights]]
 #: A K by K matrix for each row.
-Blocks: TypeAlias = NDArray[np.float64]
+RowMatrices: TypeAlias = NDArray[np.float64]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class LastStep:
     #: The working columns, and the way that the predictors' coefficients on them are stacked.
     design: Design
     stack: Stack
-    terms: RowTerms
+    terms: ScoreFunction
     #: The inverse information of the solution's ``beta``; and the matrix from it to the stack, if they
     #: differ.
     inverse: Matrix
@@ -76,7 +76,7 @@ class LastStep:
         pieces = passes.add_up(self.design, work, with_gram=True, extra=extra)
         return self.stack.products(self.design, self.pairs, pieces)
 
-    def blocks(self, by_pair: PairWeights, size: int) -> Blocks:
+    def blocks(self, by_pair: PairWeights, size: int) -> RowMatrices:
         """Values by pair of predictors, as a symmetric matrix for each row."""
         result = np.zeros((size, self.stack.predictors, self.stack.predictors))
         for (k, j), values in by_pair.items():

@@ -46,7 +46,7 @@ class Linearised(Variance):
         assert sizes is not None
         of_squares, of_totals = sizes.multipliers
         if sample.groups is None:
-            units = round(float(sample.filled(sample.frequencies).sum()))
+            units = round(float(sample.or_ones(sample.frequencies).sum()))
 
             def squares(block: Design, rows: slice) -> PairWeights:
                 score = step.terms(block, rows, False)[0]

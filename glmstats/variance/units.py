@@ -35,6 +35,10 @@ class SamplingUnits(NamedTuple):
         return SamplingUnits(None, self.sampling_weights)
 
     @property
+    def has_clusters_or_strata(self) -> bool:
+        return self.groups is not None or self.strata is not None
+
+    @property
     def df(self) -> float:
         """A survey's units less its strata. Other limits are normal."""
         if self.strata is None:
@@ -45,7 +49,7 @@ class SamplingUnits(NamedTuple):
         )
 
     def variance(self, terms: Vector, variances: Vector) -> float:
-        """That of the sum of weighted ``terms``. ``variances`` are theirs if weights counted rows."""
+        """The variance of sum(terms). Their own ``variances`` serve only without clusters or strata."""
         if self.strata is not None and self.stratum_sizes is not None:
             of_squares, of_totals = self.stratum_sizes.multipliers
             squares = terms * (terms if self.groups is None else np.bincount(self.groups, terms)[self.groups])
@@ -57,3 +61,9 @@ class SamplingUnits(NamedTuple):
             )
         sums = np.bincount(np.unique(self.groups, return_inverse=True)[1], terms)
         return float(np.var(sums, ddof=1) * len(sums)) if len(sums) > 1 else np.nan
+
+
+def sampling_df(sample: Sample) -> float:
+    """The degrees of freedom of limits from these rows."""
+    units = SamplingUnits.of(sample)
+    return np.inf if units is None else units.df

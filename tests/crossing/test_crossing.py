@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import glmstats as gs
 from glmstats.cli.results import plain_data
-from glmstats.reporting import subject
+from glmstats.reporting import budget
 from tests.crossing import cases
 from tests.crossing.cases import ANALYSES, KINDS, PLOTS, ROW_OPTIONS
 from tests.data import repeated
@@ -122,7 +122,7 @@ def test_each_call_gives_a_result_or_a_refusal(kind, row_option, tmp_path, monke
             axes = cases.new_axes()
     # Other tests render the pictures and run the bootstrap, which take most of a report's time.
     monkeypatch.setattr(Figure, "savefig", lambda _, image, **options: image.write(b"<svg></svg>"))
-    monkeypatch.setattr(subject, "_MOST_WORK", 1e5)
+    monkeypatch.setattr(budget, "_MOST_WORK", 1e5)
     page = gs.report(model, tmp_path / "report.md").read_text("utf-8")
     assert "## Methods" in page
     if row_option == "all" and gathered["effects"] != REFUSED and "only" not in kind:
@@ -225,8 +225,9 @@ LOWERED = {
     "engine.cholesky._DIAGONAL_FROM": 2,
     "engine.passes.BLOCK_ROWS": 40,
     "engine.passes._FEW_ROWS": 10,
-    "engine.solve.PLAIN_BELOW": 10,
-    "engine.solve._BUNDLE_FROM": 10,
+    "engine.problem.PLAIN_BELOW": 10,
+    "design.matrix._ONE_BY_ONE": 1,
+    "engine.problem._BUNDLE_FROM": 10,
     "engine.solve._TYPICAL_FROM": 10,
     "engine.standardised._COPIED_UP_TO": 10,
     "engine.standardised._GRAM_UP_TO": 1,
@@ -251,7 +252,7 @@ def test_the_paths_for_large_data_give_the_same_results(kind, row_option, monkey
 #: The sizes beyond which a sample or a cheaper method stands in, so that results differ a little.
 SAMPLED = {
     "auditing.constants.MOST_ROWS": 100,
-    "diagnostics.crosscheck.api.MOST_ROWS": 100,
+    "diagnostics.crosscheck.glm.MOST_ROWS": 100,
     "diagnostics.crosscheck.statsmodels_shrunk._MOST_ROWS": 100,
     "interpretation.comparisons._MOST_ROWS": 100,
     "models.importance._ROWS": 100,

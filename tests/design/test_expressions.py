@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmstats as gs
-from glmstats.design.columns import Frame
 from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Expression
+from glmstats.design.frames import Frame
 from tests.data import R_ROBUST
 
 #: R's operators, from the loosest binding up, as its ?Syntax lists them.

@@ -15,7 +15,7 @@ from tests.data import MODELS, repeated
 def worst_violation(fit, x):
     """How far the subgradient is from zero, on standardised columns, as a share of alpha."""
     with np.errstate(divide="ignore"):
-        score = problem_of(fit.sample, fit.family).working(fit.eta)[0] / len(x)
+        score = problem_of(fit.sample, fit.family).score_and_information(fit.eta)[0] / len(x)
     spread, beta, penalty = x.std(axis=0), fit.params.to_numpy()[1:], fit.penalty
     slope = score @ (x - x.mean(axis=0)) / spread - penalty.alpha * (1 - penalty.l1_ratio) * beta * spread
     l1 = penalty.alpha * penalty.l1_ratio

@@ -9,7 +9,6 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 import glmstats as gs
-from glmstats.engine import solve
 
 TERMS = ["x", "x + z", "a + x", "a + b", "a * b", "a * x", "a + b + k", "0 + a + x", "x * k"]
 KINDS = [("binomial", link) for link in ("logit", "logit", "probit", "cloglog", "cauchit")] + [
@@ -72,7 +71,9 @@ def test_random_tables(seed, monkeypatch):
     separated, limits[kept] = by_linear_programme(
         x[:, kept], 2.0 * y - 1 if family == "binomial" else -1.0 * (y == 0)
     )
-    monkeypatch.setattr(solve, "PLAIN_BELOW", seed % 2 * 10**6)  # both with and without the screen by counts
+    monkeypatch.setattr(
+        "glmstats.engine.problem.PLAIN_BELOW", seed % 2 * 10**6
+    )  # both with and without the screen by counts
     data["x"] *= rng.choice([1, 1e6, 1e-5])
     fit = gs.glm(f"y ~ {terms}", data, family=family, link=link)
     assert fit.status == ("separated" if separated.any() else "converged")
@@ -146,3 +147,16 @@ def test_the_flight_to_lexington():
     assert fit.params["dest[T.LEX]"] == -np.inf
     assert_allclose(fit.params.drop("dest[T.LEX]"), without.params, rtol=1e-6)
     assert fit.iterations <= without.iterations + 1  # found by counting, not by a failed fit
+
+
+@pytest.mark.parametrize("origin", [0.0, 1.7e9])
+@pytest.mark.parametrize("has_ties", [False, True])
+def test_many_rows_that_are_nearly_all_separated(origin, has_ties):
+    """The rows with a + b = 0 lie on the dividing line, and are separated only if they share an outcome."""
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-200, 201, (2, 30_000))
+    on_line = a + b == 0
+    y = np.where(on_line & has_ties, rng.integers(0, 2, len(a)), a + b > 0)
+    fit = gs.logit("y ~ a + b", {"a": a + origin, "b": b, "y": y})
+    assert fit.params[["a", "b"]].tolist() == [np.inf, np.inf]
+    assert (fit.optimum.solution.separated == ~(on_line & has_ties)).all()

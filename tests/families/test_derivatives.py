@@ -37,10 +37,12 @@ def test_score_and_information(name, link):
     _, score, observed = family.terms(Y, eta, Information.OBSERVED)
     assert_allclose(family.link.mean(eta), MU)
     assert_allclose(-slope_of(lambda e: family.terms(Y, e, Information.NONE).loss, eta), score, rtol=1e-6)
-    assert_allclose(-slope_of(lambda e: family.working(Y, e)[0], eta), observed, rtol=1e-6, atol=1e-8)
-    expected = family.working(Y, eta)[1]
+    assert_allclose(
+        -slope_of(lambda e: family.score_and_information(Y, e)[0], eta), observed, rtol=1e-6, atol=1e-8
+    )
+    expected = family.score_and_information(Y, eta)[1]
     assert_allclose(expected, slope_of(family.link.mean, eta) ** 2 / family.variance(MU), rtol=1e-6)
-    growth = slope_of(lambda e: np.log(family.working(Y, e)[1]), eta)
+    growth = slope_of(lambda e: np.log(family.score_and_information(Y, e)[1]), eta)
     assert_allclose(family.information_growth(eta), growth, rtol=1e-6, atol=1e-8)
     assert_allclose(family.unit_deviance(MU, eta), 0, atol=1e-14)
 

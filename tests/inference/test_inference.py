@@ -157,7 +157,7 @@ def delta_method(fit, function):
 
 def averager(fit, data):
     """The average prediction for changed data, as a function of the coefficients."""
-    from glmstats.design.columns import Frame
+    from glmstats.design.frames import Frame
 
     def average(**changes):
         x = fit.terms.encoder.encode(Frame(data.assign(**changes)).read(fit.terms.inputs)).dense()

@@ -11,7 +11,7 @@ from scipy.special import expit, logsumexp
 import glmstats as gs
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded
-from glmstats.engine.groups.integral import Shape
+from glmstats.engine.groups.integral import OutcomeDistribution
 from glmstats.engine.groups.laplace import Laplace
 from glmstats.engine.groups.quadrature import Quadrature
 from glmstats.engine.problem import Problem
@@ -79,7 +79,7 @@ def test_gradients_of_the_integrals(model, method):
     else:
         factors = [Coded(codes, 15), Coded(pd.factorize(frame.g)[0], 4)]
         integral, parameters = Laplace(problem, factors, None), np.array([0.2, 0.3, 0.6, 0.4])
-    shape = Shape(family, 0.8)
+    shape = OutcomeDistribution(family, 0.8)
 
     def value(at):
         return integral.at(at, shape, True).value

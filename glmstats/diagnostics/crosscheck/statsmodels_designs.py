@@ -9,7 +9,8 @@ import numpy as np
 
 from glmstats.arrays import floats
 from glmstats.diagnostics.crosscheck.agreement import CrossCheck, agreement, side_by_side
-from glmstats.diagnostics.crosscheck.statsmodels_glm import NoAnswerError, Translation, asking
+from glmstats.diagnostics.crosscheck.statsmodels_glm import NoAnswerError, running_statsmodels
+from glmstats.diagnostics.crosscheck.translation import Translation
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
 
@@ -44,13 +45,13 @@ def _some_sets(fit: Fit, max_rows: int | None) -> Fit:
 def check_conditional(whole: Fit, max_rows: int | None) -> CrossCheck:
     from statsmodels.discrete.conditional_models import ConditionalLogit
 
-    with asking():
+    with running_statsmodels():
         fit = _some_sets(whole, max_rows)
         kept = fit.coefs.basis.kept
         if "separated" in (fit.status, whole.status) or len(kept) == 0:
             raise NoAnswerError("has no answer where estimates are not finite")
         rows, people = fit.sample.individuals_by_row()
-        repeats = people.filled(people.frequencies).astype(np.intp)
+        repeats = people.or_ones(people.frequencies).astype(np.intp)
         rows = rows.repeat(repeats)
         design = Translation(fit, fit is whole).design()[:, 1:][np.ix_(rows, kept)]
         spread = design.std(axis=0)
@@ -89,7 +90,7 @@ def with_pooling(first: CrossCheck, fit: Fit) -> CrossCheck:
         for each in fit.imputations
     )
     imputer = SimpleNamespace(update=lambda: None, data=None)
-    with asking():
+    with running_statsmodels():
         pooled = MI(
             imputer, lambda: SimpleNamespace(fit=results.__next__), burn=0, nrep=len(fit.imputations)
         ).fit()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,11 +14,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats.arrays import Indices, Matrix, Vector, floats
-from glmstats.design.columns import Categories
-from glmstats.design.evaluation import Evaluator
-from glmstats.design.expressions import Call, Constant, Name, Node
-from glmstats.design.functions import FUNCTIONS
-from glmstats.design.layout import Factor
+from glmstats.diagnostics.crosscheck.translation import ENGINE_LOCK, Translation
 from glmstats.families.base import Family
 from glmstats.families.continuous import Gamma, Gaussian, InverseGaussian, Tweedie
 from glmstats.families.discrete import NegativeBinomial
@@ -37,8 +32,6 @@ _LINK_CLASSES = {
 #: statsmodels stops when its coefficients, on unit columns, move by less than this.
 _TOLERANCE = 1e-10
 _MOST_ITERATIONS = 200
-#: statsmodels chooses its formula engine by a global option.
-_ENGINE_LOCK = threading.Lock()
 
 
 class NoAnswerError(Exception):
@@ -59,105 +52,6 @@ class PeerFit:
     supplied: tuple[str, ...]
 
 
-class Translation:
-    """The fit's terms as a formula on plainly named columns of raw data."""
-
-    def __init__(self, fit: Fit, learned_here: bool) -> None:
-        self.fit = fit
-        self.columns = fit.sample.columns
-        self.native = learned_here and fit.sample.frequencies is None
-        self.data: dict[str, Any] = {"y": fit.sample.y}
-        self.context: dict[str, Any] = {"np": np}
-        self.supplied: list[str] = []
-        structure = fit.terms.structure
-        codes = {factor.expression: self._factor(factor) for factor in structure.factors}
-        terms = [":".join(codes[expression] for expression in term) for term in structure.terms if term]
-        self.formula = " + ".join(
-            [f"y ~ {int(structure.has_intercept or structure.absorbs_constant)}", *terms]
-        )
-
-    def _add(self, values: Any, target: dict[str, Any]) -> str:
-        name = f"v{len(self.data) + len(self.context)}"
-        target[name] = values
-        return name
-
-    def _factor(self, factor: Factor) -> str:
-        node = factor.expression.node
-        if factor.levels is None:
-            code = self._code(node)
-            return self._supply(factor) if code is None else code if isinstance(node, Name) else f"I({code})"
-        values = Evaluator(self.columns, self.fit.terms.encoder.state).values(node, factor.expression.label)
-        labels = values.labels() if isinstance(values, Categories) else values
-        levels = pd.Index(factor.levels, dtype=object if isinstance(values, Categories) else np.float64)
-        name = self._add(pd.Categorical(labels, categories=levels), self.data)
-        scheme = factor.contrast or f"treatment({self._add(levels[factor.reference], self.context)})"
-        return f"C({name}, contr.{scheme})"
-
-    def _supply(self, factor: Factor) -> str:
-        from formulaic.materializers.types import FactorValues
-
-        self.supplied.append(factor.expression.label)
-        values = Evaluator(self.columns, self.fit.terms.encoder.state).values(
-            factor.expression.node, factor.expression.label
-        )
-        if values.ndim == 1:
-            return self._add(values, self.data)
-        basis = FactorValues(
-            dict(enumerate(values)), kind="numerical", spans_intercept=factor.spans, drop_field=0
-        )
-        return f"I({self._add(basis, self.context)})"
-
-    def _code(self, node: Node) -> str | None:
-        """Python for a numeric expression, or None if statsmodels' formulas lack part of it."""
-        if isinstance(node, Constant):
-            return None if isinstance(node.value, str) else self._add(float(node.value), self.context)
-        if isinstance(node, Name):
-            column = self.columns[node.column]
-            return None if isinstance(column, Categories) else self._add(column, self.data)
-        arguments = [self._code(argument) for argument in node.arguments]
-        if None in arguments:
-            return None
-        if node.function in FUNCTIONS and hasattr(np, node.function):
-            return f"(1.0 * np.{node.function}({', '.join(map(str, arguments))}))"
-        return self._transform(node, str(arguments[0]))
-
-    def _transform(self, node: Call, argument: str) -> str | None:
-        state = self.fit.terms.encoder.state.get(node.text, {})
-        if node.function == "bs":
-            degree = state["degree"]
-            knots = state["knots"]
-            options = (
-                None,
-                knots[degree + 1 : -degree - 1],
-                degree,
-                state["spans"],
-                knots[0],
-                knots[-1],
-                state["beyond"],
-            )
-            return f"bs({argument}, {', '.join(map(repr, options))})"
-        if node.function in ("center", "scale", "standardize", "poly") and self.native:
-            given = [*map(repr, node.options[0]), *(f"{name}={value!r}" for name, value in node.options[1])]
-            return f"{node.function}({', '.join([argument, *given])})"
-        return None
-
-    def design(self) -> Matrix:
-        from statsmodels import formula
-        from statsmodels.genmod.generalized_linear_model import GLM
-
-        with _ENGINE_LOCK:
-            before = formula.options.formula_engine, formula.options.ordering
-            formula.options.formula_engine = "formulaic"
-            formula.options.ordering = "degree"
-            try:
-                built = GLM.from_formula(
-                    self.formula, pd.DataFrame(self.data), eval_env=self.context, hasconst=False
-                )
-            finally:
-                formula.options.formula_engine, formula.options.ordering = before
-        return floats(built.exog)
-
-
 def peer_family(family: Family) -> Any:
     from statsmodels.genmod import families
 
@@ -174,14 +68,14 @@ def peer_family(family: Family) -> Any:
 
 def peer_fit(fit: Fit, rows: Indices, learned_here: bool) -> PeerFit:
     """Fit some of a fit's rows with statsmodels, or raise ``NoAnswerError``."""
-    with asking():
+    with running_statsmodels():
         return _peer_fit(fit, rows, Translation(fit, learned_here))
 
 
 @contextmanager
-def asking() -> Iterator[None]:
+def running_statsmodels() -> Iterator[None]:
     """Run statsmodels quietly, and turn its failures into ``NoAnswerError``."""
-    with _ENGINE_LOCK:
+    with ENGINE_LOCK:
         if "statsmodels.tools.sm_exceptions" not in sys.modules:
             with warnings.catch_warnings():  # its first import turns its warnings on for good
                 import_module("statsmodels.tools.sm_exceptions")

@@ -9,7 +9,8 @@ import numpy as np
 
 from glmstats.arrays import Matrix, Vector, count, floats
 from glmstats.diagnostics.crosscheck.agreement import CrossCheck, agreement, side_by_side
-from glmstats.diagnostics.crosscheck.statsmodels_glm import NoAnswerError, Translation, asking, peer_family
+from glmstats.diagnostics.crosscheck.statsmodels_glm import NoAnswerError, peer_family, running_statsmodels
+from glmstats.diagnostics.crosscheck.translation import Translation
 from glmstats.models.capabilities import (
     ALL_ROWS,
     has,
@@ -43,7 +44,7 @@ def check_penalised(fit: Fit, is_whole: bool) -> CrossCheck:
         raise NoAnswerError("would take too long over so many coefficients")
     sample = fit.sample
     ours = fit.coefs.finite
-    with asking():
+    with running_statsmodels():
         has_intercept = fit.terms.structure.has_intercept
         design, centre, spread = _standardised(
             Translation(fit, is_whole).design(), sample.weights, has_intercept
@@ -79,7 +80,7 @@ def check_penalised(fit: Fit, is_whole: bool) -> CrossCheck:
 
 def check_classes(fit: Fit, max_rows: int | None) -> CrossCheck:
     """Against ``MNLogit`` or ``OrderedModel``, which take no weights, so frequencies become repeated rows."""
-    weights = fit.sample.filled(fit.sample.sizes)
+    weights = fit.sample.or_ones(fit.sample.sizes)
     is_ordinal = fit.likelihood.kind == "ordinal"
     if fit.penalty is not None or fit.sample.sampling_weights is not None or (weights % 1).any():
         raise NoAnswerError("has no such model with this penalty or these weights")
@@ -110,10 +111,10 @@ def check_classes(fit: Fit, max_rows: int | None) -> CrossCheck:
         if len(np.unique(sample.y)) < len(fit.classes):
             raise NoAnswerError("can check only a sample, and that lacks a class")
         fit = estimate(fit.terms, sample, fit.likelihood, Plan())
-        weights = sample.filled(sample.frequencies)
+        weights = sample.or_ones(sample.frequencies)
         if fit.status == "separated":
             raise NoAnswerError("can check only a sample, and that is separated")
-    with asking():
+    with running_statsmodels():
         check = _compare_classes(
             fit, np.repeat(np.arange(len(weights)), weights.astype(np.intp)), learned_here
         )

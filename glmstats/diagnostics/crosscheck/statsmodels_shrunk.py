@@ -9,7 +9,7 @@ import numpy as np
 
 from glmstats.arrays import Indices, Matrix, Vector, floats
 from glmstats.diagnostics.crosscheck.agreement import CrossCheck, agreement, side_by_side
-from glmstats.diagnostics.crosscheck.statsmodels_glm import NoAnswerError, asking, peer_family
+from glmstats.diagnostics.crosscheck.statsmodels_glm import NoAnswerError, peer_family, running_statsmodels
 from glmstats.errors import ConvergenceError, InputError
 from glmstats.likelihoods.group_effects import RowEffects
 from glmstats.models.estimation import estimate
@@ -63,7 +63,7 @@ def check_additive(given: Fit, max_rows: int | None) -> CrossCheck:
     assert solution.shrunk is not None
     ours = fit.coefs.beta
     ridge = solution.shrunk.ridge
-    with asking():
+    with running_statsmodels():
         model, rows = _peer_model(fit)
         theirs = ours
         for _ in range(_STEPS):
@@ -91,7 +91,7 @@ def check_mixed(given: Fit, max_rows: int | None) -> CrossCheck:
     fit, notes = _affordable(given, max_rows)
     (intercept, *others) = fit.random_intercepts
     is_plain = not others and len(fit.edf) == 0 and fit.sample.weights is None and fit.likelihood.has_tests
-    with asking():
+    with running_statsmodels():
         if (
             is_plain
             and fit.family.is_least_squares

@@ -17,7 +17,7 @@ MOST_MODE_STEPS = 100
 LOSS_ROUNDING = 1e-10
 
 
-class Shape(NamedTuple):
+class OutcomeDistribution(NamedTuple):
     """The distribution of an outcome, given its mean."""
 
     family: Family
@@ -42,8 +42,8 @@ class Posterior(NamedTuple):
 
 
 class Integral(Protocol):
-    def at(self, parameters: Vector, shape: Shape, with_hessian: bool) -> Point:
+    def at(self, parameters: Vector, shape: OutcomeDistribution, with_hessian: bool) -> Point:
         """Minus the log marginal likelihood, less that of a perfect fit. The Hessian may be approximate."""
 
-    def posteriors(self, parameters: Vector, shape: Shape) -> list[Posterior]:
+    def posteriors(self, parameters: Vector, shape: OutcomeDistribution) -> list[Posterior]:
         """One for each factor."""

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from glmstats.arrays import Indices, Matrix, Vector, dense, floats, total
+from glmstats.arrays import Indices, Matrix, Vector, dense, floats
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded, cross
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky
-from glmstats.engine.groups.integral import LOSS_ROUNDING, MOST_MODE_STEPS, Posterior, Shape
+from glmstats.engine.groups.integral import LOSS_ROUNDING, MOST_MODE_STEPS, OutcomeDistribution, Posterior
 from glmstats.engine.newton import Point
 from glmstats.engine.problem import Problem
 from glmstats.errors import InputError
@@ -82,9 +82,8 @@ class _System:
         elif among_rest.shape[0] > MOST_CROSSED_GROUPS:
             raise InputError(
                 f"The grouping factors other than the largest have {among_rest.shape[0]:,} groups, but the "
-                "limit is "
-                f"{MOST_CROSSED_GROUPS:,} unless there are two and one is nested in the other. Merge groups, "
-                "or leave a factor out."
+                f"limit is {MOST_CROSSED_GROUPS:,} unless there are two and one is nested in the other. "
+                "Merge groups, or leave a factor out."
             )
         else:
             factor = Cholesky.in_order(
@@ -147,11 +146,10 @@ class Laplace:
         ]
         self.restricted = restricted
         self.modes = np.zeros(self.spans[-1].stop)
-        least = problem.family.least_loss(problem.y)
-        self.saturated_loss = 0.0 if least is None else total(least, problem.weights)
+        self.saturated_loss = problem.family.saturated_loss(problem.y, problem.weights)
 
     def _terms(
-        self, eta: Vector, shape: Shape, information: Information = Information.OBSERVED
+        self, eta: Vector, shape: OutcomeDistribution, information: Information = Information.OBSERVED
     ) -> _WeightedTerms:
         weights = (1 if self.problem.weights is None else self.problem.weights) / shape.dispersion
         loss, score, weight = shape.family.terms(self.problem.y, eta, information)
@@ -173,7 +171,7 @@ class Laplace:
             [sd * factor.transposed_times(values) for factor, sd in zip(self.factors, sds, strict=True)]
         )
 
-    def _find_mode(self, fixed: Vector, sds: Vector, shape: Shape) -> _Mode | None:
+    def _find_mode(self, fixed: Vector, sds: Vector, shape: OutcomeDistribution) -> _Mode | None:
         """Newton's method with step-halving, from the last mode. None if the means are impossible."""
         sound = np.zeros(len(self.modes))  # the last point that was sound, with its loss
         loss = np.inf
@@ -200,7 +198,7 @@ class Laplace:
             trial = sound + step
         return None
 
-    def _split(self, parameters: Vector, shape: Shape) -> tuple[Vector, Vector]:
+    def _split(self, parameters: Vector, shape: OutcomeDistribution) -> tuple[Vector, Vector]:
         """The fixed part of the linear predictor, and the deviations, kept just off 0."""
         count = len(self.factors)
         fixed = self.problem.predictor(parameters[:-count])
@@ -209,7 +207,7 @@ class Laplace:
         least = _LEAST_SIZE / np.sqrt([factor.transposed_times(weights).max() for factor in self.factors])
         return fixed, np.copysign(np.fmax(np.abs(sds), least), sds)
 
-    def at(self, parameters: Vector, shape: Shape, with_hessian: bool) -> Point:
+    def at(self, parameters: Vector, shape: OutcomeDistribution, with_hessian: bool) -> Point:
         fixed, sds = self._split(parameters, shape)
         if (mode := self._find_mode(fixed, sds, shape)) is None:
             return Point(np.inf, parameters, None)
@@ -230,7 +228,7 @@ class Laplace:
         hessian[places, places] += np.abs(gradient[places] / sds)
         return Point(value, gradient, hessian)
 
-    def _gradient(self, mode: _Mode, sds: Vector, shape: Shape) -> Vector:
+    def _gradient(self, mode: _Mode, sds: Vector, shape: OutcomeDistribution) -> Vector:
         """The exact gradient. It allows for how the modes, and so W and log|A|, move with the parameters."""
         _, score, weight = mode.terms
         variances, row_variances = mode.system.variances()
@@ -263,7 +261,7 @@ class Laplace:
         responses = mode.system.solve(products)
         return passes.gram(design, weights) - products.T @ responses, responses
 
-    def shares_of_information(self, parameters: Vector, shape: Shape) -> list[Matrix]:
+    def shares_of_information(self, parameters: Vector, shape: OutcomeDistribution) -> list[Matrix]:
         """In the linear model, each factor's part of the coefficients' information: B'B, over its groups."""
         fixed, sds = self._split(parameters, shape)
         mode = self._find_mode(fixed, sds, shape)
@@ -271,7 +269,7 @@ class Laplace:
         responses = self._information(mode, sds)[1][:, : -len(sds)]
         return [responses[span].T @ responses[span] for span in self.spans]
 
-    def posteriors(self, parameters: Vector, shape: Shape) -> list[Posterior]:
+    def posteriors(self, parameters: Vector, shape: OutcomeDistribution) -> list[Posterior]:
         fixed, sds = self._split(parameters, shape)
         mode = self._find_mode(fixed, sds, shape)
         assert mode is not None

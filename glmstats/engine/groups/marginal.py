@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Indices, Matrix, Vector, floats, total
+from glmstats.arrays import Indices, Matrix, Vector, floats
 from glmstats.design.parts import Coded
-from glmstats.engine.additive import Foundation
+from glmstats.engine.additive import UnpenalisedFit
 from glmstats.engine.all_rows import on_all_rows
 from glmstats.engine.cholesky import Cholesky, plus_diagonal
 from glmstats.engine.driver import Solution
-from glmstats.engine.groups.integral import Atoms, Integral, Posterior, Shape
+from glmstats.engine.groups.integral import Atoms, OutcomeDistribution, Posterior
 from glmstats.engine.groups.laplace import Laplace
+from glmstats.engine.groups.objective import (
+    Marginal,
+    SampleLikelihood,
+    differenced,
+    first_parameters,
+)
 from glmstats.engine.groups.quadrature import Quadrature
 from glmstats.engine.newton import Point, Stopping, minimise, with_ridge
 from glmstats.engine.problem import Problem
@@ -34,27 +39,16 @@ _ROUGHLY_SETTLED = 1e-2
 _MOST_STEPS = 100
 #: A deviation within the root of this many standard errors of 0 is 0.
 _VANISHED = 1e-5
-#: Differences are taken over this step in the shape parameter, and over this many errors in any other.
-_SHAPE_STEP = 1e-3
-_STEP_IN_ERRORS = 0.01
 #: With more coefficients than this, Laplace's Hessian for them is that of the penalised fit, as in lme4's RX.
 _MOST_DIFFERENCED = 60
 #: Without a likelihood, the dispersion is brought to Pearson's in this many rounds.
 _PEARSON_ROUNDS = 3
 
 
-class Rows(NamedTuple):
-    """What the likelihood needs to know of all rows, beyond their weights."""
-
-    nobs: float
-    #: The log-likelihood of some linear predictor.
-    log_likelihood: Callable[[Shape, Vector], float]
-
-
 @dataclass(frozen=True, kw_only=True)
 class MixedSolution:
     solution: Solution
-    shape: Shape
+    shape: OutcomeDistribution
     sds: Vector
     posteriors: list[Posterior]
     llf: float
@@ -65,116 +59,16 @@ class MixedSolution:
     method: str
 
 
-class _Marginal:
-    """The objective. A dispersion is its last parameter as a logarithm, and a theta as 1 / sqrt(theta)."""
-
-    def __init__(
-        self, integral: Integral, problem: Problem, eta: Vector, rows: Rows, estimates_theta: bool
-    ) -> None:
-        self.integral = integral
-        self.problem = problem
-        self.eta = eta
-        self.rows = rows
-        self.estimates_theta = estimates_theta
-        self.shapes = int(estimates_theta or problem.family.estimates_scale)
-        #: Without a likelihood, this many rows count towards the dispersion.
-        self.dispersion_df = rows.nobs
-
-    def shape(self, parameters: Vector) -> Shape:
-        family = self.problem.family
-        if self.estimates_theta and isinstance(family, NegativeBinomial):
-            return Shape(replace(family, theta=float(1 / np.float64(parameters[-1]) ** 2)))
-        return Shape(family, float(np.exp(parameters[-1])) if self.shapes else 1.0)
-
-    def _constant(self, shape: Shape) -> float:
-        """Minus the log-likelihood of a perfect fit. Quasi-likelihoods take it from the normal."""
-        if not shape.family.has_likelihood:
-            return self.dispersion_df * float(np.log(shape.dispersion)) / 2
-        deviance = replace(self.problem, family=shape.family).deviance(self.eta)
-        return -self.rows.log_likelihood(shape, self.eta) - deviance / (2 * shape.dispersion)
-
-    def _given_shape(self, parameters: Vector, with_hessian: bool) -> Point:
-        shape = self.shape(parameters)
-        point = self.integral.at(parameters[:-1], shape, with_hessian)
-        return point._replace(value=point.value + self._constant(shape))
-
-    def __call__(self, parameters: Vector, with_hessian: bool) -> Point:
-        if not self.shapes:
-            return self.integral.at(parameters, self.shape(parameters), with_hessian)
-        middle = self._given_shape(parameters, with_hessian)
-        if not np.isfinite(middle.value):
-            return Point(np.inf, parameters, None)
-        step = np.append(np.zeros(len(parameters) - 1), _SHAPE_STEP)
-        above, below = (self._given_shape(parameters + side * step, False) for side in (1, -1))
-        gradient = np.append(middle.gradient, (above.value - below.value) / (2 * _SHAPE_STEP))
-        if middle.hessian is None:
-            return Point(middle.value, gradient, None)
-        hessian = np.pad(middle.hessian, (0, 1))
-        hessian[-1, :-1] = hessian[:-1, -1] = (above.gradient - below.gradient) / (2 * _SHAPE_STEP)
-        hessian[-1, -1] = (above.value - 2 * middle.value + below.value) / _SHAPE_STEP**2
-        return Point(middle.value, gradient, hessian)
-
-    def definite(self, parameters: Vector, with_hessian: bool, *, coefficients: int) -> Point:
-        """The same, with the curvature along the other parameters turned up wherever it is not positive."""
-        point = self(parameters, with_hessian)
-        if point.hessian is None or not np.isfinite(point.hessian).all():
-            return point
-        hessian = point.hessian.copy()
-        head = slice(coefficients)
-        tail = slice(coefficients, None)
-        if (factor := Cholesky.damped(hessian[head, head])) is None:
-            return point
-        explained = factor.half_solve(hessian[head, tail])
-        schur = hessian[tail, tail] - explained.T @ explained
-        scales = np.sqrt(np.abs(hessian.diagonal()[tail])) + np.finfo(float).tiny
-        values, axes = np.linalg.eigh(schur / np.outer(scales, scales))
-        if values.min() <= 0:
-            hessian[tail, tail] += (
-                (axes * (np.abs(values) - values + 1e-6)) @ axes.T * np.outer(scales, scales)
-            )
-        return point._replace(hessian=hessian)
-
-    def llf(self, value: float, shape: Shape) -> float:
-        if not shape.family.has_likelihood:
-            return np.nan
-        return -value if self.shapes else -value - self._constant(shape)
-
-
-def _pearson(problem: Problem, eta: Vector) -> float:
-    return total(problem.family.pearson_residuals(problem.y, eta) ** 2, problem.weights)
-
-
-def _first_parameters(
-    problem: Problem, eta: Vector, factors: Sequence[Coded], nobs: float, estimates_theta: bool
-) -> Vector:
-    """The deviations and any shape, by the method of moments on the plain fit's residuals."""
-    score, weight = problem.working(eta)
-    totals = [(factor.transposed_times(score), factor.transposed_times(weight)) for factor in factors]
-    dispersion = _pearson(problem, eta) / nobs if problem.family.estimates_scale else 1.0
-    sds = []
-    for scores, weights in totals:
-        noise = dispersion / float(np.median(weights))
-        # Each group counts alike, unless it has less information than most.
-        counts = np.minimum(weights / np.median(weights), 1) ** 2
-        variance = counts @ np.nan_to_num(scores**2 / weights**2 - dispersion / weights) / counts.sum()
-        sds.append(np.sqrt(max(variance, noise / 10)))
-    if problem.family.link.unitless:
-        sds = np.minimum(sds, 1.5).tolist()  # a large effect is far from linear in the residuals
-    if estimates_theta:
-        return floats([*sds, 0.7])
-    return floats([*sds, np.log(dispersion)] if problem.family.estimates_scale else sds)
-
-
 class _Search:
     """The parameters and the penalties, as they are improved."""
 
     def __init__(
-        self, marginal: _Marginal, parameters: Vector, blocks: Blocks, prior: Hyperprior | None
+        self, marginal: Marginal, parameters: Vector, blocks: Blocks, prior: Hyperprior | None
     ) -> None:
         self.marginal = marginal
         self.parameters = parameters
-        self.coefficients = len(blocks.of)
-        self.blocks = blocks.followed_by(len(parameters) - len(blocks.of))
+        self.coefficients = len(blocks.block_of)
+        self.blocks = blocks.followed_by(len(parameters) - len(blocks.block_of))
         self.prior = prior
         self.strengths: Vector | None = None
         self.ridge = np.zeros(len(parameters))
@@ -232,28 +126,11 @@ def _by_quadrature(search: _Search, quadrature: Quadrature, groups: int) -> bool
     return search.improve(_ROUGHLY_SETTLED, is_approximate=False)
 
 
-def _differenced(marginal: _Marginal, parameters: Vector, hessian: Matrix, places: Indices) -> Matrix:
-    """The Hessian, with some of its rows and columns from differences of the exact gradient."""
-    hessian = hessian.copy()
-    middle = marginal(parameters, False).gradient
-    for place, size in zip(places, np.abs(hessian.diagonal()[places]), strict=True):
-        step = np.zeros(len(parameters))
-        step[place] = _STEP_IN_ERRORS / np.sqrt(size)
-        # A deviation may be at 0, where the gradient is odd in it and one side would be as good as both.
-        is_coefficient = place < marginal.problem.design.width
-        below = middle if is_coefficient else marginal(parameters - step, False).gradient
-        slopes = (marginal(parameters + step, False).gradient - below) / (
-            step[place] * (1 if is_coefficient else 2)
-        )
-        hessian[place] = hessian[:, place] = slopes
-    return hessian
-
-
 def solve_mixed(
     problem: Problem,
     blocks: Blocks,
     factors: Sequence[Coded],
-    rows: Callable[[Indices | None], Rows],
+    rows: Callable[[Indices | None], SampleLikelihood],
     *,
     estimates_theta: bool,
     is_restricted: bool,
@@ -263,31 +140,31 @@ def solve_mixed(
     with np.errstate(all="ignore"):
         if estimates_theta and isinstance(problem.family, NegativeBinomial):
             problem = replace(problem, family=replace(problem.family, theta=2.0))
-        foundation = Foundation.of(problem, blocks)
-        separated = foundation.plain.separated
+        unpenalised = UnpenalisedFit.of(problem, blocks)
+        separated = unpenalised.plain.separated
         kept = None if separated is None else np.flatnonzero(~separated)
         fit = _MixedFit(
-            foundation, factors if kept is None else [each.rows(kept) for each in factors], rows(kept)
+            unpenalised, factors if kept is None else [each.rows(kept) for each in factors], rows(kept)
         )
         fit.search_for_optimum(estimates_theta, is_restricted, prior)
         return fit.result()
 
 
 class _MixedFit:
-    def __init__(self, foundation: Foundation, factors: Sequence[Coded], rows: Rows) -> None:
-        self.foundation = foundation
-        self.problem = foundation.problem
+    def __init__(self, unpenalised: UnpenalisedFit, factors: Sequence[Coded], rows: SampleLikelihood) -> None:
+        self.unpenalised = unpenalised
+        self.problem = unpenalised.problem
         self.factors = factors
         self.rows = rows
         #: The factors, from the largest down.
         self.order = np.argsort([-factor.slots for factor in factors], kind="stable")
-        self.width = len(foundation.beta)
+        self.width = len(unpenalised.beta)
         self.sd_places = self.width + np.arange(len(factors))
 
     def search_for_optimum(
         self, estimates_theta: bool, is_restricted: bool, prior: Hyperprior | None
     ) -> None:
-        problem, beta = self.problem, self.foundation.beta
+        problem, beta = self.problem, self.unpenalised.beta
         ordered = [self.factors[place] for place in self.order]
         #: For quadrature, the groups that have rows once any separated ones are set aside.
         self.present, codes = np.unique(ordered[0].codes, return_inverse=True)
@@ -295,12 +172,12 @@ class _MixedFit:
         if len(ordered) == 1 and not problem.family.is_least_squares:
             self.integral = Quadrature(problem, codes, _NODES[0])
         else:
-            restricted = np.flatnonzero(self.foundation.blocks.of < 0) if is_restricted else None
+            restricted = np.flatnonzero(self.unpenalised.blocks.block_of < 0) if is_restricted else None
             self.integral = Laplace(problem, ordered, restricted)
         eta = problem.predictor(beta)
-        self.marginal = _Marginal(self.integral, problem, eta, self.rows, estimates_theta)
-        others = _first_parameters(problem, eta, ordered, self.rows.nobs, estimates_theta)
-        self.search = _Search(self.marginal, np.append(beta, others), self.foundation.blocks, prior)
+        self.marginal = Marginal(self.integral, problem, eta, self.rows, estimates_theta)
+        others = first_parameters(problem, eta, ordered, self.rows.nobs, estimates_theta)
+        self.search = _Search(self.marginal, np.append(beta, others), self.unpenalised.blocks, prior)
         has_converged = self._converge()
         for _ in range(0 if problem.family.has_likelihood else _PEARSON_ROUNDS):
             self._aim_at_pearson()
@@ -337,8 +214,8 @@ class _MixedFit:
         """Count the rows so that the dispersion which the deviance gives comes out as Pearson's."""
         parameters = self.search.parameters
         _, effects, edf = self._effects(parameters)
-        pearson = _pearson(self.problem, self.problem.predictor(parameters[: self.width]) + effects)
-        spare = max(self.rows.nobs - edf - int((self.foundation.blocks.of < 0).sum()), 1)
+        pearson = self.problem.pearson_chi2(self.problem.predictor(parameters[: self.width]) + effects)
+        spare = max(self.rows.nobs - edf - int((self.unpenalised.blocks.block_of < 0).sum()), 1)
         self.marginal.dispersion_df *= self.marginal.shape(parameters).dispersion / (pearson / spare)
 
     def _hessian(self, parameters: Vector) -> Matrix:
@@ -348,7 +225,7 @@ class _MixedFit:
         if isinstance(self.integral, Laplace):
             is_linear = self.problem.family.is_least_squares
             first = self.width if is_linear or self.width > _MOST_DIFFERENCED else 0
-            hessian = _differenced(
+            hessian = differenced(
                 self.marginal, parameters, hessian, np.arange(first, self.sd_places[-1] + 1)
             )
             if is_linear:  # the coefficients' estimates are then independent of the variances'
@@ -377,8 +254,8 @@ class _MixedFit:
             dispersion=shape.dispersion,
             history=tuple(self.search.history),
         )
-        foundation = replace(self.foundation, problem=replace(self.problem, family=shape.family))
-        solution = foundation.solution(shrunk, self.problem.predictor(shrunk.beta) + effects)
+        unpenalised = replace(self.unpenalised, problem=replace(self.problem, family=shape.family))
+        solution = unpenalised.solution(shrunk, self.problem.predictor(shrunk.beta) + effects)
         signs = np.where(parameters < 0, -1.0, 1.0)
         signs[head] = signs[self.sd_places[-1] + 1 :] = 1
         own_order = np.arange(len(parameters))
@@ -402,7 +279,9 @@ class _MixedFit:
             method=self._method(),
         )
 
-    def _covariance_slopes(self, parameters: Vector, shape: Shape, covariance: Matrix) -> list[Matrix]:
+    def _covariance_slopes(
+        self, parameters: Vector, shape: OutcomeDistribution, covariance: Matrix
+    ) -> list[Matrix]:
         if not (isinstance(self.integral, Laplace) and self.problem.family.is_least_squares):
             return []
         shares = [

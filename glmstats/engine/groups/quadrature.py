@@ -10,8 +10,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Indices, Matrix, Vector, dense, floats, total
-from glmstats.engine.groups.integral import LOSS_ROUNDING, MOST_MODE_STEPS, Atoms, Posterior, Shape
+from glmstats.arrays import Indices, Matrix, Vector, dense, floats
+from glmstats.engine.groups.integral import (
+    LOSS_ROUNDING,
+    MOST_MODE_STEPS,
+    Atoms,
+    OutcomeDistribution,
+    Posterior,
+)
 from glmstats.engine.newton import Point
 from glmstats.engine.passes import sum_in_order
 from glmstats.engine.problem import Problem
@@ -59,7 +65,7 @@ class _Block:
     def _by_row(self, values: Matrix) -> Matrix:
         return values.take(self.codes, axis=-1)
 
-    def _terms(self, eta: Vector, shape: Shape, information: Information) -> RowTerms:
+    def _terms(self, eta: Vector, shape: OutcomeDistribution, information: Information) -> RowTerms:
         terms = shape.family.terms(self.problem.y, eta, information)
         if self.problem.weights is None and shape.dispersion == 1:
             return terms
@@ -70,7 +76,7 @@ class _Block:
             None if terms.weight is None else terms.weight * weights,
         )
 
-    def _find_modes(self, eta: Vector, sd: float, shape: Shape) -> Vector:
+    def _find_modes(self, eta: Vector, sd: float, shape: OutcomeDistribution) -> Vector:
         """Move ``modes`` to each group's, by scoring with step halving. Gives the posteriors' spreads."""
         modes = np.zeros(len(self.sizes))  # the last points that were sound, with their losses
         losses = np.full(len(modes), np.inf)
@@ -93,7 +99,9 @@ class _Block:
         self.modes = np.where(np.isfinite(trial), trial, 0.0)
         return floats(curvatures**-0.5)
 
-    def integrate(self, parameters: Vector, shape: Shape, nodes: int, with_hessian: bool) -> _Quadrature:
+    def integrate(
+        self, parameters: Vector, shape: OutcomeDistribution, nodes: int, with_hessian: bool
+    ) -> _Quadrature:
         sd = float(parameters[-1])
         eta = self.problem.block_predictor(self.problem.design, slice(None), parameters[:-1])
         spreads = self._find_modes(eta, sd, shape)
@@ -122,7 +130,9 @@ class _Block:
             information=information,
         )
 
-    def sums(self, parameters: Vector, shape: Shape, nodes: int, with_hessian: bool) -> list[Any]:
+    def sums(
+        self, parameters: Vector, shape: OutcomeDistribution, nodes: int, with_hessian: bool
+    ) -> list[Any]:
         """The value, the gradient and perhaps the Hessian. The deviation acts as the coefficient of v."""
         quadrature = self.integrate(parameters, shape, nodes, with_hessian)
         by_row = self._by_row(quadrature.posterior)
@@ -174,8 +184,7 @@ class Quadrature:
             _Block(problem.rows(order[ends[first] : ends[last]]), sizes[first:last])
             for first, last in pairwise(firsts)
         ]
-        least = problem.family.least_loss(problem.y)
-        self.saturated_loss = 0.0 if least is None else total(least, problem.weights)
+        self.saturated_loss = problem.family.saturated_loss(problem.y, problem.weights)
 
     def _on_blocks(self, work: Callable[[_Block], _Result]) -> list[_Result]:
         def quietly(block: _Block) -> _Result:
@@ -187,7 +196,7 @@ class Quadrature:
         with serial_blas():
             return list(in_parallel(quietly, self.blocks))
 
-    def at(self, parameters: Vector, shape: Shape, with_hessian: bool) -> Point:
+    def at(self, parameters: Vector, shape: OutcomeDistribution, with_hessian: bool) -> Point:
         value, gradient, *hessian = sum_in_order(
             self._on_blocks(lambda block: block.sums(parameters, shape, self.nodes, with_hessian))
         )
@@ -195,7 +204,7 @@ class Quadrature:
             value - self.saturated_loss / shape.dispersion, gradient, hessian[0] if hessian else None
         )
 
-    def posteriors(self, parameters: Vector, shape: Shape) -> list[Posterior]:
+    def posteriors(self, parameters: Vector, shape: OutcomeDistribution) -> list[Posterior]:
         def of_block(block: _Block) -> tuple[Vector, Vector, Matrix]:
             quadrature = block.integrate(parameters, shape, self.nodes, with_hessian=False)
             return block.modes, quadrature.spreads, quadrature.posterior.T

@@ -8,7 +8,7 @@ from dataclasses import replace
 from glmstats import notes
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError
-from glmstats.models.capabilities import ALL_ROWS, MAXIMUM, OBSERVED, checked, require_fit
+from glmstats.models.capabilities import ALL_ROWS, MAXIMUM, NOT_POOLED, checked, require_fit
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
 from glmstats.models.pooling import combined
@@ -33,14 +33,13 @@ def pool(fits: Iterable[Fit]) -> Fit:
     >>> gs.pool(fits).params.round(2).tolist()
     [1.07, 2.01]
     """
-    each = [require_fit(checked(fit, "pool", ALL_ROWS, MAXIMUM, OBSERVED), "pool") for fit in _listed(fits)]
+    each = [require_fit(checked(fit, "pool", ALL_ROWS, MAXIMUM, NOT_POOLED), "pool") for fit in _listed(fits)]
     first = each[0]
     for number, fit in enumerate(each[1:], 2):
         if differing := [name for name, value in _outline(fit).items() if value != _outline(first)[name]]:
             raise InputError(
                 f"Fits 1 and {number} differ in their {differing[0]}. Fit the same model, in the same way, "
-                "to each "
-                "imputed table."
+                "to each imputed table."
             )
     return combined([_on_terms_of(first, fit) for fit in each], (notes.pooled(imputations=len(each)),))
 

@@ -128,8 +128,7 @@ class Chain:
         ):
             raise InputError(
                 f"{variable.name!r} has {levels:,} levels, which are too many to impute beside these "
-                "predictors. "
-                "Merge rare levels, or leave out the rows that lack it."
+                "predictors. Merge rare levels, or leave out the rows that lack it."
             )
         return Levels(variable.distinct)
 
@@ -176,7 +175,7 @@ class Chain:
         own = self.regressors[variable.name]
         others = [rows for name, rows in self.regressors.items() if name != variable.name]
         shared = [_others_means(own, groups) for groups in self.groupings]
-        weights = self._random_weights() * self.sample.filled(self.sample.sampling_weights)
+        weights = self._random_weights() * self.sample.or_ones(self.sample.sampling_weights)
         proposal.refit(variable.values, np.vstack([np.ones(len(weights)), *others, *shared]), weights)
         gaps = variable.gaps
         values = variable.values.copy()
@@ -216,7 +215,7 @@ class Chain:
             losses[:, some] = self.likelihood.row_losses(self.coefs, design, offset, sample.y[rows]).reshape(
                 len(candidates), -1
             )
-        losses *= sample.filled(sample.variance_weights)[variable.gaps] / (self.scale or 1.0)
+        losses *= sample.or_ones(sample.variance_weights)[variable.gaps] / (self.scale or 1.0)
         if (is_possible := np.isfinite(losses)).all():
             return losses
         least = np.nan_to_num(np.where(is_possible, losses, np.inf).min(axis=0), posinf=0.0)

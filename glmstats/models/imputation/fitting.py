@@ -54,12 +54,11 @@ def _one_row_each(
     sample: Sample, gaps: Mapping[str, Mask], imputations: int
 ) -> tuple[Sample, dict[str, Mask]]:
     """Repeated rows written out, since each repeat has a missing value of its own."""
-    repeats = sample.filled(sample.frequencies)
+    repeats = sample.or_ones(sample.frequencies)
     if repeats.sum() * sample.design.row_size * imputations > _MOST_NUMBERS:
         raise InputError(
             f"{imputations:,} imputations of {repeats.sum():,.0f} rows would hold more than "
-            f"{_MOST_NUMBERS:,} "
-            "numbers. Use fewer imputations, or a sample of the rows."
+            f"{_MOST_NUMBERS:,} numbers. Use fewer imputations, or a sample of the rows."
         )
     if sample.frequencies is None:
         return sample, dict(gaps)

@@ -22,7 +22,7 @@ from glmstats.design.expressions import Call
 from glmstats.design.formula import MOST_COEFFICIENTS, term_label
 from glmstats.design.levels import as_categories
 from glmstats.errors import InputError
-from glmstats.models.streaming.partitions import POSITION, Partitions, Source
+from glmstats.models.streaming.partitions import Partitions, Source
 from glmstats.rows.outcome import OutcomeReader
 from glmstats.rows.preparation import NoRowsError, usable_rows
 from glmstats.rows.sample import RowAccount
@@ -189,7 +189,7 @@ class _Scanner:
                 for pick, sign in ((np.argmin, 1), (np.argmax, -1))
             ]
             claims += [pd.DataFrame(ends, columns=claims[0].columns)] if ends else []
-        places: Indices = np.asarray(columns[POSITION], dtype=np.intp)
+        places: Indices = columns.row_numbers
         # A piece sends a few times its fair share. A small one sends more, since all may fit in memory.
         shares = 2 if len(keys) > self.most else 16
         most = int(self.most * np.clip(shares / self.partitions, 0.01, 1))

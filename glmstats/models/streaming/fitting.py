@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from glmstats.arrays import Vector
-from glmstats.design.columns import Frame
 from glmstats.design.expressions import Call
+from glmstats.design.frames import Frame
 from glmstats.design.splines import State
 from glmstats.engine.cholesky import Cholesky
 from glmstats.engine.driver import Search, Solution, Start, maximise
@@ -117,7 +117,7 @@ def _from_pilots(partitions: Partitions, scan: FirstPass, request: Request) -> F
             given, request.reader, weighting, state=state, learner=on_all_rows, observations=observations
         )
         state = terms.encoder.state
-        scaled_up = replace(sample, frequencies=multiples * sample.filled(sample.frequencies))
+        scaled_up = replace(sample, frequencies=multiples * sample.or_ones(sample.frequencies))
         pilot = estimate(terms, scaled_up, request.likelihood(terms), Plan(), with_errors=False).optimum
         first = Pass(
             source=source,
@@ -149,7 +149,7 @@ class _StreamedSearch(Search):
     """The passes for one pilot. The null model is fitted along the way, a step in each."""
 
     def __init__(self, partitions: Partitions, pilot: Optimum, first: Pass, rows: int) -> None:
-        if pilot.solution.held is not None:
+        if pilot.solution.on_edge is not None:
             raise ConvergenceError(
                 "The optimum lies on the edge of the link's range, which streaming cannot follow. Use the "
                 f"default link. {_IN_MEMORY}"

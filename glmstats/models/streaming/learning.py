@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from glmstats.arrays import Vector, floats
+from glmstats.arrays import Vector, evenly_spaced, floats
 from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Call
 from glmstats.design.splines import State
@@ -94,7 +94,7 @@ class StreamedValues(Values):
         if np.size(shares) == 0:
             return np.zeros(0)
         ordered = np.sort(self.held)
-        edges = np.unique(ordered[:: len(ordered) // _BINS + 1])
+        edges = np.unique(ordered[evenly_spaced(len(ordered), _BINS)])
         while True:
             weights, least, most = self._histogram(edges, low, high)
             present = np.flatnonzero(weights)

@@ -12,9 +12,8 @@ import numpy as np
 import pandas as pd
 
 from glmstats import progress
-from glmstats.arrays import floats
-from glmstats.design.columns import Frame
 from glmstats.design.formula import Formula
+from glmstats.design.frames import Frame
 from glmstats.engine.passes import sum_in_order
 from glmstats.engine.threads import as_worker, serial_blas
 from glmstats.rows.preparation import Given
@@ -25,8 +24,6 @@ _Result = TypeVar("_Result")
 _NUMBERS_AT_ONCE = 6_000_000
 #: So many results are merged in one task.
 _FAN_IN = 8
-#: The column that tells where in its piece a row stood.
-POSITION = "\0position"
 
 
 @dataclass(frozen=True)
@@ -42,9 +39,7 @@ class Source:
 
     def read(self, piece: pd.DataFrame) -> Given:
         given = read_parsed(self.formula, Frame(piece), self.by_row)
-        return given._replace(
-            columns=given.columns.adding({POSITION: (floats(np.arange(len(piece))), "int")})
-        )
+        return given._replace(columns=given.columns.numbered())
 
 
 def _pieces(partition: pd.DataFrame) -> Iterator[pd.DataFrame]:

@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Mask, Vector, floats
+from glmstats.arrays import Mask, Vector, evenly_spaced, floats
 from glmstats.engine.driver import Solution
 from glmstats.engine.newton import Point
 from glmstats.engine.theta import theta_score
 from glmstats.likelihoods.base import Likelihood, Totals, null_design
 from glmstats.likelihoods.glm import problem_of
 from glmstats.models.streaming.first_pass import joined
-from glmstats.models.streaming.partitions import POSITION, Source
+from glmstats.models.streaming.partitions import Source
 from glmstats.rows.preparation import NoRowsError, encode
 from glmstats.rows.sample import Sample
 from glmstats.rows.terms import Terms
@@ -114,7 +114,7 @@ class Pass:
         values = {
             **point._asdict(),
             **{f"null_{name}": value for name, value in null_point._asdict().items()},
-            "repeats": sample.filled(sample.frequencies).sum(),
+            "repeats": sample.or_ones(sample.frequencies).sum(),
             "fingerprint": _fingerprint(sample),
         }
         if self.thetas and family is not None:
@@ -158,8 +158,8 @@ class Pass:
 
 
 def _counterexamples(piece: pd.DataFrame, sample: Sample, contradicts: Mask) -> PassSums:
-    places = np.asarray(sample.columns[POSITION], dtype=np.intp)[contradicts]
-    return PassSums({}, piece.take(places[:: len(places) // _MOST_FROM_PIECE + 1]))
+    places = sample.columns.row_numbers[contradicts]
+    return PassSums({}, piece.take(places[evenly_spaced(len(places), _MOST_FROM_PIECE)]))
 
 
 def _fingerprint(sample: Sample) -> Vector:

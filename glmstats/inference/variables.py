@@ -13,13 +13,14 @@ import pandas as pd
 from glmstats import text
 from glmstats.arrays import Indices, Mask, SparseMatrix, Vector, deviation, floats, mean, quantiles
 from glmstats.design.bands import Band
-from glmstats.design.columns import Categories, Columns, Frame
+from glmstats.design.columns import Categories, Columns
 from glmstats.design.formula import Term, term_variables
-from glmstats.design.levels import as_categories, as_number, as_numbers, positions, recode
+from glmstats.design.frames import Frame
+from glmstats.design.levels import as_number, as_numbers, categories_of, positions, recode
 from glmstats.design.matrix import Design
 from glmstats.design.transforms import BANDING
 from glmstats.errors import InputError, listing, nearest
-from glmstats.inputs import Level
+from glmstats.inputs import Level, one_or_several
 from glmstats.models.fit import Fit
 from glmstats.rows.sample import Sample
 
@@ -100,7 +101,7 @@ class Variables:
         return column.observed().levels if isinstance(column, Categories) else None
 
     def codes(self, name: str, levels: tuple[Level, ...]) -> Indices:
-        column = as_categories(self.columns[name], self.columns.kinds.get(name, "float"), name)
+        column = categories_of(self.columns, name)
         return recode(column, levels, name, self.columns.labels)
 
     def bands(self, name: str) -> Bands | None:
@@ -273,13 +274,3 @@ class Variables:
 
 def describe(setting: Setting) -> str:
     return ", ".join(f"{name} = {text.plain(value)}" for name, value in setting.items())
-
-
-def one_or_several(values: Any) -> list[Any]:
-    """A text is one value, and not its letters."""
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-
-
-def listed(names: str | Iterable[str] | None) -> list[str]:
-    """One name, several or none."""
-    return [names] if isinstance(names, str) else [] if names is None else list(names)

@@ -50,7 +50,6 @@ def groups_of(expression: Expression, columns: Columns, state: Mapping[str, Stat
     if len(groups.levels) > MOST_GROUPS:
         raise InputError(
             f"{expression.label!r} has {len(groups.levels):,} values, and a table takes {MOST_GROUPS}. Make "
-            "bands "
-            f"of it, as in 'qcut({expression.label}, 3)'."
+            f"bands of it, as in 'qcut({expression.label}, 3)'."
         )
     return groups

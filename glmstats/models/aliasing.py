@@ -1,0 +1,45 @@
+"""Which main effects aliasing leaves without an estimate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from glmstats.arrays import Indices
+from glmstats.coefficients import Coefficients
+from glmstats.design.formula import Term
+from glmstats.likelihoods.base import Likelihood
+from glmstats.rows.terms import Terms
+
+
+def places_of(chosen: Iterable[Term], terms: Terms, likelihood: Likelihood) -> Indices:
+    structure = terms.structure
+    return np.unique(likelihood.stack(len(structure.names)).places[:, structure.columns_of(chosen)])
+
+
+def with_aliased_terms(coefs: Coefficients, terms: Terms, likelihood: Likelihood) -> Coefficients:
+    """Mark the main effects that aliasing leaves no estimate of, whichever column it left out."""
+    if len(coefs.aliased) == 0:
+        return coefs
+    structure = terms.structure
+    stacked = likelihood.stack(len(structure.names)).places
+    main_effects = {
+        term: np.unique(stacked[:, columns]) for term, columns in structure.columns.items() if len(term) == 1
+    }
+    is_aliased = np.zeros(coefs.basis.width, dtype=bool)
+    is_aliased[coefs.aliased] = True
+    redundant = [term for term, places in main_effects.items() if is_aliased[places].all()]
+    coefs = replace(coefs, redundant=places_of(redundant, terms, likelihood))
+    assert coefs.for_effects.non_estimable is not None
+    is_tied = np.zeros(coefs.basis.width, dtype=bool)
+    is_tied[coefs.for_effects.non_estimable.null_space.tocoo().row] = True
+    interacting = {factor for term in structure.terms if len(term) > 1 for factor in term}
+    absorbed = [
+        term
+        for term, places in main_effects.items()
+        if term not in redundant and term[0] not in interacting and is_tied[places].all()
+        if len(places) <= len(coefs.aliased) and coefs.for_effects.testable(places).shape[0] == 0
+    ]
+    return replace(coefs, absorbed=places_of(absorbed, terms, likelihood))
