@@ -146,6 +146,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _options(self, weights: Vector | None, **of_kind: Any) -> dict[str, Any]:
         """The fitting call's options: those of every kind of fit, of this kind, and the caller's own."""
         options = {"alpha": self.alpha, "l1_ratio": self.l1_ratio, "cov_type": self.cov_type}
+        if "missing" in (self.options or {}):
+            raise InputError("Give missing to the estimator itself, and not in options.")
         options |= of_kind | dict(self.options or {})
         if weights is None:
             return options

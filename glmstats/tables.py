@@ -121,13 +121,20 @@ class Table(Shown, pd.DataFrame):  # type: ignore[misc]
         columns: dict[str, list[str]] = {}
         for name, others in self._limit_groups():
             limits = [each for each in others if not each.endswith("std_error")]
-            values = zip(*(rows[each].astype(float).tolist() for each in (name, *limits[:2])), strict=True)
-            decimals = [text.decimals_for(*row) if digits is None else digits for row in values]
+            numbers = {each: rows[each].astype(float).tolist() for each in (name, *others)}
+            ends = list(zip(*(numbers[each] for each in limits[:2]), strict=True))
+            numbers[name] = [
+                text.without_noise(value, *each) for value, each in zip(numbers[name], ends, strict=True)
+            ]
+            decimals = [
+                text.decimals_for(value, *each) if digits is None else digits
+                for value, each in zip(numbers[name], ends, strict=True)
+            ]
             for each in (name, *others):
                 is_error = digits is None and each.endswith("std_error")
                 columns[each] = [
                     text.fixed(value, text.decimals_for(value, least=places) if is_error else places)
-                    for value, places in zip(rows[each].astype(float).tolist(), decimals, strict=True)
+                    for value, places in zip(numbers[each], decimals, strict=True)
                 ]
             if self.attrs.get("merged"):
                 low, high = (columns.pop(each) for each in limits[:2])

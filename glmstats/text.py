@@ -20,6 +20,8 @@ _BAND = re.compile(rf"[(\[](?P<low>{_END}), ?(?P<high>{_END})[)\]]")
 #: Columns that hold counts, which print in full.
 _COUNTS = ("n", "events", "df", "rows", "parameters", "rank")
 
+#: An estimate below this share of its limits is a zero that was computed.
+_NOISE = 1e-12
 #: Text that a spreadsheet would take for a formula, unless it is a signed number.
 LIKE_FORMULA = r"^\s*[=+\-@]"
 SIGNED_NUMBER = r"^\s*[-+]?[\d.,]*([eE][-+]?\d+)?\s*$"
@@ -66,8 +68,15 @@ def fixed(value: float, decimals: int) -> str:
     return f"{round(value, decimals) + 0.0:,.{decimals}f}"
 
 
+def without_noise(estimate: float, *limits: float) -> float:
+    """0, if the estimate is only rounding beside limits on both sides of it."""
+    is_noise = len(limits) == 2 and abs(estimate) < _NOISE * min(-limits[0], limits[1])
+    return 0.0 if is_noise and all(map(math.isfinite, limits)) else estimate
+
+
 def figures(estimate: float, *limits: float, digits: int | None = None, least: int = 2) -> list[str]:
     """An estimate and its limits, with the decimals that they share. This is the one rule for digits."""
+    estimate = without_noise(estimate, *limits)
     decimals = decimals_for(estimate, *limits, least=least) if digits is None else digits
     return [fixed(value, decimals) for value in (estimate, *limits)]
 

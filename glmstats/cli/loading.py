@@ -15,6 +15,7 @@ from glmstats.files.options import ReadOptions
 from glmstats.files.raw_table import RawTable, fold
 from glmstats.files.read import read_table
 from glmstats.models.model import Model
+from glmstats.models.new_weights import weight_columns
 from glmstats.progress import with_progress
 
 _LABELS = ("groups", "second_groups", "strata")
@@ -97,6 +98,9 @@ def frame_for_models(
         }
     parser = ColumnParser(read_table(location, reading, needed), reading)
     present = set(map(fold, parser.names))
+    if not has_outcome:
+        named = (name for model in models for names in weight_columns(model).values() for name in names)
+        options = dict.fromkeys(filter(None, named), "weights")
     needed += [
         name for name, option in options.items() if option in ("offset", "exposure") or fold(name) in present
     ]

@@ -145,7 +145,7 @@ class Averages:
             self._last_unchanged = _Unchanged(names, terms, columns, design, eta)
         return self._last_unchanged
 
-    def level(self, setting: Setting, shift: float) -> float:
+    def mean_value(self, setting: Setting, shift: float) -> float:
         """The value of ``means`` alone, for a model of one mean. With no setting it reads no design."""
         if setting:
             return self._means(setting, shift)[0].value

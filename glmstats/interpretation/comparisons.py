@@ -207,6 +207,13 @@ class Planner:
                 choices[name] = [self.variables.typical(name)]
         return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
+    def _counts(self, predictor: Predictor, codes: Indices, levels: int) -> list[dict[str, Any]]:
+        """A row whose value was filled in is at none of the levels."""
+        is_filled = self.fit.terms.filled_rows(predictor.variables, self.variables.columns)
+        return counts_by_code(
+            self.fit, codes if is_filled is None else np.where(is_filled, levels, codes), levels
+        )
+
     def _of_levels(
         self, name: str, labels: Sequence[Any], settings: Sequence[Setting], counts: Sequence[dict[str, Any]]
     ) -> Iterator[Comparison]:
@@ -239,24 +246,24 @@ class Planner:
             for each in expression.variables
         }
         settings = [{each: held[each][row] for each in held} for row in range(len(levels))]
-        yield from self._of_levels(name, levels, settings, counts_by_code(self.fit, codes, len(levels)))
+        yield from self._of_levels(name, levels, settings, self._counts(predictor, codes, len(levels)))
 
     def _of_variable(self, predictor: Predictor) -> Iterator[Comparison]:
         name = predictor.name
         variables = self.variables
         if levels := variables.levels(name):
-            counts = counts_by_code(self.fit, variables.codes(name, levels), len(levels))
+            counts = self._counts(predictor, variables.codes(name, levels), len(levels))
             yield from self._of_levels(name, levels, [{name: level} for level in levels], counts)
             return
         if (bands := variables.bands(name)) is not None:
-            counts = counts_by_code(self.fit, bands.codes, len(bands.values))
+            counts = self._counts(predictor, bands.codes, len(bands.values))
             yield from self._of_levels(name, bands.values, [{name: band} for band in bands.values], counts)
             return
         values = variables.numbers(name)
         has_unit = name in self.per
         if not has_unit and (pair := variables.two_values(name)):
             labels = (False, True) if variables.columns.kinds.get(name) == "bool" else pair
-            counts = counts_by_code(self.fit, (values == pair[1]).astype(np.intp), 2)
+            counts = self._counts(predictor, (values == pair[1]).astype(np.intp), 2)
             reference, other = self._of_levels(name, labels, [{name: value} for value in pair], counts)
             # The row carries the variable's own name where it is the coefficient's effect.
             yield from (reference, replace(other, name=name) if pair[1] - pair[0] == 1 else other)

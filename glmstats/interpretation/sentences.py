@@ -116,7 +116,8 @@ class _Writer:
         self.level = level
         self.outcome = outcome
         self.measure = fit.measure
-        self.averages = Averages(fit) if has(fit, ONE_MEAN) and not fit.family.is_least_squares else None
+        has_averages = has(fit, ONE_MEAN) and not fit.family.is_least_squares
+        self.averages = list(map(Averages, fit.completions)) if has_averages else []
         self._means: dict[tuple[Any, ...], float] = {}
 
     def sentences(self, rows: Iterable[tuple[Comparison, Mapping[str, float]]]) -> Iterator[str]:
@@ -201,13 +202,12 @@ class _Writer:
         return f"{self.measure.name} {shown[0]}{'' if math.isnan(low) else limits}"
 
     def _mean(self, setting: Mapping[str, Any], shift: float = 0.0) -> float:
-        assert self.averages is not None
         if (key := (*setting.items(), shift)) not in self._means:
-            self._means[key] = self.averages.level(setting, shift)
+            self._means[key] = float(np.mean([each.mean_value(setting, shift) for each in self.averages]))
         return self._means[key]
 
     def _absolute(self, comparison: Comparison, estimate: float) -> str:
-        if self.averages is None:
+        if not self.averages:
             return ""
         if comparison.high is None:
             before = self._mean(comparison.at)
@@ -218,7 +218,7 @@ class _Writer:
             )
         if not math.isfinite(after - before):
             return ""
-        if not self.averages.fit.family.is_binomial and not (
+        if not self.fit.family.is_binomial and not (
             self.measure.quantity == "risk" and max(before, after) <= 1
         ):
             return (

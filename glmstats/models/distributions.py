@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,15 @@ from glmstats.errors import InputError
 from glmstats.models.outputs import outputs, stated
 from glmstats.models.parts import Parts
 from glmstats.rows.distributions import Distribution, Oddities
+from glmstats.rows.missing import imputed_mark, with_gaps
 from glmstats.rows.new_rows import columns_for
 from glmstats.rows.sample import Sample
 
 #: The prediction's name among the predictors'.
 PREDICTION = "\0prediction"
+#: The same cells, with the total outcome in each. By these a saved model knows its own rows.
+_OUTCOMES = "\0outcomes"
+_SAME = 1e-9
 #: A model of more predictors than this keeps only its prediction's distribution.
 MOST_PREDICTORS = 2000
 
@@ -45,9 +50,6 @@ def of_fitted_rows(model: Parts, sample: Sample) -> dict[str, Distribution]:
     sample.check_unchanged()
     terms = model.terms
     factors = {factor.expression.bare for factor in terms.structure.factors if factor.levels is not None}
-    indicators = (
-        {} if terms.filling is None else {name: mark for mark, name in terms.filling.indicators.items()}
-    )
     weights = sample.population_weights
     scale = 1.0 if weights is None else float(weights.mean())
     distributions = {}
@@ -55,18 +57,30 @@ def of_fitted_rows(model: Parts, sample: Sample) -> dict[str, Distribution]:
         column: Column = sample.columns[name]
         if name in factors or isinstance(column, Categories):
             column = _as_levels(sample.columns, name).observed()
-        if name in indicators:
-            is_filled = as_numbers(sample.columns[indicators[name]], name, sample.columns.labels) == 1
-            column = (
-                Categories(np.where(is_filled, -1, column.codes), column.levels)
-                if isinstance(column, Categories)
-                else np.where(is_filled, np.nan, column)
-            )
+        if (is_filled := terms.filled_rows([name], sample.columns)) is not None:
+            column = with_gaps(column, is_filled)
+        elif imputed_mark(name) in sample.columns:
+            column = with_gaps(column, np.asarray(sample.columns[imputed_mark(name)]) == 1)
         dropped = sample.account.missing_by_column.get(name, 0) * scale * len(sample.y) / sample.account.used
         distributions[name] = Distribution.of(column, weights, dropped)
-    return distributions | {
-        PREDICTION: Distribution.of(prediction_column(model, sample.design), weights, between_values=True)
-    }
+    prediction = prediction_column(model, sample.design)
+    predicted = distributions[PREDICTION] = Distribution.of(prediction, weights, between_values=True)
+    outcomes = predicted.tally(prediction, sample.or_ones(weights) * sample.y)[:-1]
+    return distributions | {_OUTCOMES: replace(predicted, counts=tuple(outcomes.tolist()))}
+
+
+def has_fitted_totals(model: Parts, sample: Sample) -> bool:
+    """Whether some rows have the fitted rows' sizes and outcomes in each cell of the prediction."""
+    if _OUTCOMES not in model.distributions:
+        return False
+    prediction = prediction_column(model, sample.design)
+    weights = sample.or_ones(sample.population_weights)
+    return all(
+        np.allclose(
+            model.distributions[name].tally(prediction, each)[:-1], model.distributions[name].counts, _SAME, 0
+        )
+        for name, each in ((PREDICTION, weights), (_OUTCOMES, weights * sample.y))
+    )
 
 
 def predictor_columns(model: Parts, data: Any) -> Iterator[tuple[str, Distribution, Column]]:
@@ -77,7 +91,7 @@ def predictor_columns(model: Parts, data: Any) -> Iterator[tuple[str, Distributi
         )
     columns = columns_for(data, model.terms, [])
     for name, distribution in model.distributions.items():
-        if name != PREDICTION:
+        if name not in (PREDICTION, _OUTCOMES):
             is_number = distribution.levels is None
             yield (
                 name,

@@ -15,6 +15,7 @@ from glmstats.errors import InputError, check_choice, check_share
 from glmstats.inputs import Level
 from glmstats.likelihoods.glm import problem_of
 from glmstats.models.capabilities import BINOMIAL, as_fit, require
+from glmstats.models.distributions import has_fitted_totals
 from glmstats.models.model import Model
 from glmstats.models.outputs import outputs, settled_predictor, stated, to_calibration_scale
 from glmstats.models.plan import RowOptions
@@ -160,6 +161,12 @@ def _solve_score_equations(model: Model, sample: Sample) -> bool:
     )
 
 
+def _has_fitted_totals(model: Model, sample: Sample) -> bool:
+    """For the fits whose own rows solve no plain score equations: those with a penalty or groups."""
+    is_plain = model.penalty is None and not model.likelihood.shrinks
+    return not (is_plain or model.is_recalibrated) and has_fitted_totals(model, sample)
+
+
 def are_same_rows(first: Sample, first_scores: Vector, second: Sample, second_scores: Vector) -> bool:
     """Whether two samples have the same outcomes and weights at each score, in any order or grouping."""
     totals = [
@@ -168,7 +175,7 @@ def are_same_rows(first: Sample, first_scores: Vector, second: Sample, second_sc
     if not np.allclose(totals[0], totals[1], _SAME, 0):
         return False
     ours, theirs = (
-        Ranked.of(finite := np.nan_to_num(scores), finite, sample.y, sample.weights)
+        Ranked.by_score(np.nan_to_num(scores), sample.y, sample.weights)
         for sample, scores in ((first, first_scores), (second, second_scores))
     )
     return len(ours.trials) == len(theirs.trials) and np.allclose(
@@ -215,7 +222,7 @@ def _on_data(model: Model, data: Any, options: HeldOutOptions) -> Scored:
         fitted = _on_own_rows(model)
         if are_same_rows(fitted.sample, fitted.eta, sample, eta):
             return replace(scored, prevalence=fitted.prevalence, model_notes=fitted.model_notes)
-    elif _solve_score_equations(model, sample):
+    elif _solve_score_equations(model, sample) or _has_fitted_totals(model, sample):
         return scored
     for_rows = model.conditional_on(sample.columns)
     if is_new:

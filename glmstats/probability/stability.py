@@ -5,11 +5,13 @@ from __future__ import annotations
 import pandas as pd
 
 from glmstats import text
+from glmstats.design.shrunk_terms import grouping_term
 from glmstats.errors import InputError
 from glmstats.inputs import Predictors
 from glmstats.models.capabilities import needs
 from glmstats.models.distributions import MOST_PREDICTORS, PREDICTION, prediction_column, predictor_columns
 from glmstats.models.model import Model
+from glmstats.models.new_weights import new_weights
 from glmstats.rows.distributions import Oddities
 from glmstats.rows.new_rows import NewRows
 from glmstats.rows.reading import check_in_memory
@@ -28,7 +30,8 @@ def drift(fit: Model, data: Predictors) -> Table:
 
     The index is the sum, over the fitted deciles or levels, of (new - fitted) log(new / fitted) for their
     shares of the rows. Half a row is added to each cell. Missing values and new levels have a cell each.
-    The prediction is taken with no offset or exposure. A saved model works too.
+    Rows count by the model's frequencies, trials or sampling weights, if they have those columns. The
+    prediction is taken with no offset or exposure, and for a new group. A saved model works too.
 
     Returns
     -------
@@ -44,9 +47,10 @@ def drift(fit: Model, data: Predictors) -> Table:
     ['large', 'small']
     """
     check_in_memory(data)
+    weights, has_weights = new_weights(fit, data)
     lines = {
         name: [
-            distribution.stability_index(column, None),
+            distribution.stability_index(column, weights),
             *(int(mask.sum()) for mask in distribution.oddities(column)),
         ]
         for name, distribution, column in predictor_columns(fit, data)
@@ -55,7 +59,11 @@ def drift(fit: Model, data: Predictors) -> Table:
     if len(rows.index) == 0:
         raise InputError("The data has no rows. Check the filter or the file that it came from.")
     unscored = len(rows.index) - rows.design.size
-    index = fit.distributions[PREDICTION].stability_index(prediction_column(fit, rows.design), None)
+    for intercept in fit.random_intercepts:  # groups are too many and too small for an index
+        unseen = int((intercept.groups.codes(rows.columns) < 0).sum())
+        lines[grouping_term(intercept.groups.variables)] = [float("nan"), 0, unseen, 0]
+    scored_weights = weights if weights is None or rows.complete is None else weights[rows.complete]
+    index = fit.distributions[PREDICTION].stability_index(prediction_column(fit, rows.design), scored_weights)
     lines["(prediction)" if "prediction" in lines else "prediction"] = [
         index if rows.design.size else float("nan"),
         unscored,
@@ -72,10 +80,19 @@ def drift(fit: Model, data: Predictors) -> Table:
         ],
     )
     footnotes = [f"By convention a shift is moderate above {_MODERATE}, and large above {_LARGE}."]
-    if min(len(rows.index), fit.nobs) < _FEW_ROWS:
+    sizes = (
+        len(rows.index) if weights is None else float(weights.sum()),
+        sum(fit.distributions[PREDICTION].counts),
+    )
+    if 0 < min(sizes) < _FEW_ROWS:
         footnotes.append(
             "With so few rows, chance alone gives deciles an index of about "
-            f"{9 / len(rows.index) + 9 / fit.nobs:.2f}."
+            f"{9 / sizes[0] + 9 / sizes[1]:.2f}."
+        )
+    if not has_weights:
+        footnotes.append(
+            "The fitted rows were weighted. These lack the weights or trials, so each counts once, which can "
+            "look like drift."
         )
     if unscored:
         footnotes.append(

@@ -307,6 +307,8 @@ def _add_effects(
     footnotes = list(effects.footnotes)
     if is_corrected(effects):
         footnotes.append("Limits and tests are corrected for overdispersion.")
+    elif "crude_corrected_low" in effects:
+        footnotes.append("Crude limits are corrected for overdispersion, where their own model shows it.")
     described = {name for predictor, _ in plan.predictors for name in predictor.variables}
     if hidden := [words.variable(name) for name in plan.variables.names if name not in described]:
         more = [f"{len(hidden) - _MOST_NAMED:,} more"] if len(hidden) > _MOST_NAMED else []
@@ -387,6 +389,8 @@ def _on_errors(fit: Fit) -> Iterator[str]:
         yield f"Errors are robust: {fit.coefs.covariance.method}."
     if fit.imputations:
         yield f"Estimates are pooled over {len(fit.imputations)} imputations."
+    if fit.terms.filling is not None and fit.terms.filling.indicators:
+        yield "Missing values are filled in, with an indicator. Their rows count at none of the levels."
     if fit.rows.missing:
         yield (
             f"{text.counted(fit.rows.missing, 'row')} with a missing value "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,18 +13,20 @@ from glmstats.design.expressions import Expression
 from glmstats.design.formula import is_shrunk, term_variables
 from glmstats.design.frames import Frame
 from glmstats.errors import InputError
+from glmstats.inference.contrasts import UNDETERMINED
 from glmstats.inference.term_tests import joint_term_test
 from glmstats.inference.variables import Variables
 from glmstats.inputs import Labelled, listed
 from glmstats.interpretation.comparisons import Comparison, Predictor, Units, counts_by_code
 from glmstats.interpretation.effect_tables import EffectPlan, on_measure_scale
 from glmstats.interpretation.labels import Labels
-from glmstats.intervals import best_limits
+from glmstats.intervals import best_limits, is_corrected
 from glmstats.models.capabilities import ALL_ROWS, ERRORS, ONE_PREDICTOR, needs
 from glmstats.models.fit import Fit
 from glmstats.models.pooling import from_each
 from glmstats.models.tabulation import model_table, with_limits
 from glmstats.publishing.refitting import spare_column, with_column
+from glmstats.rows.missing import with_gaps
 from glmstats.rows.table_variables import groups_of
 from glmstats.spelling import either
 from glmstats.tables import Table
@@ -104,13 +106,27 @@ def subgroups(
         f"{fit.measure.plural.capitalize()} for {words.outcome(fit.terms.outcome)} by {subject}, in "
         f"subgroups{with_limits(fit, level)}",
         level,
-        ["Each set of subgroups comes from one model, with the other predictors and the interaction."],
+        list(_footnotes(frame, is_ratio=fit.measure.is_ratio)),
         measure=fit.measure.name,
-        ratios=("estimate", "low", "high") * fit.measure.is_ratio,
+        ratios=("estimate", "low", "high") if fit.measure.is_ratio else (),
         unprinted=("by", "level", "comparison"),
         headings=dict(zip(frame.index, headings, strict=True)),
         merged=True,
     )
+
+
+def _footnotes(frame: pd.DataFrame, *, is_ratio: bool) -> Iterator[str]:
+    yield "Each set of subgroups comes from one model, with the other predictors and the interaction."
+    if frame["is_corrected"].any():
+        yield "Limits and tests are already corrected for overdispersion, where their model shows it."
+    if frame["estimate"].isin([0, np.inf] if is_ratio else [-np.inf, np.inf]).any():
+        yield (
+            f"An estimate {'of 0 or infinity' if is_ratio else 'that is infinite'} comes from separation "
+            "within "
+            "its subgroup, and has no limits. Merge small subgroups."
+        )
+    if frame["estimate"].isna().any():
+        yield UNDETERMINED
 
 
 def _in_words(comparison: Comparison, words: Labels) -> str:
@@ -132,6 +148,9 @@ def _grouping(plan: EffectPlan, name: str, data: Labelled | None) -> Expression:
 def _columns(fit: Fit, grouping: Expression, data: Labelled | None) -> Columns:
     """The grouping's columns, in the rows that were fitted."""
     own = fit.sample.columns
+    for name in grouping.variables:  # a value that was filled in is in no subgroup
+        if (is_filled := fit.terms.filled_rows([name], own)) is not None:
+            own = own.replacing({name: with_gaps(own[name], is_filled)})
     if not (absent := [name for name in grouping.variables if name not in own]):
         return own
     if data is None:
@@ -154,7 +173,9 @@ def _rows(fit: Fit, predictor: Predictor, comparisons: list[Comparison], level: 
         EffectPlan(Variables(fit), [(predictor, comparisons)]).table(scale, level), fit.measure.is_ratio
     )
     low, high = best_limits(frame)
-    return frame[["estimate"]].assign(low=low, high=high, comparison=[each.words for each in comparisons])
+    return frame[["estimate"]].assign(
+        low=low, high=high, is_corrected=is_corrected(frame), comparison=[each.words for each in comparisons]
+    )
 
 
 def _within(

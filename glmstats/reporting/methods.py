@@ -74,7 +74,13 @@ def _errors(subject: Subject) -> Iterator[str]:
         return
     kind = limits_name(model) if subject.interval == "profile" else "Wald"
     limits = f"{text.percent(subject.level)} {kind} limits"
-    if not model.variance.is_robust:
+    if model.inflation != 1:
+        yield (
+            f"We give {limits}, corrected for overdispersion: the model-based standard errors are multiplied "
+            "by "
+            f"{text.number(model.inflation**0.5)}, the root of Pearson's dispersion."
+        )
+    elif not model.variance.is_robust:
         yield f"We give model-based standard errors and {limits}."
     else:
         df = f" on {text.count(covariance.df)} degrees of freedom" if covariance.tests == "t tests" else ""

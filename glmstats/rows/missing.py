@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -85,3 +85,14 @@ def check_observed(name: str, gaps: Mask) -> None:
         raise InputError(
             f"{name!r} is missing in every row used, so nothing can stand in for it. Take it out."
         )
+
+
+def imputed_mark(name: str) -> str:
+    """The hidden column that is 1 where a predictor's value was imputed."""
+    return f"\0imputed {name}"
+
+
+def with_gaps(column: Column, is_gap: Mask) -> Column:
+    if isinstance(column, Categories):
+        return replace(column, codes=np.where(is_gap, -1, column.codes))
+    return np.where(is_gap, np.nan, column)

@@ -6,11 +6,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 
+import numpy as np
+
+from glmstats.arrays import Mask
+from glmstats.design.columns import Columns
 from glmstats.design.encoder import Encoder, Structure
 from glmstats.design.expressions import Expression, written
 from glmstats.design.formula import outcome_of, term_variables
 from glmstats.design.shrunk_terms import Grouping, grouping_term
-from glmstats.rows.filling import Filling
+from glmstats.rows.filling import Filling, indicator_name
 from glmstats.rows.options import OFFSET_OPTIONS
 from glmstats.rows.outcome import Outcome
 
@@ -58,6 +62,12 @@ class Terms:
     def offset_options(self) -> dict[str, str | None]:
         """The offset and exposure among ``row_options``."""
         return {option: name for option, name in self.row_options.items() if option in OFFSET_OPTIONS}
+
+    def filled_rows(self, names: Iterable[str], columns: Columns) -> Mask | None:
+        """The rows in which a stand-in took the place of any of these predictors. None if none has any."""
+        gappy = set() if self.filling is None else set(self.filling.indicators.values())
+        marks = [np.asarray(columns[indicator_name(name)]) == 1 for name in names if name in gappy]
+        return np.logical_or.reduce(marks) if marks else None
 
     def formula_with(self, terms: Iterable[str]) -> str:
         """The formula of this outcome, with its groupings and offsets, on other terms."""

@@ -96,9 +96,9 @@ class _Validation:
             offset[rows] if offset is not None and has_exposure(self.fit.family) else np.zeros(len(y))
         )
         rates = eta - log_exposure
-        rates = np.maximum(
-            rates, rates[np.isfinite(rates)].min(initial=np.inf) - _CERTAIN * np.isinf(rates).any()
-        )
+        if len(finite := rates[np.isfinite(rates)]) == 0:
+            return np.full(len(self.measures), np.nan)
+        rates = rates.clip(finite.min() - _CERTAIN, finite.max() + _CERTAIN)
         exposure = np.exp(log_exposure)
         gini = (
             Ranked.by_score(rates, y / exposure, weights * exposure).lorenz_gini if y.min() >= 0 else np.nan
@@ -212,8 +212,8 @@ def validate(fit: Fit, *, resamples: int | None = 200, folds: int | None = 10, s
         notes.append("No fold holds both outcomes, so there is no cross-validated AUC. Use fewer folds.")
     if validation.separated and not fit.family.is_binomial:
         notes.append(
-            f"{text.counted(validation.separated, 'refit')} had separation. Their means of exactly 0 count "
-            "as far below the rest."
+            f"{text.counted(validation.separated, 'refit')} had separation. Their means of exactly 0 or "
+            "infinity count as far beyond the rest."
         )
     elif validation.separated:
         notes.append(

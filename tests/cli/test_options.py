@@ -33,3 +33,12 @@ def test_a_subgroup_outside_the_model_is_to_be_added(run):
     gs.datasets.election().to_csv("voters.csv", index=False)
     result = run("subgroups", "voters.csv", "vote ~ age", "--variable", "age", "--by", "party", code=2)
     assert "Add it to the formula" in result.stderr
+
+
+def test_drift_reads_the_models_weights(run):
+    rows = pd.DataFrame({"g": ["a", "a", "b", "b"], "y": [0, 1, 0, 1], "n": [900, 500, 20, 30]})
+    rows.to_csv("counts.csv", index=False)
+    run("fit", "counts.csv", "y ~ g", "--freq-weights", "n", "--save", "model.json")
+    printed = run("drift", "model.json", "counts.csv").stdout
+    assert printed.count("small") == 2
+    assert "lack the weights" not in printed

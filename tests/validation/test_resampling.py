@@ -174,3 +174,16 @@ def test_a_progress_bar_shows_only_on_a_terminal(table, monkeypatch, is_terminal
 def test_bad_options_are_refused(table, options, words):
     with pytest.raises(gs.InputError, match=words):
         gs.glm_cv("y ~ x", table, family="binomial", **options)
+
+
+def test_counts_whose_refits_predict_infinity_are_validated():
+    rng = np.random.default_rng(92)
+    size = int(rng.integers(10, 70))
+    rows = {
+        "x": rng.normal(size=size).round(),
+        "z": rng.integers(0, 3, size),
+        "a": rng.choice(list("abcd"), size),
+    }
+    rows["y"] = 1 * (rng.logistic(size=size) < 2 * rows["x"] - 1)
+    table = gs.validate(gs.glm("y ~ x * a", rows, family="poisson"))
+    assert table.loc["deviance", "corrected"] > table.loc["deviance", "apparent"]

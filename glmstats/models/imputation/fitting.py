@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from glmstats import notes
-from glmstats.arrays import Mask
+from glmstats.arrays import Mask, floats
+from glmstats.design.columns import Column, Kind
 from glmstats.design.encoder import Encoder
 from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Expression
@@ -24,7 +25,7 @@ from glmstats.models.pooling import combined
 from glmstats.models.shrinking import refuse_shrunk_terms
 from glmstats.progress import with_progress
 from glmstats.rows.gaps import apart_from, fillable
-from glmstats.rows.missing import Impute, check_observed, gaps_of
+from glmstats.rows.missing import Impute, check_observed, gaps_of, imputed_mark
 from glmstats.rows.preparation import Given, learn
 from glmstats.rows.sample import Sample
 from glmstats.rows.terms import Terms
@@ -110,6 +111,8 @@ def fit_imputed(given: Given, request: Request, impute: Impute) -> Fit:
     if not gaps.keys() & set(terms.predictors):
         return estimate(terms, sample, likelihood, request.plan)
     sample, gaps = _one_row_each(sample, gaps, impute.m)
+    marks: dict[str, tuple[Column, Kind]] = {imputed_mark(name): (floats(gaps[name]), "int") for name in gaps}
+    sample = replace(sample, columns=sample.columns.adding(marks))
     working, encoder = _working_model(terms, sample, using)
     chain = Chain(working, encoder, likelihood, Solver(method=request.plan.solver.method), gaps, impute.seed)
     fits = [
