@@ -8,8 +8,7 @@ from glmstats.cli.commands import main
 
 def run() -> None:
     # Searching the libraries' objects for cycles, as they load and again at exit, would take a fifth of a
-    # short
-    # run. Young objects are still collected.
+    # short run. Young objects are still collected.
     gc.set_threshold(20_000, 10, 100)
     atexit.register(gc.freeze)
     main()

@@ -44,4 +44,4 @@ def one_or_several(values: Any) -> list[Any]:
 
 def listed(names: str | Iterable[str] | None) -> list[str]:
     """One name, several or none."""
-    return [names] if isinstance(names, str) else [] if names is None else list(names)
+    return [] if names is None else one_or_several(names)

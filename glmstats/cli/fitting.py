@@ -19,12 +19,10 @@ def fits_of(data: str, formulas: tuple[str, ...], given: dict[str, Any]) -> list
     from glmstats.cli.file_fits import fit_file
 
     scheduler = given.pop("scheduler")
-    should_stream = given.pop("stream")
+    stream = given.pop("stream")
     with scheduled(scheduler):
         model = options.take_model(given)
-        return fit_file(
-            data, formulas, options.take_reading(given), model, should_stream or scheduler is not None
-        )
+        return fit_file(data, formulas, options.take_reading(given), model, stream or scheduler is not None)
 
 
 @contextmanager

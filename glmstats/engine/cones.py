@@ -21,8 +21,8 @@ class Cone:
 
     def __init__(self, rows: Matrix) -> None:
         column_norms = _lengths(rows.T)
-        rows = np.divide(rows, column_norms, order="F")  # products over many short rows are faster by column
-        rows /= _lengths(rows)[:, None]
+        # Products over many short rows are faster by column.
+        rows = _unit_rows(np.divide(rows, column_norms, order="F"))
         _, singular_values, right_vectors = np.linalg.svd(np.linalg.qr(rows, mode="r"), full_matrices=False)
         rank = int((singular_values > _ROUNDING * singular_values[0]).sum())
         whiten = right_vectors[:rank].T / singular_values[:rank]

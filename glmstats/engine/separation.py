@@ -20,8 +20,7 @@ from glmstats.engine.problem import Problem
 #: A wrong guess costs only time: suspects are tested exactly, and the test is repeated after a refit.
 _SUSPECT = 1e-2
 #: Once this share of the rows is suspect, it is quicker to test all than to wait for the rest, if there are
-#: no
-#: more columns than this.
+#: no more columns than this.
 _MOST_ROWS = 0.9
 _NARROW = 50
 

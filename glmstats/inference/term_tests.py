@@ -22,7 +22,7 @@ from glmstats.models.fit import Fit
 from glmstats.models.tabulation import model_table, without_p_values
 from glmstats.tables import Table
 
-#: With fewer residual degrees of freedom, a p-value of 0.05 from chi-square is above 0.055 from F.
+#: With fewer residual degrees of freedom, a p-value of 0.05 from chi-square is about 0.055 or more from F.
 _FEW_DF = 60
 
 

@@ -33,20 +33,7 @@ def weight_columns(model: Parts) -> dict[str, tuple[str | None, ...]]:
 def new_weights(model: Parts, data: Any) -> tuple[Vector | None, bool]:
     """The ``population_weights`` of new rows, from such columns as they have; and whether they have all."""
     wanted = weight_columns(model)
-    available = Frame(data).names if is_frame(data) else ()
-    weights = {}
-    for role, names in wanted.items():
-        if all(name in available for name in names):
-            columns = Frame(data).read(list(map(str, names)))
-            values = [
-                np.nan_to_num(as_numbers(columns[name], name, columns.labels)) for name in map(str, names)
-            ]
-            known = columns.replacing(dict(zip(map(str, names), values, strict=True)))
-            weights[role] = (
-                _trials(model, known)
-                if role == "trials"
-                else not_negative(known, str(names[0]), "The weight")
-            )
+    weights = _read_weights(model, Frame(data), wanted) if is_frame(data) else {}
     if (
         model.terms.has_sampling_weights
         and (sampling := weights.get("var_weights")) is not None
@@ -54,6 +41,23 @@ def new_weights(model: Parts, data: Any) -> tuple[Vector | None, bool]:
     ):
         weights["var_weights"] = sampling / mean(sampling, weights.get("freq_weights"))
     return product(*weights.values()), weights.keys() >= wanted.keys() - {"subset"}
+
+
+def _read_weights(model: Parts, frame: Frame, wanted: dict[str, tuple[str | None, ...]]) -> dict[str, Vector]:
+    """For each role whose columns are all there. A gap counts as 0."""
+    weights = {}
+    for role, needed in wanted.items():
+        if not all(name in frame.names for name in needed):
+            continue
+        names = list(map(str, needed))
+        columns = frame.read(names)
+        known = columns.replacing(
+            {name: np.nan_to_num(as_numbers(columns[name], name, columns.labels)) for name in names}
+        )
+        weights[role] = (
+            _trials(model, known) if role == "trials" else not_negative(known, names[0], "The weight")
+        )
+    return weights
 
 
 def _trials(model: Parts, columns: Columns) -> Vector:

@@ -237,7 +237,6 @@ def _of_probabilities(scored: Scored, z: float, level: float, seed: int) -> dict
     brier, log_loss = _decompositions(ranked)
     return {
         "deviance": Decomposition(*(2 * each for each in log_loss)),
-        "gini": 2 * auc - 1,
         "brier": brier,
         "log_loss": log_loss,
         "auc": Estimate(auc, error, *ends.tolist()),
@@ -266,10 +265,12 @@ def calibration_of(scored: Scored, level: float = 0.95, seed: int = 0) -> Calibr
         by_kind: dict[str, Any] = (
             _of_probabilities(scored, z, level, seed)
             if scored.family.is_binomial
-            else {"deviance": _deviance_decomposition(scored), "gini": scored.gini}
+            else {"deviance": _deviance_decomposition(scored)}
         )
+        gini = scored.gini
     return Calibration(
         outcome=scored.outcome,
+        gini=gini,
         is_held_out=scored.is_held_out,
         level=level,
         rate=overall["observed"] / overall["exposure"],

@@ -12,14 +12,12 @@ from glmstats.design.expressions import Expression
 from glmstats.design.formula import Term
 from glmstats.models.estimation import refit
 from glmstats.models.fit import Fit
+from glmstats.rows.reading import unused_name
 
 
 def spare_column(fit: Fit) -> Expression:
     """A column that the fit does not have."""
-    name = "(added)"
-    while name in fit.sample.columns:
-        name += "'"
-    return Expression.column(name)
+    return Expression.column(unused_name("(added)", fit.sample.columns))
 
 
 def with_column(fit: Fit, column: Column, terms: Iterable[Term]) -> Fit:

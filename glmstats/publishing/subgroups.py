@@ -122,8 +122,7 @@ def _footnotes(frame: pd.DataFrame, *, is_ratio: bool) -> Iterator[str]:
     if frame["estimate"].isin([0, np.inf] if is_ratio else [-np.inf, np.inf]).any():
         yield (
             f"An estimate {'of 0 or infinity' if is_ratio else 'that is infinite'} comes from separation "
-            "within "
-            "its subgroup, and has no limits. Merge small subgroups."
+            "within its subgroup, and has no limits. Merge small subgroups."
         )
     if frame["estimate"].isna().any():
         yield UNDETERMINED

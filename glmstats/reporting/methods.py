@@ -77,8 +77,7 @@ def _errors(subject: Subject) -> Iterator[str]:
     if model.inflation != 1:
         yield (
             f"We give {limits}, corrected for overdispersion: the model-based standard errors are multiplied "
-            "by "
-            f"{text.number(model.inflation**0.5)}, the root of Pearson's dispersion."
+            f"by {text.number(model.inflation**0.5)}, the root of Pearson's dispersion."
         )
     elif not model.variance.is_robust:
         yield f"We give model-based standard errors and {limits}."

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Indices, Mask, Vector, floats, quantiles
+from glmstats.arrays import Indices, Mask, Vector, evenly_spaced, floats, quantiles
 from glmstats.design.columns import Categories, Column
 from glmstats.design.levels import MISSING, positions
 from glmstats.inputs import Level
@@ -58,10 +58,10 @@ class Distribution:
         else:
             is_known = np.isfinite(column)
             values = column[is_known] if is_known.any() else np.zeros(1)
-            step = len(values) // _ROWS_FOR_DECILES + 1
-            own = None if weights is None or not is_known.any() else weights[is_known][::step]
+            some = evenly_spaced(len(values), _ROWS_FOR_DECILES)
+            own = None if weights is None or not is_known.any() else weights[is_known][some]
             low, high = float(values.min()), float(values.max())
-            cuts = quantiles(values[::step], own, np.arange(1, 10) / 10)
+            cuts = quantiles(values[some], own, np.arange(1, 10) / 10)
             cuts = cuts + between_values * _TIED * (high - low)
             spread = float(np.ptp(cuts)) or high - low
             kept = {_rounded_up(cut, spread, _CUT_DIGITS) for cut in cuts.tolist() if cut < high}

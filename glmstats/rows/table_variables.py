@@ -13,6 +13,7 @@ from glmstats.design.expressions import Expression
 from glmstats.design.levels import as_categories
 from glmstats.design.splines import State
 from glmstats.errors import InputError
+from glmstats.rows.missing import gaps_of
 
 #: More groups than this cannot be read in a table.
 MOST_GROUPS = 60
@@ -23,9 +24,7 @@ def values_of(
 ) -> Column:
     """NaN or the code -1 marks a gap. Text, truth values, bands and ``C()`` always give groups."""
     inputs = [columns[name] for name in expression.variables]
-    is_gap = np.logical_or.reduce(
-        [each.codes < 0 if isinstance(each, Categories) else np.isnan(each) for each in inputs]
-    )
+    is_gap = np.logical_or.reduce([gaps_of(each) for each in inputs])
     if not inputs or is_gap.all():
         return np.full(len(columns), np.nan)
     rows = np.flatnonzero(~is_gap)
