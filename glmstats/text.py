@@ -24,7 +24,6 @@ _COUNTS = ("n", "events", "df", "rows", "parameters", "rank")
 _NOISE = 1e-12
 #: Text that a spreadsheet would take for a formula, unless it is a signed number.
 LIKE_FORMULA = r"^\s*[=+\-@]"
-SIGNED_NUMBER = r"^\s*[-+]?[\d.,]*([eE][-+]?\d+)?\s*$"
 
 
 def number(value: float, digits: int = 3) -> str:

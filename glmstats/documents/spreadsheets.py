@@ -35,7 +35,7 @@ def csv_file(document: Document) -> bytes:
 
 
 def _escape_formulas(cell: str) -> str:
-    would_run = re.match(text.LIKE_FORMULA, cell) and not re.match(text.SIGNED_NUMBER, cell)
+    would_run = re.match(text.LIKE_FORMULA, cell) and not _NUMBER.fullmatch(cell)
     return f"'{cell}" if would_run else cell
 
 

@@ -17,11 +17,12 @@ from pyarrow import parquet
 
 from glmstats.errors import InputError
 from glmstats.files.raw_table import ArrowColumn, RawTable
-from glmstats.text import LIKE_FORMULA, SIGNED_NUMBER
+from glmstats.text import LIKE_FORMULA
 
 #: Endings that promise a format which is read, but not written.
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".gz", ".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt")
 _ROWS_AT_ONCE = 10_000
+_SIGNED_NUMBER = r"^\s*[-+]?[\d.,]*([eE][-+]?\d+)?\s*$"
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,6 @@ def _as_text(name: str, column: ArrowColumn) -> ArrowColumn:
 def _escape_formulas(cells: ArrowColumn) -> ArrowColumn:
     """With an apostrophe before each cell that a spreadsheet would run."""
     runs = pc.and_not(
-        pc.match_substring_regex(cells, LIKE_FORMULA), pc.match_substring_regex(cells, SIGNED_NUMBER)
+        pc.match_substring_regex(cells, LIKE_FORMULA), pc.match_substring_regex(cells, _SIGNED_NUMBER)
     )
     return pc.if_else(runs, pc.binary_join_element_wise("'", cells, ""), cells)

@@ -1,5 +1,6 @@
 """Tables for papers, against statsmodels, pandas and closed forms."""
 
+import csv
 import re
 
 import docx
@@ -60,6 +61,15 @@ def test_each_format_holds_the_figures_and_keeps_text_as_text(births, tmp_path, 
     assert "2.89 (1.38 to 6.06)" in words
     assert ("<b>" in words.replace("\\<", "")) == (suffix in ("docx", "xlsx", "csv"))
     assert suffix != "csv" or not re.search(r"(?m)^\"?=", words)
+
+
+@pytest.mark.parametrize(
+    ("label", "written"), [("+1", "'+1"), ("-", "'-"), ("-e5", "'-e5"), ("-1e5", "'-1e5"), ("-1.5", "-1.5")]
+)
+def test_csv_leaves_only_a_printed_number_unescaped(births, tmp_path, label, written):
+    path = gs.table(gs.logit(MODEL, births), labels={"smoke": label}).save(tmp_path / "table.csv")
+    rows = csv.reader(path.read_text("utf-8").splitlines())
+    assert [written, "", "", "", ""] in list(rows)
 
 
 def test_bands_are_those_of_pandas(births, tmp_path):
