@@ -27,13 +27,22 @@ from glmstats.tables import in_round_units, outline
 
 #: More rows than this cannot be read, so those with the smallest p-values are drawn.
 MOST_ROWS = 60
-#: Longer labels would leave no room for the plot.
+#: A longer label loses its middle. It keeps so many letters of its end, where the unit stands.
 _LONGEST = 48
+_END = 18
+#: The figure widens for each letter of a label beyond these.
+_USUAL_LETTERS = 24
+_INCHES_PER_LETTER = 0.1
 
 
 def forest_size(table: pd.DataFrame, *, figures: bool = True) -> tuple[float, float]:
-    lines = min(len(list(outline(table))), MOST_ROWS)
-    return (7.6 if figures else 4.2), 0.9 + 0.26 * lines
+    labels = [_shortened(label) for label, _, _ in outline(table)]
+    extra = _INCHES_PER_LETTER * max(max(map(text.width, labels), default=0) - _USUAL_LETTERS, 0)
+    return (7.6 if figures else 4.2) + extra, 0.9 + 0.26 * min(len(labels), MOST_ROWS)
+
+
+def _shortened(label: str) -> str:
+    return text.printable(label if len(label) <= _LONGEST else f"{label[: _LONGEST - _END]}…{label[-_END:]}")
 
 
 @needs_if_model(ROWS, LIKELIHOOD)
@@ -102,14 +111,7 @@ def forest(
 
 
 def _label(ax: Axes, lines: list[tuple[str, bool, int | None]]) -> None:
-    ax.set_yticks(
-        range(len(lines)),
-        [
-            text.printable(label if len(label) <= _LONGEST else f"{label[:_LONGEST]}…")
-            for label, _, _ in lines
-        ],
-        **canvas.as_typed(),
-    )
+    ax.set_yticks(range(len(lines)), [_shortened(label) for label, _, _ in lines], **canvas.as_typed())
     has_levels = any(is_level for _, is_level, _ in lines)
     for tick, (_, is_level, _) in zip(ax.get_yticklabels(), lines, strict=True):
         tick.set_fontweight("bold" if has_levels and not is_level else "normal")

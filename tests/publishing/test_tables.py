@@ -46,6 +46,16 @@ def test_a_round_unit_is_the_same_in_tables_plots_and_sentences(births):
     assert gs.effects(fit).loc["grams", "estimate"] == pytest.approx(np.exp(fit.params["grams"]))
 
 
+@pytest.mark.parametrize("figures", [True, False])
+def test_a_long_label_keeps_its_unit_and_leaves_room_for_the_forest(births, figures):
+    labels = {"lwt": "Mother's weight in pounds at the last menstrual period before the pregnancy"}
+    figure = gs.plot.forest(gs.logit(MODEL, births), labels=labels, figures=figures)
+    figure.draw_without_rendering()
+    ax = figure.axes[0]
+    assert ax.get_yticklabels()[0].get_text().endswith(", per 10")
+    assert ax.get_position().width * figure.get_figwidth() > 2
+
+
 @pytest.mark.parametrize("suffix", ["docx", "xlsx", "tex", "md", "html", "csv"])
 def test_each_format_holds_the_figures_and_keeps_text_as_text(births, tmp_path, suffix):
     table = gs.table({"A & B": gs.logit(MODEL, births)}, labels={"smoke": "=1+1 <b>_x_"})
