@@ -263,10 +263,7 @@ def pooled(*, imputations: int) -> str:
 
 @information
 def first_imputation() -> str:
-    return (
-        "Counts, and whatever needs single rows, such as residuals, the AUC and the audit, use one "
-        "imputation."
-    )
+    return "Counts, and whatever needs single rows, such as residuals and the AUC, use one imputation."
 
 
 # The errors
@@ -367,6 +364,22 @@ def refined(*, curves: Sequence[str], pairs: Sequence[Sequence[str]], factors: S
     added = "; ".join([*changes, "and shrunk slopes"]) if changes else "only shrunk slopes"
     none = "" if curves or pairs else " No curve or interaction earned a place."
     return f"Refined, with {added}.{none} The terms were chosen on these rows, so they have no p-values."
+
+
+@information
+def unshrunk() -> str:
+    return (
+        "Effects come from the refined form with its slopes and levels unshrunk, since shrinking a confounder "
+        "undoes the adjustment for it. The terms were chosen on these rows, so they have no p-values."
+    )
+
+
+@warning
+def shrunk_effects() -> str:
+    return (
+        "Without its rows, a refined model has only shrunk effects. They are not fully adjusted, so they have "
+        "no limits. For effects, refine the fit again."
+    )
 
 
 @information
@@ -524,14 +537,28 @@ def outside_subset(*, rows: int) -> str:
     return f"Left out {text.counted(rows, 'row')} outside the subset."
 
 
-@warning
-def dropped_rows_differ(*, dropped: float, kept: float, is_share: bool) -> str:
+def _unlike(dropped: float, kept: float, is_share: bool) -> str:
     shown = text.chance if is_share else text.number
     what = "rate of events" if is_share else "mean outcome"
     return (
         f"The rows that were dropped are not like the others: their {what} is {shown(dropped)}, against "
-        f"{shown(kept)}. To keep them, use {option('missing', 'impute')} for effects, or "
+        f"{shown(kept)}."
+    )
+
+
+@warning
+def dropped_rows_differ(*, dropped: float, kept: float, is_share: bool) -> str:
+    return (
+        f"{_unlike(dropped, kept, is_share)} To keep them, use {option('missing', 'impute')} for effects, or "
         f"{option('missing', 'indicator')} for predictions."
+    )
+
+
+@warning
+def unjudged_rows_differ(*, dropped: float, kept: float, is_share: bool) -> str:
+    return (
+        f"{_unlike(dropped, kept, is_share)} So these figures do not hold for all rows, and even true "
+        "predictions can look miscalibrated here."
     )
 
 

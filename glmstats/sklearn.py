@@ -24,6 +24,7 @@ from glmstats.inputs import Predictors, Values
 from glmstats.models.api import glm, glm_arrays
 from glmstats.models.class_api import multinomial
 from glmstats.models.fit import Fit
+from glmstats.models.imputation.prediction import predicted_with_gaps
 from glmstats.notes import Severity
 from glmstats.refining.api import refine
 from glmstats.rows.missing import Missing
@@ -115,7 +116,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         table = self._table(X, reset=False)
         is_array = self.fit_.terms.row_options.get("exposure", "") is None
-        values = floats(self.fit_.predict(table, unseen=self.unseen, exposure=1 if is_array else None))
+        exposure = 1 if is_array else None
+        values = floats(self.fit_.predict(table, unseen=self.unseen, exposure=exposure))
+        has_gap = table[self.fit_.terms.predictors].isna().any(axis=1).to_numpy()
+        if self.missing not in (None, "drop", "indicator") and has_gap.any():
+            values = values.copy()
+            values[has_gap] = predicted_with_gaps(self.fit_, table[has_gap], exposure).T.squeeze()
         if self.missing is None and self.unseen != "missing" and np.isnan(values).any():
             raise InputError(f"Some rows have NaN, or values that the fit leaves undetermined. {_FILL_GAPS}")
         return values

@@ -7,6 +7,7 @@ from typing import Unpack
 
 from glmstats.auditing import constants
 from glmstats.auditing.classes import by_class, summed_up
+from glmstats.auditing.own_rows import without_imputed
 from glmstats.auditing.predictors import FeatureSet, model_features, read_features
 from glmstats.auditing.result import Audit
 from glmstats.auditing.verdict import judge
@@ -71,11 +72,9 @@ def audit(
     >>> gs.audit(gs.logit("y ~ x + I(x**2)", rows)).diagnosis
     'sound'
     """
-    if options.get("unseen") == "average":
-        raise InputError('An audit needs the levels of each row. Use unseen="missing".')
     _check_tolerance(tolerance)
     if has(fit, BINOMIAL):
-        scored = of_model(fit, data, prevalence, options)
+        scored = without_imputed(of_model(fit, data, prevalence, options))
         return judge(scored, model_features(scored), tolerance)
     if prevalence is not None:
         raise InputError(

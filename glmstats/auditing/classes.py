@@ -12,6 +12,7 @@ from glmstats.arrays import Vector, floats
 from glmstats.auditing import constants
 from glmstats.auditing.diagnosis import DIAGNOSES
 from glmstats.auditing.findings import Finding
+from glmstats.auditing.own_rows import without_imputed
 from glmstats.auditing.result import Audit
 from glmstats.errors import InputError, listing
 from glmstats.models.capabilities import LIKELIHOOD, as_fit, has
@@ -25,6 +26,7 @@ from glmstats.probability.scoring import (
     new_rows,
     of_model,
 )
+from glmstats.rows.missing import imputed_rows
 from glmstats.rows.sample import Sample
 
 
@@ -63,7 +65,7 @@ def by_class(model: Model, data: Any, options: HeldOutOptions) -> Iterator[tuple
                 model_notes=() if fit is None or is_held_out else tuple(map(str, fit.sample_findings)),
                 is_part=True,
             )
-            yield name, scored.where(answer != 0).checked()
+            yield name, without_imputed(scored.where(answer != 0).checked())
 
 
 def _are_fitted_rows(fit: Fit, sample: Sample) -> bool:
@@ -73,7 +75,8 @@ def _are_fitted_rows(fit: Fit, sample: Sample) -> bool:
     def fingerprints(rows: Sample) -> Vector:
         return rows.design.times(multipliers) + np.pi * rows.y
 
-    return are_same_rows(fit.sample, fingerprints(fit.sample), sample, fingerprints(sample))
+    own = fit.sample.rows(np.flatnonzero(~imputed_rows(fit.terms.predictors, fit.sample.columns)))
+    return are_same_rows(own, fingerprints(own), sample, fingerprints(sample))
 
 
 def _merged_findings(audits: Mapping[str, Audit]) -> tuple[Finding, ...]:

@@ -21,6 +21,7 @@ from glmstats.families.links import LOGIT, Link
 from glmstats.families.registry import find_family
 from glmstats.models.capabilities import ONE_MEAN, as_fit, has
 from glmstats.models.fit import Fit
+from glmstats.models.imputation.complete_rows import complete_rows
 from glmstats.models.outputs import settled_predictor
 from glmstats.probability.scored import Scored
 
@@ -30,6 +31,21 @@ class _PlainFit(NamedTuple):
 
     rows: AuditRows
     coefficients: int
+
+
+def without_imputed(scored: Scored) -> Scored:
+    """An imputed fit's own rows give way to those of them that can test it."""
+    fit = as_fit(scored.model)
+    if fit is None or scored.is_held_out or not fit.imputations:
+        return scored
+    rows, sample, footnotes = complete_rows(fit)
+    return replace(
+        scored,
+        sample=replace(sample, y=scored.y[rows], offset=scored.sample.rows(rows).offset),
+        eta=scored.eta[rows],
+        footnotes=(*scored.footnotes, *footnotes),
+        model_notes=(),
+    )
 
 
 def _logit_slopes(link: Link, eta: Vector) -> Vector:

@@ -24,7 +24,7 @@ from glmstats.models.fit import Fit
 from glmstats.models.matching import within_sets
 from glmstats.models.plan import Plan
 from glmstats.models.shrinking import with_shrunk_terms
-from glmstats.rows.gaps import unlike_outcomes, with_indicators
+from glmstats.rows.gaps import fillable, with_dropped_compared, with_indicators
 from glmstats.rows.missing import Impute
 from glmstats.rows.outcome import KnownReader, OutcomeReader
 from glmstats.rows.preparation import Given, learn
@@ -56,8 +56,8 @@ def prepared(given: Given, request: Request) -> tuple[Terms, Sample]:
         given = with_indicators(given, request.reader, request.weighting)
     terms, sample = learn(given, request.reader, request.weighting)
     if sample.account.missing and (family := request.likelihood(terms).glm_family) is not None:
-        unlike = unlike_outcomes(given, sample, KnownReader(terms.outcome, family), request.weighting)
-        sample = replace(sample, account=replace(sample.account, unlike_outcomes=unlike))
+        reader = KnownReader(terms.outcome, family)
+        sample = with_dropped_compared(sample, given, fillable(given), reader, request.weighting)
     return terms, sample
 
 

@@ -17,7 +17,7 @@ from glmstats.families.registry import allows_firth, find_family
 from glmstats.inputs import ByRow, Level
 from glmstats.likelihoods.base import Likelihood, Solver
 from glmstats.likelihoods.glm import Glm
-from glmstats.rows.missing import Missing
+from glmstats.rows.missing import Impute, Missing
 from glmstats.rows.options import Clusters, Survey
 from glmstats.rows.resampling import Sampling
 from glmstats.rows.sample import Sample
@@ -66,6 +66,9 @@ class Tuning(Protocol):
     def refit(self, terms: Terms, sample: Sample, likelihood: Likelihood, plan: Plan) -> Any:
         """The fit that it chooses for these rows."""
 
+    def unshrunk(self, fit: Any) -> Any:
+        """The version of a fit that it chose from which effects are estimated."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -73,6 +76,8 @@ class Plan:
     solver: Solver = field(default_factory=Solver)
     sampling: Sampling | None = None
     tuning: Tuning | None = None
+    #: How the gaps were imputed, if that was done here and so can be done again.
+    imputation: Impute | None = None
 
     @classmethod
     def of(

@@ -13,6 +13,7 @@ from glmstats.design.frames import read_array
 from glmstats.design.levels import as_numbers, positions
 from glmstats.errors import InputError, check_choice, in_rows
 from glmstats.families.links import LOGIT
+from glmstats.families.registry import find_family
 from glmstats.inputs import Level
 from glmstats.models.capabilities import as_model
 from glmstats.probability.scored import Scored
@@ -106,7 +107,7 @@ def of_arrays(y: Any, p: Any, prevalence: float | None, options: ScoringOptions)
         eta=logits,
         outcome=outcome.describe(),
         is_held_out=True,
-        footnotes=dropped_notes(sample),
+        footnotes=dropped_notes(sample, find_family("binomial")),
         read_as=outcome,
     )
     return with_prevalence(scored, prevalence).checked(), np.bincount(rows, minlength=len(probabilities)) > 0

@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from glmstats import text
+from glmstats import notes, text
 from glmstats.arrays import Mask, Vector, count, total
 from glmstats.diagnostics.binary import Ranked
 from glmstats.errors import InputError, check_choice, check_share
+from glmstats.families.base import Family
 from glmstats.inputs import Level
 from glmstats.likelihoods.glm import problem_of
 from glmstats.models.capabilities import BINOMIAL, as_fit, require
@@ -21,6 +22,7 @@ from glmstats.models.outputs import outputs, settled_predictor, stated, to_calib
 from glmstats.models.plan import RowOptions
 from glmstats.models.unseen import average_outputs
 from glmstats.probability.scored import Scored
+from glmstats.rows.missing import imputed_rows
 from glmstats.rows.new_rows import UNSEEN, NewRows, encoded, with_known_levels
 from glmstats.rows.options import by_role
 from glmstats.rows.reading import read_labelled
@@ -92,7 +94,7 @@ def _read(
     terms = model.terms
     reader = model.likelihood.reader(terms.outcome)
     sample = read_labelled(terms, reader, weighting_of(options, model), data, row_options_of(options))
-    footnotes = dropped_notes(sample)
+    footnotes = dropped_notes(sample, model.likelihood.glm_family)
     levels, is_new = (
         ({}, {}) if unseen == "error" else with_known_levels(terms.encoder, sample.columns, lambda _: True)
     )
@@ -111,9 +113,16 @@ def _read(
     return sample, footnotes, is_new
 
 
-def dropped_notes(sample: Sample) -> tuple[str, ...]:
-    counts = {"outside the subset": sample.account.outside, "with a missing value": sample.account.missing}
-    return tuple(f"Left out {text.counted(rows, 'row')} {why}." for why, rows in counts.items() if rows)
+def dropped_notes(sample: Sample, family: Family | None) -> tuple[str, ...]:
+    account = sample.account
+    counts = {"outside the subset": account.outside, "with a missing value": account.missing}
+    footnotes = [f"Left out {text.counted(rows, 'row')} {why}." for why, rows in counts.items() if rows]
+    if account.unlike_outcomes is not None and family is not None:
+        dropped, kept = account.unlike_outcomes
+        footnotes.append(
+            str(notes.unjudged_rows_differ(dropped=dropped, kept=kept, is_share=family.is_binomial))
+        )
+    return tuple(footnotes)
 
 
 def has_own_rows(model: Model) -> bool:
@@ -220,7 +229,8 @@ def _on_data(model: Model, data: Any, options: HeldOutOptions) -> Scored:
     )
     if has_own_rows(model):
         fitted = _on_own_rows(model)
-        if are_same_rows(fitted.sample, fitted.eta, sample, eta):
+        complete = fitted.where(~imputed_rows(model.terms.predictors, fitted.sample.columns))
+        if are_same_rows(complete.sample, complete.eta, sample, eta):
             return replace(scored, prevalence=fitted.prevalence, model_notes=fitted.model_notes)
     elif _solve_score_equations(model, sample) or _has_fitted_totals(model, sample):
         return scored

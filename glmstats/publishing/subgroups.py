@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from glmstats import text
 from glmstats.design.columns import Categories, Columns
 from glmstats.design.expressions import Expression
-from glmstats.design.formula import is_shrunk, term_variables
+from glmstats.design.formula import is_shrunk, outcome_of, term_variables
 from glmstats.design.frames import Frame
 from glmstats.errors import InputError
 from glmstats.inference.contrasts import UNDETERMINED
@@ -23,10 +24,11 @@ from glmstats.interpretation.labels import Labels
 from glmstats.intervals import best_limits, is_corrected
 from glmstats.models.capabilities import ALL_ROWS, ERRORS, ONE_PREDICTOR, needs
 from glmstats.models.fit import Fit
+from glmstats.models.imputation.fitting import imputed_again
 from glmstats.models.pooling import from_each
 from glmstats.models.tabulation import model_table, with_limits
 from glmstats.publishing.refitting import spare_column, with_column
-from glmstats.rows.missing import with_gaps
+from glmstats.rows.missing import differing_rows, imputed_rows, with_gaps
 from glmstats.rows.table_variables import groups_of
 from glmstats.spelling import either
 from glmstats.tables import Table
@@ -106,7 +108,7 @@ def subgroups(
         f"{fit.measure.plural.capitalize()} for {words.outcome(fit.terms.outcome)} by {subject}, in "
         f"subgroups{with_limits(fit, level)}",
         level,
-        list(_footnotes(frame, is_ratio=fit.measure.is_ratio)),
+        list(_footnotes(fit, frame)),
         measure=fit.measure.name,
         ratios=("estimate", "low", "high") if fit.measure.is_ratio else (),
         unprinted=("by", "level", "comparison"),
@@ -115,8 +117,20 @@ def subgroups(
     )
 
 
-def _footnotes(frame: pd.DataFrame, *, is_ratio: bool) -> Iterator[str]:
+def _footnotes(fit: Fit, frame: pd.DataFrame) -> Iterator[str]:
+    is_ratio = fit.measure.is_ratio
     yield "Each set of subgroups comes from one model, with the other predictors and the interaction."
+    if fit.plan.imputation is not None:
+        yield "The gaps were imputed again under each of those models."
+    elif fit.imputations:
+        yield "Unless the imputations allowed for that interaction, the subgroups differ more than is shown."
+    sizes = frame.drop_duplicates(["by", "level"]).groupby("by", sort=False)["n"].sum()
+    for name, size in sizes.items():
+        if (left_out := round(sizes.iloc[0] - size, 6)) > 0:
+            yield (
+                f"{name} is missing for {text.count(left_out)} of the {text.count(sizes.iloc[0])}. They "
+                "are in none of its subgroups, and are left out of its model."
+            )
     if frame["is_corrected"].any():
         yield "Limits and tests are already corrected for overdispersion, where their model shows it."
     if frame["estimate"].isin([0, np.inf] if is_ratio else [-np.inf, np.inf]).any():
@@ -155,7 +169,10 @@ def _columns(fit: Fit, grouping: Expression, data: Labelled | None) -> Columns:
     if data is None:
         remedy = either(python="Pass the table that was fitted as data=.", shell="Add it to the formula.")
         raise InputError(f"{absent[0]!r} is not in the model. {remedy}")
-    given = Frame(data).read(absent)
+    frame = Frame(data)
+    in_model = dict.fromkeys([*outcome_of(fit.terms.formula).variables, *fit.terms.inputs])
+    shared = [name for name in in_model if name in frame and name in own]
+    given = frame.read([*absent, *shared])
     if not given.index.equals(own.index):
         rows = given.index.get_indexer(own.index) if given.index.is_unique else np.array([-1])
         if (rows < 0).any():
@@ -163,7 +180,25 @@ def _columns(fit: Fit, grouping: Expression, data: Labelled | None) -> Columns:
                 "data does not have each fitted row once in its index. Reset the index, and refit."
             )
         given = given.rows(rows)
+    for name in shared:
+        is_observed = ~imputed_rows([name], own)
+        if differing := int((differing_rows(own[name], given[name]) & is_observed).sum()):
+            raise InputError(
+                f"data is not the table that was fitted: its {name!r} differs in "
+                f"{text.counted(differing, 'row')}. If it was sorted or edited since, refit the model to it."
+            )
     return own.adding({name: (given[name], given.kinds[name]) for name in absent})
+
+
+def _imputed_within(fit: Fit, predictor: Predictor, grouping: Expression, data: Labelled | None) -> Fit:
+    """The fit with its gaps imputed again, since imputations without the interaction would flatten it."""
+    if fit.plan.imputation is None:
+        return fit
+    columns = _columns(fit, grouping, data)
+    has_group = groups_of(grouping, columns, dict(fit.terms.encoder.state)).codes >= 0
+    sample = replace(fit.sample, columns=columns).rows(np.flatnonzero(has_group))
+    factor = grouping if grouping.coding else Expression.parse(f"C({grouping.spelled})")
+    return imputed_again(fit, sample, fit.plan, [(factor,), *((*term, factor) for term in predictor.terms)])
 
 
 def _rows(fit: Fit, predictor: Predictor, comparisons: list[Comparison], level: float) -> pd.DataFrame:
@@ -185,18 +220,23 @@ def _within(
     data: Labelled | None,
     level: float,
 ) -> pd.DataFrame:
-    def groups(each: Fit) -> Categories:
-        return groups_of(grouping, _columns(each, grouping, data), each.terms.encoder.state)
+    state = dict(fit.terms.encoder.state)
 
+    def groups(each: Fit) -> Categories:
+        return groups_of(grouping, _columns(each, grouping, data), state)
+
+    column = groups(fit)
+    if len(column.levels) < 2:
+        raise InputError(f"{grouping.label!r} has one value in the rows fitted, so it makes no subgroups.")
     added = spare_column(fit)
     products = [(*term, added) for term in predictor.terms]
     structure = fit.terms.structure
     is_replaced = all(structure.terms_by_variable.get(name) == [(grouping,)] for name in grouping.variables)
     others = [term for term in structure.terms if not (is_replaced and term == (grouping,))]
-    larger = from_each(fit, lambda each: with_column(each, groups(each), [*others, (added,), *products]))
-    column = groups(fit)
-    if len(column.levels) < 2:
-        raise InputError(f"{grouping.label!r} has one value in the rows fitted, so it makes no subgroups.")
+    larger = from_each(
+        _imputed_within(fit, predictor, grouping, data),
+        lambda each: with_column(each, groups(each), [*others, (added,), *products]),
+    )
     within = [replace(each, at={added.label: group}) for group in column.levels for each in comparisons]
     frame = _rows(
         larger, replace(predictor, terms=(*predictor.terms, *products), expression=None), within, level

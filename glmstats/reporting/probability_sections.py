@@ -35,6 +35,7 @@ _MOST_DIAGRAMS = 6
 _MOST_BREAKDOWNS = 3
 _MOST_BARS = 40
 #: A refit that must choose its penalty again costs about this many plain ones.
+_IMPUTING_COST = 40
 _TUNING_COST = 100
 _SHRUNK_COST = 3
 _MEASURES = {
@@ -75,7 +76,9 @@ def _validation(subject: Subject) -> Table | None:
         cost *= _SHRUNK_COST
     if fit.plan.tuning is not None:
         cost *= _TUNING_COST
-    if fit.plan.tuning is None and not fit.likelihood.shrinks and affords(fit, 250 * cost):
+    if fit.imputations:
+        cost *= _IMPUTING_COST
+    if cost == 1 and affords(fit, 250):
         return validate(fit, seed=subject.seed)
     return validate(fit, resamples=None, folds=5, seed=subject.seed) if affords(fit, 6 * cost) else None
 

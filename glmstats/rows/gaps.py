@@ -56,13 +56,12 @@ def with_indicators(given: Given, reader: OutcomeReader, weighting: Weighting) -
     return given._replace(formula=formula, columns=filling.apply(given.columns), filling=filling)
 
 
-def unlike_outcomes(
-    given: Given, kept: Sample, reader: OutcomeReader, weighting: Weighting
-) -> tuple[float, float] | None:
-    """The mean outcome of the rows dropped for a predictor, and of those kept, if the two differ clearly."""
-    names = fillable(given)
+def with_dropped_compared(
+    kept: Sample, given: Given, names: Collection[str], reader: OutcomeReader, weighting: Weighting
+) -> Sample:
+    """The rows kept, whose account tells if those dropped for a gap in these columns have other outcomes."""
     if not (gappy := [name for name in names if name in kept.account.missing_by_column]):
-        return None
+        return kept
     rows = np.flatnonzero(np.logical_or.reduce([gaps_of(given.columns[name]) for name in gappy]))
     columns = given.columns.rows(rows[evenly_spaced(len(rows), _MOST_COMPARED)])
     with suppress(InputError):  # they may have no outcomes, or impossible ones
@@ -71,5 +70,5 @@ def unlike_outcomes(
         spread = deviation(kept.y, kept.weights, ddof=0)
         error = spread * (1 / dropped.observations + 1 / kept.observations) ** 0.5
         if abs(theirs - ours) > max(_CLEAR_Z * error, _CLEAR_SIZE * spread):
-            return theirs, ours
-    return None
+            return replace(kept, account=replace(kept.account, unlike_outcomes=(theirs, ours)))
+    return kept

@@ -20,8 +20,9 @@ _MOST_IMPUTATIONS = 1000
 class Impute:
     """Multiple imputation of the predictors by chained equations, pooled by Rubin's rules.
 
-    The draws agree with the model's own curves and interactions. They assume that values are missing at
-    random, given the outcome and the other columns. Rows with no outcome are dropped.
+    The draws agree with the model's own curves and interactions, and with the spread that its residuals show.
+    They assume that values are missing at random, given the outcome and the other columns. Rows with no
+    outcome are dropped.
 
     Parameters
     ----------
@@ -73,6 +74,12 @@ def gaps_of(column: Column) -> Mask:
     return column.codes < 0 if isinstance(column, Categories) else np.isnan(column)
 
 
+def differing_rows(first: Column, second: Column) -> Mask:
+    """The rows in which two columns both have a value, and not the same one."""
+    values = [each.labels() if isinstance(each, Categories) else each for each in (first, second)]
+    return np.asarray((values[0] != values[1]) & ~gaps_of(first) & ~gaps_of(second))
+
+
 def is_factor(name: str, factors: Iterable[Expression], columns: Columns) -> bool:
     """Whether a formula uses a column only for its levels."""
     uses = [factor for factor in factors if name in factor.variables]
@@ -90,6 +97,12 @@ def check_observed(name: str, gaps: Mask) -> None:
 def imputed_mark(name: str) -> str:
     """The hidden column that is 1 where a predictor's value was imputed."""
     return f"\0imputed {name}"
+
+
+def imputed_rows(names: Iterable[str], columns: Columns) -> Mask:
+    """The rows in which any of these predictors was imputed."""
+    marks = [np.asarray(columns[mark]) == 1 for mark in map(imputed_mark, names) if mark in columns]
+    return np.asarray(np.logical_or.reduce([np.zeros(len(columns), dtype=bool), *marks]))
 
 
 def with_gaps(column: Column, is_gap: Mask) -> Column:

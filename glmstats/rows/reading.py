@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.design.columns import SHARED_FROM, Column, Columns, Kind
+from glmstats.design.columns import ROW, SHARED_FROM, Column, Columns, Kind
 from glmstats.design.expressions import Expression, written
 from glmstats.design.formula import (
     MOST_COEFFICIENTS,
@@ -20,9 +20,10 @@ from glmstats.design.formula import (
 from glmstats.design.frames import Frame, is_frame, matrix_columns, read_array
 from glmstats.errors import InputError, missing_column
 from glmstats.families.registry import find_family
+from glmstats.rows.gaps import with_dropped_compared
 from glmstats.rows.new_rows import check_sources, columns_for
 from glmstats.rows.options import OFFSET_OPTIONS
-from glmstats.rows.outcome import FamilyReader, Outcome, OutcomeReader
+from glmstats.rows.outcome import FamilyReader, KnownReader, Outcome, OutcomeReader
 from glmstats.rows.preparation import Given, learn, without_design
 from glmstats.rows.sample import Sample
 from glmstats.rows.terms import Terms
@@ -120,7 +121,8 @@ def read_outcomes(
     given = Given.of(_array_formula(tuple(outcomes), (), True), columns.adding(outcomes), by_row)
     reader = FamilyReader(find_family("binomial"), event)
     terms, sample = learn(given, reader, weighting)
-    return sample, terms.outcome
+    known = KnownReader(terms.outcome, reader.family)
+    return with_dropped_compared(sample, given, set(columns.values) - {ROW}, known, weighting), terms.outcome
 
 
 def read_labelled(
@@ -154,7 +156,9 @@ def read_labelled(
         columns = columns.adding(outcomes)
         outcome = _array_formula(tuple(outcomes), (), True).outcome
     given = Given.of(Formula(terms.formula, outcome, (), terms.offsets), columns, by_row)
-    return without_design(given, reader, weighting, terms.encoder)
+    sample = without_design(given, reader, weighting, terms.encoder)
+    predictors = set(terms.predictors).difference(terms.other_inputs, given.names.values())
+    return with_dropped_compared(sample, given, predictors, reader, weighting)
 
 
 def check_keeps_intercept(intercept: bool) -> None:

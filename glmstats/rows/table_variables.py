@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from glmstats.arrays import Vector
@@ -20,16 +18,19 @@ MOST_GROUPS = 60
 
 
 def values_of(
-    expression: Expression, columns: Columns, state: Mapping[str, State], *, as_groups: bool
+    expression: Expression, columns: Columns, state: dict[str, State], *, as_groups: bool
 ) -> Column:
-    """NaN or the code -1 marks a gap. Text, truth values, bands and ``C()`` always give groups."""
+    """NaN or the code -1 marks a gap. Text, truth values, bands and ``C()`` always give groups.
+
+    What a transform learns, such as its quantiles, is added to ``state``.
+    """
     inputs = [columns[name] for name in expression.variables]
     is_gap = np.logical_or.reduce([gaps_of(each) for each in inputs])
     if not inputs or is_gap.all():
         return np.full(len(columns), np.nan)
     rows = np.flatnonzero(~is_gap)
     present = Columns(columns.labels, dict(zip(expression.variables, inputs, strict=True)), columns.kinds)
-    evaluator = Evaluator(present.rows(rows) if is_gap.any() else present, dict(state), learning=True)
+    evaluator = Evaluator(present.rows(rows) if is_gap.any() else present, state, learning=True)
     values = evaluator.values(expression.node, expression.label)
     kind = evaluator.kind(expression.node)
     if not (as_groups or isinstance(values, Categories) or kind == "bool" or expression.coding is not None):
@@ -42,7 +43,7 @@ def values_of(
     return Categories(codes, groups.levels, declared=True)
 
 
-def groups_of(expression: Expression, columns: Columns, state: Mapping[str, State]) -> Categories:
+def groups_of(expression: Expression, columns: Columns, state: dict[str, State]) -> Categories:
     groups = values_of(expression, columns, state, as_groups=True)
     if not isinstance(groups, Categories):
         raise InputError(f"{expression.label!r} has no values, so it makes no groups.")

@@ -25,7 +25,7 @@ from glmstats.progress import with_progress
 from glmstats.rows.resampling import CaseControl
 from glmstats.tables import Table
 from glmstats.validation import folds as splits
-from glmstats.validation.procedure import Procedure
+from glmstats.validation.procedure import IMPUTATIONS_IN_REFIT, Procedure
 
 #: The first measure is of ranking, and the last is the slope.
 _OF_PROBABILITIES = ("auc", "brier", "slope")
@@ -162,10 +162,10 @@ def validate(fit: Fit, *, resamples: int | None = 200, folds: int | None = 10, s
 
     Counts and amounts get the Gini index and the mean deviance in place of the first two.
     ``corrected`` is the apparent value less the bootstrap's optimism, and ``monte_carlo_error`` is the noise
-    in that from the number of resamples. Any sampling, and any choice of penalty by ``glm_cv`` or of terms by
-    ``refine``, is repeated inside each resample and fold. Clusters are drawn whole, and otherwise the
-    individuals behind any counts. The formula and its knots stay as they are, so a search among formulas is
-    not allowed for.
+    in that from the number of resamples. Any sampling or imputation, and any choice of penalty by ``glm_cv``
+    or of terms by ``refine``, is repeated inside each resample and fold. Clusters are drawn whole, and
+    otherwise the individuals behind any counts. The formula and its knots stay as they are, so a search among
+    formulas is not allowed for.
 
     Parameters
     ----------
@@ -225,11 +225,15 @@ def validate(fit: Fit, *, resamples: int | None = 200, folds: int | None = 10, s
             f"{text.counted(validation.failed, 'refit')} had no answer, and "
             f"{'is' if validation.failed == 1 else 'are'} left out."
         )
+    if fit.imputations:
+        notes.append(
+            f"Each refit imputes its own rows {IMPUTATIONS_IN_REFIT} times. A row with a gap is scored "
+            "without its outcome, by the average over what is missing."
+        )
     return Table.of(
         frame,
         f"Performance on new rows for {fit.terms.outcome.describe()}, by "
         f"{' and '.join(methods) or 'no method'} (seed {seed})",
         notes,
-        map(str, fit.sample_findings),
         seed=seed,
     )

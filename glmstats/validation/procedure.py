@@ -11,11 +11,17 @@ from glmstats.engine.problem import fastest_form
 from glmstats.errors import InputError
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
+from glmstats.models.imputation.fitting import imputed_again
+from glmstats.models.imputation.prediction import averaged_over_gaps, imputed_gaps
 from glmstats.models.outputs import settled_predictor
+from glmstats.rows.missing import Impute
 from glmstats.rows.resampling import CaseControl
 from glmstats.rows.sample import Sample
 from glmstats.rows.terms import Terms
 from glmstats.validation import folds
+
+#: A refit needs only its estimates, for which a few imputations are enough.
+IMPUTATIONS_IN_REFIT = 3
 
 
 def _refilled(sample: Sample, terms: Terms) -> Sample:
@@ -28,8 +34,9 @@ def _refilled(sample: Sample, terms: Terms) -> Sample:
 class Procedure:
     def __init__(self, fit: Fit, *, with_columns: bool = False) -> None:
         self.fit = fit
+        has_gaps = bool(fit.terms.filling or fit.imputations)
         sample = folds.for_resampling(
-            fit.sample, fit.family, with_columns or fit.likelihood.shrinks or bool(fit.terms.filling)
+            fit.sample, fit.family, with_columns or fit.likelihood.shrinks or has_gaps
         )
         self.sample = sample.on(fastest_form(sample.design))
         self.frequencies = sample.or_ones(sample.frequencies)
@@ -60,6 +67,9 @@ class Procedure:
         sampling = fit.plan.sampling and fit.plan.sampling.reseeded(seed)
         plan = replace(fit.plan, sampling=sampling, solver=self.solver)
         terms = fit.terms
+        if fit.imputations:
+            imputation = replace(plan.imputation or Impute(), m=IMPUTATIONS_IN_REFIT, seed=seed)
+            return imputed_again(fit, sample, replace(plan, imputation=imputation))
         if terms.filling is not None:
             terms = replace(terms, filling=terms.filling.relearned(sample.columns, sample.population_weights))
             sample = _refilled(sample, terms)
@@ -73,6 +83,9 @@ class Procedure:
     def predictor(self, refit: Fit, rows: Indices | None = None, *, knows_groups: bool) -> Vector:
         """The link of a refit's mean, for some or all of the rows."""
         sample = self.sample if rows is None else self.sample.rows(rows)
+        if refit.imputations:
+            means = averaged_over_gaps(refit, sample.design, sample.offset, imputed_gaps(refit.terms, sample))
+            return refit.family.link.predictor(means[0])
         if refit.terms.filling is not None:
             sample = _refilled(sample, refit.terms)
         elif refit.terms.encoder is not self.fit.terms.encoder:

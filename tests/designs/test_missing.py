@@ -104,12 +104,12 @@ def test_a_factor_missing_by_the_outcome_gets_its_effect_back(call):
     assert np.abs(imputed - whole).max() < 0.12 < 0.3 < np.abs(dropped - whole).max()
 
 
-def test_imputed_values_were_observed_and_the_others_stay():
+def test_imputed_values_keep_a_heap_at_0_and_the_others_stay():
     rows = with_gaps().assign(x=lambda d: np.maximum(d.x, 0).round(1))
     fit = gs.logit("y ~ sqrt(x) + g + z", rows, missing=gs.Impute(m=3))
     for each in fit.imputations:
         x = pd.Series(each.sample.columns["x"])
-        assert x.isin(rows.x.dropna()).all()
+        assert x.min() == 0
         assert x[rows.x.notna()].equals(rows.x.dropna())
         assert 0.3 < (x[rows.x.isna()] == 0).mean() < 0.7
 

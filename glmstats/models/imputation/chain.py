@@ -6,33 +6,32 @@ outcome under the model. So every curve and interaction of the model is in the d
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from math import ceil, log
 
 import numpy as np
+from scipy import special
 
-from glmstats.arrays import Indices, Mask, Matrix, Vector, floats
-from glmstats.coefficients import Coefficients
-from glmstats.design.columns import Categories, Column, Columns
+from glmstats.arrays import Indices, Matrix, Vector, floats
+from glmstats.design.columns import Columns
+from glmstats.design.domain import defined_rows
 from glmstats.design.encoder import Encoder
 from glmstats.errors import ConvergenceError, InputError
 from glmstats.likelihoods.base import Likelihood, Solver
+from glmstats.models.imputation.outcome_model import OutcomeModel
 from glmstats.models.imputation.proposals import Donors, Levels, Proposal
+from glmstats.models.imputation.variables import MOST_LEVELS, Variable, regressors, variables_of
+from glmstats.models.plan import Plan
 from glmstats.rows.sample import Sample
 
-#: A factor can be imputed, or help to impute others, with up to so many levels.
-_MOST_LEVELS = 50
 #: The regression of a factor on the other predictors has at most so many coefficients.
 _MOST_COEFFICIENTS = 2000
-#: Imputations are so many sweeps apart that their correlation should be below this, within these limits.
-_CORRELATION = 0.05
+#: An imputation takes so many sweeps that no more than this should be left of its start, within these limits.
+_LEFT_OF_START = 0.01
 _SWEEPS = (2, 20)
 #: A sweep forgets the last at about the largest share of a column that is missing, plus this.
 _SLACK = 0.1
-#: The first imputation waits this many times as long.
-_BURN_IN = 3
 #: Donors are offered again until this share of the gaps would have moved, for up to so many rounds.
 _MOVED = 0.7
 _MOST_ROUNDS = 10
@@ -42,72 +41,29 @@ _IMPOSSIBLE = 7.0
 _BLOCK_NUMBERS = 2_000_000
 
 
-@dataclass(eq=False)
-class _Variable:
-    """A predictor's present values: numbers, or a factor's codes."""
-
-    name: str
-    values: Vector
-    #: The factor, if it is one; and where it has gaps.
-    factor: Categories | None
-    gaps: Indices
-    #: If it is discrete, its values.
-    distinct: Vector | None
-
-    @classmethod
-    def of(cls, name: str, column: Column, gaps: Mask | None, is_factor: bool) -> _Variable:
-        factor = column if isinstance(column, Categories) else None
-        values = floats(column.codes) if isinstance(column, Categories) else column.copy()
-        distinct = np.unique(values)
-        rows = np.zeros(0, dtype=np.intp) if gaps is None else np.flatnonzero(gaps)
-        return cls(
-            name, values, factor, rows, distinct if is_factor or factor or len(distinct) <= 2 else None
-        )
-
-    def column(self, values: Vector) -> Column:
-        return values if self.factor is None else replace(self.factor, codes=values.astype(np.intp))
-
-    def regressors(self) -> Matrix:
-        """Its standardised columns, as rows."""
-        if self.distinct is None:
-            rows = self.values[None]
-        else:
-            rows = floats(
-                self.values == self.distinct[1:, None][: _MOST_LEVELS * (len(self.distinct) <= _MOST_LEVELS)]
-            )
-        centred = rows - rows.mean(axis=1, keepdims=True)
-        return floats(centred / np.maximum(np.sqrt((centred**2).mean(axis=1, keepdims=True)), 1e-300))
-
-
 def _others_means(rows: Matrix, groups: Indices) -> Matrix:
     """For each row of values, the mean of the other members of each one's group."""
     others = np.maximum(np.bincount(groups) - 1, 1)[groups]
     return floats([(np.bincount(groups, row)[groups] - row) / others for row in rows]).reshape(rows.shape)
 
 
-class Chain:
-    """``sample`` is complete, with starting values in the ``gaps``. ``encoder`` builds the working model."""
+def _normal_scores(values: Vector) -> Vector:
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return floats(special.ndtri((np.cumsum(counts) - counts / 2) / len(values))[places])
 
-    def __init__(
-        self,
-        sample: Sample,
-        encoder: Encoder,
-        likelihood: Likelihood,
-        solver: Solver,
-        gaps: Mapping[str, Mask],
-        seed: int,
-    ) -> None:
+
+class Chain:
+    """``sample`` has stand-ins where its columns mark values as imputed. ``encoder`` builds the model."""
+
+    def __init__(self, sample: Sample, encoder: Encoder, likelihood: Likelihood, plan: Plan) -> None:
+        assert plan.imputation is not None
         self.sample = sample
         self.columns = sample.columns
         self.encoder = encoder
         self.likelihood = likelihood
-        self.solver = solver
-        self.generator = np.random.default_rng(seed)
-        factors = {each.expression.bare for each in encoder.structure.factors if each.levels is not None}
-        self.variables = [
-            _Variable.of(name, self.columns[name], gaps.get(name), name in factors)
-            for name in encoder.structure.terms_by_variable
-        ]
+        self.plan = plan
+        self.generator = np.random.default_rng(plan.imputation.seed)
+        self.variables = variables_of(encoder.structure, self.columns)
         self.regressors = {each.name: each.regressors() for each in self.variables}
         self.proposals = {
             each: self._proposal(each) for each in self.variables if len(each.gaps) and np.ptp(each.values)
@@ -115,15 +71,13 @@ class Chain:
         self.groupings = [
             each for each in (sample.strata, sample.groups, sample.second_groups) if each is not None
         ]
-        self.coefs: Coefficients | None = None
-        self.scale = 1.0
 
-    def _proposal(self, variable: _Variable) -> Proposal:
+    def _proposal(self, variable: Variable) -> Proposal:
         if variable.distinct is None:
-            return Donors(np.delete(variable.values, variable.gaps))
+            return Donors(variable.observed)
         levels = len(variable.distinct)
         if (
-            levels > _MOST_LEVELS
+            levels > MOST_LEVELS
             or (levels - 1) * sum(map(len, self.regressors.values())) > _MOST_COEFFICIENTS
         ):
             raise InputError(
@@ -134,64 +88,89 @@ class Chain:
 
     def imputations(self, number: int) -> Iterator[Columns]:
         share = max((len(each.gaps) for each in self.proposals), default=0) / len(self.sample.y)
-        sweeps = int(np.clip(ceil(log(_CORRELATION) / log(min(share + _SLACK, 0.99))), *_SWEEPS))
-        for index in range(number):
+        sweeps = int(np.clip(ceil(log(_LEFT_OF_START) / log(min(share + _SLACK, 0.99))), *_SWEEPS))
+        model = None
+        for _ in range(number):
             with np.errstate(all="ignore"):
-                for _ in range(sweeps * (1 if index else _BURN_IN)):
-                    self._draw_outcome_model()
+                self._start()
+                for _ in range(sweeps):
+                    model = self._drawn_model(model)
                     for variable, proposal in self.proposals.items():
-                        self._redraw(variable, proposal)
+                        self._redraw(variable, proposal, model)
             yield self.columns
+
+    def _start(self) -> None:
+        """Give each number a value from its regression on the outcome too, in the rows that have it.
+
+        Where gaps follow the outcome, a tail may hold no observed value. The sweeps would be slow to find it
+        and to vary it, so each imputation starts afresh from here.
+        """
+        outcome = regressors(_normal_scores(self.sample.y), None)
+        for variable in self.proposals:
+            if variable.distinct is None:
+                proposal = Donors(variable.observed, least_window=len(variable.values))
+                weights = self._random_weights() * self.sample.or_ones(self.sample.sampling_weights)
+                weights[variable.gaps] = 0
+                proposal.refit(variable.values, np.vstack([self._others(variable), outcome]), weights)
+                donated = proposal.candidates(variable.values, variable.gaps, self.generator).values[-1:]
+                self._fill(variable, self._where_defined(variable, donated)[0])
 
     def _random_weights(self) -> Vector:
         """The Bayesian bootstrap's, shared within a cluster."""
         groups = self.sample.groups
+        repeats = self.sample.or_ones(self.sample.frequencies)
         if groups is None:
-            return self.generator.standard_exponential(len(self.sample.y))
-        return floats(self.generator.standard_exponential(groups.max() + 1)[groups])
+            return self.generator.standard_gamma(repeats)
+        return floats(repeats * self.generator.standard_exponential(groups.max() + 1)[groups])
 
-    def _draw_outcome_model(self) -> None:
+    def _drawn_model(self, last: OutcomeModel | None) -> OutcomeModel:
         weights = self._random_weights()
         sample = replace(
             self.sample, design=self.encoder.encode(self.columns), frequencies=weights / weights.mean()
         )
-        start = None if self.coefs is None or self.coefs.non_estimable else self.coefs.finite
-        with suppress(
-            *(() if self.coefs is None else (ConvergenceError,))
-        ):  # the last draw then serves again
-            self.likelihood, solution = self.likelihood.maximise(
-                sample, replace(self.solver, start=start), self.encoder.structure.has_intercept
+        start = None if last is None or last.coefs.non_estimable else last.coefs.finite
+        try:
+            return OutcomeModel.fitted(
+                sample,
+                self.likelihood if last is None else last.likelihood,
+                Solver(method=self.plan.solver.method, start=start),
+                has_intercept=self.encoder.structure.has_intercept,
+                is_robust=self.plan.variance.is_robust,
             )
-            coefs = Coefficients(
-                basis=solution.basis, beta=solution.beta, non_estimable=solution.non_estimable
-            )
-            self.coefs = replace(coefs, redundant=coefs.aliased).for_effects
-            if self.likelihood.estimates_scale:
-                self.scale = self.likelihood.pearson_chi2(sample, solution) / max(
-                    len(sample.y) - solution.rank, 1
-                )
+        except ConvergenceError:
+            if last is None:
+                raise
+            return last
 
-    def _redraw(self, variable: _Variable, proposal: Proposal) -> None:
-        own = self.regressors[variable.name]
+    def _others(self, variable: Variable) -> Matrix:
+        """What a variable is regressed on: a constant, the other predictors, and its clusters' means."""
         others = [rows for name, rows in self.regressors.items() if name != variable.name]
-        shared = [_others_means(own, groups) for groups in self.groupings]
+        shared = [_others_means(self.regressors[variable.name], groups) for groups in self.groupings]
+        return np.vstack([np.ones(len(variable.values)), *others, *shared])
+
+    def _redraw(self, variable: Variable, proposal: Proposal, model: OutcomeModel) -> None:
         weights = self._random_weights() * self.sample.or_ones(self.sample.sampling_weights)
-        proposal.refit(variable.values, np.vstack([np.ones(len(weights)), *others, *shared]), weights)
+        proposal.refit(variable.values, self._others(variable), weights)
         gaps = variable.gaps
-        values = variable.values.copy()
+        drawn = variable.values[gaps]
         unmoved = 1.0
         for _ in range(_MOST_ROUNDS):
             candidates, log_weights = proposal.candidates(variable.values, gaps, self.generator)
             if not proposal.is_exhaustive:
-                candidates[0] = values[gaps]
-            chosen = self._choose(log_weights - self._losses(variable, candidates))
-            values[gaps] = proposal.plausible(candidates[chosen, np.arange(len(gaps))])
+                candidates[0] = drawn
+            candidates = self._where_defined(variable, candidates)
+            chosen = self._choose(log_weights - self._losses(variable, candidates, model))
+            drawn = candidates[chosen, np.arange(len(gaps))]
             unmoved *= float(np.mean(chosen == 0))
             if proposal.is_exhaustive or unmoved < 1 - _MOVED:
                 break
-        variable.values = values
+        self._fill(variable, drawn)
+
+    def _fill(self, variable: Variable, drawn: Vector) -> None:
+        variable.values = variable.values.copy()
+        variable.values[variable.gaps] = drawn
         self.regressors[variable.name] = variable.regressors()
-        self.columns = self.columns.rewritten({variable.name: variable.column(values)})
+        self.columns = self.columns.rewritten({variable.name: variable.column(variable.values)})
 
     def _choose(self, log_weights: Matrix) -> Indices:
         """A row for each column, in proportion to its weight."""
@@ -199,36 +178,31 @@ class Chain:
         points = self.generator.random(cumulative.shape[1]) * cumulative[-1]
         return np.asarray((cumulative < points).sum(axis=0), dtype=np.intp)
 
-    def _losses(self, variable: _Variable, candidates: Matrix) -> Matrix:
-        """The negative log-likelihood of each gap's outcome, with each candidate in it."""
-        assert self.coefs is not None
-        sample = self.sample
-        blocks = candidates.size * (len(self.variables) + sample.design.row_size) // _BLOCK_NUMBERS + 1
-        losses = np.empty_like(candidates)
+    def _tried(self, variable: Variable, candidates: Matrix) -> Iterator[tuple[Indices, Indices, Columns]]:
+        """In blocks: some of the gaps; their rows, once for each candidate; and those rows with it."""
+        blocks = candidates.size * (len(self.variables) + self.sample.design.row_size) // _BLOCK_NUMBERS + 1
+        numbered = replace(self.columns, labels=np.arange(len(self.sample.y)))  # type: ignore[arg-type]
         for some in np.array_split(np.arange(len(variable.gaps)), min(blocks, len(variable.gaps))):
             rows = np.tile(variable.gaps[some], len(candidates))
-            columns = replace(self.columns, labels=np.arange(len(sample.y))).rows(rows)  # type: ignore[arg-type]
-            design = self.encoder.encode(
-                columns.rewritten({variable.name: variable.column(candidates[:, some].ravel())})
-            )
-            offset = None if sample.offset is None else sample.offset[rows]
-            losses[:, some] = self.likelihood.row_losses(self.coefs, design, offset, sample.y[rows]).reshape(
-                len(candidates), -1
-            )
-        losses *= sample.or_ones(sample.variance_weights)[variable.gaps] / (self.scale or 1.0)
+            column = variable.column(candidates[:, some].ravel())
+            yield some, rows, numbered.rows(rows).rewritten({variable.name: column})
+
+    def _where_defined(self, variable: Variable, candidates: Matrix) -> Matrix:
+        """The candidates, with the gap's present value in place of any that makes a term undefined."""
+        uses = [each.expression for each in self.encoder.structure.factors]
+        if all(each.bare is not None for each in uses if variable.name in each.variables):
+            return candidates
+        is_defined = np.empty(candidates.shape, dtype=bool)
+        for some, _, columns in self._tried(variable, candidates):
+            is_defined[:, some] = defined_rows(self.encoder, columns, variable.name).reshape(-1, len(some))
+        return np.where(is_defined, candidates, variable.values[variable.gaps])
+
+    def _losses(self, variable: Variable, candidates: Matrix, model: OutcomeModel) -> Matrix:
+        """The negative log-chance of each gap's outcome, with each candidate in it."""
+        losses = np.empty_like(candidates)
+        for some, rows, columns in self._tried(variable, candidates):
+            losses[:, some] = model.losses(rows, self.encoder.encode(columns)).reshape(-1, len(some))
         if (is_possible := np.isfinite(losses)).all():
             return losses
         least = np.nan_to_num(np.where(is_possible, losses, np.inf).min(axis=0), posinf=0.0)
         return np.where(is_possible, losses, least + _IMPOSSIBLE)
-
-
-def starting_values(column: Column, is_used: Mask, gaps: Mask, seed: int) -> Column:
-    """The column with its gaps filled from the values in the rows used, so that its quantiles stay."""
-    values = column.codes if isinstance(column, Categories) else column
-    observed = np.sort(values[is_used & ~gaps])
-    filled = np.where(gaps, observed[0], values)
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(gaps & is_used))
-    filled[rows] = observed[
-        ((np.arange(len(rows)) + 0.5) * len(observed) / max(len(rows), 1)).astype(np.intp)
-    ]
-    return replace(column, codes=filled) if isinstance(column, Categories) else filled

@@ -20,9 +20,12 @@ from glmstats.families.classes import Softmax
 _DONORS = 7
 #: Donors are the rows within this share of all in predicted mean, and at least so many, to either side.
 _WINDOW_SHARE = 0.05
-_LEAST_WINDOW = 5
-#: A value that has this share of the rows, such as 0, is donated as it is.
+_LEAST_WINDOW = 10
+#: A value that has this share of the rows, such as 0, is donated as it is. At an end, it is a bound.
 _HEAP = 0.05
+#: A number with so few values, each in several rows on average, is a scale that has no others.
+_FEW_VALUES = 12
+_ROWS_FOR_EACH = 5
 #: The prior deviation of a standardised log odds ratio. It keeps a separated regression finite.
 _PRIOR_DEVIATION = 2.5
 #: The ridge of a linear regression, as a share of the rows. It only keeps collinear columns solvable.
@@ -43,8 +46,6 @@ class Proposal(Protocol):
 
     def candidates(self, values: Vector, gaps: Indices, generator: np.random.Generator) -> Candidates: ...
 
-    def plausible(self, chosen: Vector) -> Vector: ...
-
     @property
     def is_exhaustive(self) -> bool:
         """Whether the candidates are every possible value, so that one round of choosing is enough."""
@@ -55,10 +56,17 @@ class Donors:
 
     is_exhaustive = False
 
-    def __init__(self, observed: Vector) -> None:
+    def __init__(self, observed: Vector, least_window: int = _LEAST_WINDOW) -> None:
+        self.least_window = least_window
         self.distinct, counts = np.unique(observed, return_counts=True)
-        self.midpoints = self.distinct[:-1] + np.diff(self.distinct) / 2
-        self.heaps = self.distinct[counts >= max(_HEAP * len(observed), 2)]
+        is_heap = counts >= max(_HEAP * len(observed), 2)
+        self.heaps = self.distinct[is_heap]
+        self.is_scale = len(counts) <= min(_FEW_VALUES, len(observed) / _ROWS_FOR_EACH)
+        self.is_whole = not (self.distinct % 1).any()
+        self.highest = self.distinct[-1] if is_heap[-1] else np.inf
+        self.lowest = self.distinct[0] if is_heap[0] else -np.inf
+        if self.distinct[0] >= 0:
+            self.lowest = max(self.lowest, 0.0)
 
     def refit(self, values: Vector, others: Matrix, weights: Vector) -> None:
         weighted = others * weights
@@ -76,7 +84,7 @@ class Donors:
         size = len(self.order)
         ranks = self.ranks[gaps]
         reach = np.maximum(
-            np.minimum(np.minimum(ranks, size - 1 - ranks), int(_WINDOW_SHARE * size)), _LEAST_WINDOW
+            np.minimum(np.minimum(ranks, size - 1 - ranks), int(_WINDOW_SHARE * size)), self.least_window
         )
         first = np.maximum(ranks - reach, 0)
         end = np.minimum(ranks + reach + 1, size)
@@ -92,14 +100,15 @@ class Donors:
         points = (first + generator.random((_DONORS, len(gaps))) * (end - first)).ravel()
         donors = self.order[np.maximum(self.cumulative.searchsorted(points) - 1, 0)].reshape(_DONORS, -1)
         donated = values[donors]
-        moved = np.clip(donated + self.means[gaps] - self.means[donors], self.distinct[0], self.distinct[-1])
-        if len(self.heaps):
-            moved = np.where(np.isin(donated, self.heaps), donated, moved)
-        return Candidates(np.vstack([values[gaps], moved]), 0.0)
+        moved = self._rounded(donated + self.means[gaps] - self.means[donors])
+        stays = (moved < self.lowest) | (moved > self.highest) | np.isin(donated, self.heaps)
+        return Candidates(np.vstack([values[gaps], np.where(stays, donated, moved)]), 0.0)
 
-    def plausible(self, chosen: Vector) -> Vector:
-        """The nearest values that were observed."""
-        return floats(self.distinct[self.midpoints.searchsorted(chosen)])
+    def _rounded(self, values: Matrix) -> Matrix:
+        if self.is_scale:
+            midpoints = self.distinct[:-1] + np.diff(self.distinct) / 2
+            return floats(self.distinct[midpoints.searchsorted(values)])
+        return values.round() if self.is_whole else values
 
 
 @dataclass
@@ -126,6 +135,3 @@ class Levels:
 
     def candidates(self, values: Vector, gaps: Indices, generator: np.random.Generator) -> Candidates:
         return Candidates(self.distinct[:, None].repeat(len(gaps), axis=1), self.scores[:, gaps])
-
-    def plausible(self, chosen: Vector) -> Vector:
-        return chosen
