@@ -13,7 +13,7 @@ from typing import Any, Generic, ParamSpec
 
 from glmstats import text
 from glmstats.errors import listing
-from glmstats.spelling import either, option
+from glmstats.spelling import option
 
 _Values = ParamSpec("_Values")
 
@@ -118,10 +118,19 @@ def separation(
     if allows_firth:
         remedy = f"refit with Firth's method ({option('method', 'firth')})"
     else:
-        remedy = "merge or drop those levels, or use Firth's method with a logistic or Poisson model"
+        remedy = "merge or drop the levels or terms concerned"
     return (
         f"Separation: {listing(terms) or 'the intercept'} can predict the outcome perfectly in {rows:,} of "
         f"{used:,} rows{where}. {_diverging(signs, has_others)} For finite estimates, {remedy}."
+    )
+
+
+@warning
+def separating_curve(*, terms: Sequence[str], rows: int, used: int) -> str:
+    return (
+        f"Separation: with {listing(terms)} the outcome is predicted almost perfectly in {rows:,} of "
+        f"{used:,} rows. Only the penalty keeps the curve finite there, so its size means little, and its "
+        "limits and test can hide a real effect. Put bands, as from cut(), in its place."
     )
 
 
@@ -142,8 +151,7 @@ def boundary(*, rows: int, means: Sequence[float], link: str) -> str:
     return (
         f"Boundary: the best fit gives {text.counted(rows, 'row')} a mean of exactly "
         f"{' or '.join(map(text.plain, means))}, the edge of what the {link} link allows. The estimates are "
-        "exact, but Wald errors take that edge as known and are too small. Use profile limits, or the "
-        "default link."
+        "exact, but Wald errors take that edge as known and are too small. The default link has no edge."
     )
 
 
@@ -224,8 +232,8 @@ def constant_within_sets(*, columns: Sequence[str]) -> str:
 def small_sets(*, factor: str, levels: int, size: float) -> str:
     return (
         f"{factor} has {levels:,} levels of about {text.counted(round(size), 'observation')} each. A dummy "
-        f"for each makes the other effects too large. For matched sets write strata({factor}), and for "
-        f"other groups (1 | {factor})."
+        f"for each makes the other effects too large. In a plain logistic fit, write strata({factor}) for "
+        f"matched sets, or (1 | {factor}) for other groups."
     )
 
 
@@ -233,15 +241,16 @@ def small_sets(*, factor: str, levels: int, size: float) -> str:
 
 
 @information
-def filled(*, values: Mapping[str, object]) -> str:
+def filled(*, values: Mapping[str, object], can_impute: bool = False) -> str:
     each = (
         f"{name}: "
         f"{'a level of its own' if value == '(missing)' else f'{text.plain(value)}, with an indicator'}"
         for name, value in values.items()
     )
+    remedy = f" For those, use {option('missing', 'impute')}." if can_impute else ""
     return (
-        f"Missing values are filled ({'; '.join(each)}). That suits predictions, but can bias the effects. "
-        f"For those, use {option('missing', 'impute')}."
+        f"Missing values are filled ({'; '.join(each)}). That suits predictions, but can bias the effects."
+        f"{remedy}"
     )
 
 
@@ -289,6 +298,14 @@ def overdispersion(
     return (
         f"{finding}, so its errors and p-values are too small. The corrected errors are "
         f"{text.number(math.sqrt(dispersion))} times as large; use those, or refit with the {others} family."
+    )
+
+
+@warning
+def unequal_variances(*, factor: float) -> str:
+    return (
+        "Unequal variances: the residuals are largest in the rows that weigh most on a slope, whose error "
+        f"should be about {factor:.1f} times as large. Refit with {option('cov_type', 'HC3')}."
     )
 
 
@@ -369,16 +386,17 @@ def refined(*, curves: Sequence[str], pairs: Sequence[Sequence[str]], factors: S
 @information
 def unshrunk() -> str:
     return (
-        "Effects come from the refined form with its slopes and levels unshrunk, since shrinking a confounder "
-        "undoes the adjustment for it. The terms were chosen on these rows, so they have no p-values."
+        "Effects come from the refined form with its slopes and levels unshrunk, since shrinking a "
+        "confounder undoes the adjustment for it. The terms were chosen on these rows, so they have no "
+        "p-values."
     )
 
 
 @warning
 def shrunk_effects() -> str:
     return (
-        "Without its rows, a refined model has only shrunk effects. They are not fully adjusted, so they have "
-        "no limits. For effects, refine the fit again."
+        "Without its rows, a refined model has only shrunk effects. They are not fully adjusted, so they "
+        "have no limits. For effects, refine the fit again."
     )
 
 
@@ -547,11 +565,13 @@ def _unlike(dropped: float, kept: float, is_share: bool) -> str:
 
 
 @warning
-def dropped_rows_differ(*, dropped: float, kept: float, is_share: bool) -> str:
-    return (
-        f"{_unlike(dropped, kept, is_share)} To keep them, use {option('missing', 'impute')} for effects, or "
-        f"{option('missing', 'indicator')} for predictions."
-    )
+def dropped_rows_differ(*, dropped: float, kept: float, is_share: bool, can_impute: bool = False) -> str:
+    remedy = f"{option('missing', 'indicator')}, which suits predictions but can bias effects"
+    if can_impute:
+        remedy = (
+            f"{option('missing', 'impute')} for effects, or {option('missing', 'indicator')} for predictions"
+        )
+    return f"{_unlike(dropped, kept, is_share)} To keep them, use {remedy}."
 
 
 @warning
@@ -588,8 +608,7 @@ def numbers_as_text(*, factor: str, levels: int) -> str:
 
 @information
 def not_counts(*, outcome: str) -> str:
-    robust = either(python="robust errors", shell=option("cov_type", "HC0"))
     return (
         f"{outcome} is not always a whole number. The estimates hold, but the errors assume counts: give "
-        f"the exposure, or use the quasipoisson family or {robust}."
+        f"the exposure, or use the quasipoisson family."
     )

@@ -29,6 +29,8 @@ def file_errors(path: Location, action: Action) -> Iterator[None]:
 
 def examined(path: Location, action: Action) -> Path:
     """The path with ``~`` expanded, if the system can examine it. One that is to be read must exist."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path takes the name of a file, not a {type(path).__name__}.")
     try:
         expanded = Path(path).expanduser()
     except RuntimeError:  # no such user, so the tilde is part of a name

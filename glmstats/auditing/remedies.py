@@ -18,7 +18,8 @@ from glmstats.engine.solve import solve
 from glmstats.errors import ConvergenceError, listing
 from glmstats.families.registry import find_family
 from glmstats.likelihoods.glm import problem_of
-from glmstats.models.capabilities import ONE_MEAN, as_fit, has
+from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, as_fit, has
+from glmstats.models.model import Model
 from glmstats.probability.scored import Scored
 from glmstats.spelling import either, option
 
@@ -286,6 +287,17 @@ def balanced(scored: Scored) -> Finding:
     )
 
 
+def _for_separation(model: Model) -> str:
+    allows = {name: value for note in model.findings for name, value in note.values.items()}
+    remedies = {
+        either(python="gs.refine", shell="--refine"): has(model, ALL_ROWS, ONE_MEAN, NOT_POOLED),
+        option("method", "firth"): allows.get("allows_firth"),
+        "a penalty": allows.get("allows_penalty"),
+    }
+    usable = " or ".join(remedy for remedy, runs in remedies.items() if runs)
+    return f"Use {usable}, or merge the levels concerned." if usable else "Merge the levels concerned."
+
+
 def certain(scored: Scored, rows: int, contradicted: int, terms: tuple[str, ...]) -> Finding:
     """For outputs of exactly 0 or 1 in so many ``rows``. ``terms`` are the predictors that separate them."""
     model = scored.model
@@ -297,12 +309,7 @@ def certain(scored: Scored, rows: int, contradicted: int, terms: tuple[str, ...]
     else:
         what += ", which claims more than any data can show."
     if model is not None and model.status == "separated":
-        advice = (
-            f"Use {either(python='gs.refine', shell='--refine')} or {option('method', 'firth')}"
-            if has(model, ONE_MEAN)
-            else "Add a penalty"
-        )
-        return Finding("separation", terms, what, f"{advice}, or merge the levels concerned.", code=code)
+        return Finding("separation", terms, what, _for_separation(model), code=code)
     if model is not None and has(model, ONE_MEAN) and not model.family.is_unbounded:
         remedy = f"The {model.family.link.name} link reaches the ends of the range. Use the logit link."
         return Finding("link", (), what, remedy)

@@ -9,6 +9,7 @@ from typing import Literal
 
 import pandas as pd
 
+from glmstats.arguments import naming_wrong_kinds
 from glmstats.errors import InputError
 from glmstats.files.column_types import ColumnParser
 from glmstats.files.delimited import read_delimited
@@ -22,6 +23,7 @@ from glmstats.files.workbooks import read_workbook
 from glmstats.storage import Location, examined
 
 
+@naming_wrong_kinds
 def read(
     path: Location,
     *,

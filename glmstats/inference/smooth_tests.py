@@ -24,7 +24,25 @@ def shrunk_term_test(fit: Fit, term: Term) -> Test:
     if shrunk.ridge[_working(fit, columns)].all() and np.isin(columns, fit.coefs.basis.kept).all():
         return _variance_test(fit, shrunk, _working(fit, columns))
     curves = columns.reshape(-1, len(structure.by_expression[term[0]].fields))
-    return fit.coefs.wald_test(np.vstack([_best_determined(fit, shrunk, curve) for curve in curves]))
+    functions = np.vstack([_best_determined(fit, shrunk, curve) for curve in curves])
+    return fit.coefs.wald_test(_estimable(fit, functions, columns))
+
+
+def _estimable(fit: Fit, functions: Matrix, columns: Indices) -> Matrix:
+    """Functions of a term's ``columns``, made free of any line that it shares with another term.
+
+    Beside a common curve, the curves by level are tested for how their slopes differ, and the common curve
+    takes their mean slope.
+    """
+    if fit.coefs.non_estimable is None or len(fit.coefs.aliased) == 0:
+        return functions
+    null_space = fit.coefs.non_estimable.null_space.toarray()
+    changed = np.intersect1d(columns, fit.coefs.aliased)
+    if len(changed) == 0:
+        changed = np.setdiff1d(np.arange(len(null_space)), columns)
+    estimable = functions.copy()
+    estimable[:, changed] -= np.linalg.lstsq(null_space[changed].T, (functions @ null_space).T)[0].T
+    return estimable
 
 
 def _working(fit: Fit, columns: Indices) -> Indices:

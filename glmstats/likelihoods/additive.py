@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from glmstats import text
-from glmstats.arrays import Vector, count, mean
+from glmstats import notes, text
+from glmstats.arrays import Vector, count, floats, mean
 from glmstats.coefficients import Coefficients
 from glmstats.design.columns import Columns
 from glmstats.design.encoder import Encoder, Structure
@@ -25,9 +25,14 @@ from glmstats.families.averaged import Atom, Averaged, normal_atoms
 from glmstats.families.links import Link
 from glmstats.likelihoods.base import Optimum, Predicted, Solver
 from glmstats.likelihoods.glm import Glm, problem_of
+from glmstats.notes import Note
 from glmstats.rows.outcome import Outcome
 from glmstats.rows.sample import Sample
 from glmstats.rows.terms import Terms
+
+#: A curve separates the outcome if more than this share of the rows are fitted to within this deviance.
+_CERTAIN_SHARE = 0.02
+_CERTAIN_DEVIANCE = 1e-8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,6 +198,21 @@ class Additive(Glm):
             factor.expression.term and factor.levels is None for factor in terms.structure.factors
         )
         return [] if has_curves or self.is_refined else super().equation(terms, values)
+
+    def findings(self, optimum: Optimum, coefs: Coefficients) -> Iterator[Note]:
+        yield from super().findings(optimum, coefs)
+        family = self.family
+        structure = optimum.terms.structure
+        curves = list(map(term_label, filter(is_shrunk, structure.terms)))
+        if self.is_refined or not curves or not (family.is_binomial or family.is_count):
+            return
+        y = optimum.sample.y
+        eta = optimum.solution.eta
+        with np.errstate(all="ignore"):
+            is_certain = np.isfinite(eta) & (family.unit_deviance(y, eta) < _CERTAIN_DEVIANCE)
+        is_certain &= (y == 0) | (family.is_binomial & (y == 1))
+        if mean(floats(is_certain), optimum.sample.sizes) > _CERTAIN_SHARE:
+            yield notes.separating_curve(terms=curves, rows=int(is_certain.sum()), used=len(y))
 
     def facts(self, optimum: Optimum) -> Iterator[tuple[str, str]]:
         yield from super().facts(optimum)

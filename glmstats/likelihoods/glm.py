@@ -343,7 +343,7 @@ class Glm(Likelihood):
             used=len(optimum.sample.y) if optimum.pilot is None else optimum.sample.account.used,
             signs=signs,
             has_others=bool(np.isfinite(coefs.values).any()),
-            allows_firth=allows_firth(self.family),
+            allows_firth=allows_firth(self.family) and not self.shrinks and optimum.pilot is None,
         )
 
     def facts(self, optimum: Optimum) -> Iterator[tuple[str, str]]:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError
-from glmstats.models.counterparts import check_options
+from glmstats.models.counterparts import naming_counterparts
 from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.spelling import option
@@ -121,12 +121,16 @@ def _errors(model: Model) -> str | None:
 
 def _maximum(model: Model) -> str | None:
     if model.likelihood.shrinks:
-        return "this model has shrunk terms or random intercepts. Use its Wald limits, anova and audit"
+        return "this model has shrunk terms or random intercepts. Use its Wald limits"
     return _errors(model)
 
 
 def _groups(model: Model) -> str | None:
-    return None if model.random_intercepts else "this model has none. Add (1 | g) to its formula"
+    return (
+        None
+        if model.random_intercepts
+        else "this model has none. In a generalized linear model, (1 | g) gives them"
+    )
 
 
 def _model_errors(model: Model) -> str | None:
@@ -134,10 +138,7 @@ def _model_errors(model: Model) -> str | None:
         return _observed(model)
     if model.cov_type == "survey":
         return "they would ignore the survey's design. Use its Wald limits"
-    return (
-        f"they would ignore this fit's {model.cov_type} errors. Use its Wald limits, or refit without "
-        f"{option('cov_type')}"
-    )
+    return f"they would ignore this fit's {model.cov_type} errors. Use its Wald limits"
 
 
 def _linear(model: Model) -> str | None:
@@ -218,9 +219,9 @@ def _declared(
 ) -> Callable[..., Any]:
     first = next(iter(signature(analysis).parameters))
 
+    @naming_counterparts
     @wraps(analysis)
     def run(*arguments: Any, **options: Any) -> Any:
-        check_options(options)
         if first in options and not arguments:
             arguments = (options.pop(first),)
         with serial_blas():

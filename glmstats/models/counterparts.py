@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import NoReturn, ParamSpec, TypeVar
 
+from glmstats.arguments import naming_wrong_kinds
 from glmstats.errors import InputError
 from glmstats.rows.weights import kinds_of_weight
 
@@ -75,14 +76,14 @@ def check_options(options: Mapping[str, object]) -> None:
 
 
 def naming_counterparts(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
-    """Decorates a public function with ``check_options``."""
+    """Decorates a public function with ``check_options``, and has it name an argument of a wrong kind."""
 
     @wraps(function)
     def checked(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> _Result:
         check_options(options)
         return function(*arguments, **options)
 
-    return checked
+    return naming_wrong_kinds(checked)
 
 
 def add_signposts(model_type: type) -> None:

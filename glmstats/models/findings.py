@@ -10,12 +10,13 @@ from glmstats import notes
 from glmstats.design.formula import term_label
 from glmstats.design.levels import look_alikes, spells_numbers
 from glmstats.likelihoods.base import Optimum
+from glmstats.likelihoods.unequal_variances import understated_error
 from glmstats.models.parts import Parts
 from glmstats.notes import Note
 from glmstats.rows.sample import Sample
 
 
-def of_estimates(model: Parts, optimum: Optimum) -> Iterator[Note]:
+def of_estimates(model: Parts, optimum: Optimum, *, can_impute: bool) -> Iterator[Note]:
     """What must be said wherever the estimates are shown."""
     solution = optimum.solution
     coefs = model.coefs
@@ -28,7 +29,9 @@ def of_estimates(model: Parts, optimum: Optimum) -> Iterator[Note]:
     yield from model.likelihood.findings(optimum, coefs)
     yield from _aliasing(model)
     if (filling := model.terms.filling) is not None and filling.gappy:
-        yield notes.filled(values={name: filling.values[name] for name in filling.gappy})
+        yield notes.filled(
+            values={name: filling.values[name] for name in filling.gappy}, can_impute=can_impute
+        )
     if model.terms.has_sampling_weights:
         yield notes.sampling_weights() if optimum.sample.strata is None else notes.survey()
     if (
@@ -47,6 +50,7 @@ def of_estimates(model: Parts, optimum: Optimum) -> Iterator[Note]:
         return
     if optimum.df_resid <= 0 and (model.likelihood.estimates_scale or model.variance.is_robust):
         yield notes.no_residual_df()
+    yield from _unequal_variances(model, optimum)
     yield from coefs.covariance.notes
     if coefs.covariance.may_be_negative:
         blank = np.setdiff1d(
@@ -56,6 +60,16 @@ def of_estimates(model: Parts, optimum: Optimum) -> Iterator[Note]:
             yield notes.negative_variance(coefficients=model.likelihood.names(model.terms)[blank].tolist())
     if len(unsupported := np.setdiff1d(coefs.on_one_cluster, coefs.absorbed)):
         yield notes.one_cluster(coefficients=model.likelihood.names(model.terms)[unsupported].tolist())
+
+
+def _unequal_variances(model: Parts, optimum: Optimum) -> Iterator[Note]:
+    family = model.likelihood.glm_family
+    if family is None or not family.is_least_squares or model.variance.is_robust or model.terms.groupings:
+        return
+    with np.errstate(all="ignore"):
+        factor = understated_error(optimum)
+    if factor is not None:
+        yield notes.unequal_variances(factor=factor)
 
 
 def _aliasing(model: Parts) -> Iterator[Note]:
@@ -78,7 +92,7 @@ def of_stream(held: Sample) -> Note:
     return notes.streamed(rows=held.account.used, held=len(held.y))
 
 
-def of_input(model: Parts, sample: Sample) -> Iterator[Note]:
+def of_input(model: Parts, sample: Sample, *, can_impute: bool) -> Iterator[Note]:
     """What became of the rows, and what looks odd in the predictors and the outcome."""
     account = sample.account
     if account.outside:
@@ -88,7 +102,9 @@ def of_input(model: Parts, sample: Sample) -> Iterator[Note]:
     family = model.likelihood.glm_family
     if account.unlike_outcomes is not None and family is not None:
         dropped, kept = account.unlike_outcomes
-        yield notes.dropped_rows_differ(dropped=dropped, kept=kept, is_share=family.is_binomial)
+        yield notes.dropped_rows_differ(
+            dropped=dropped, kept=kept, is_share=family.is_binomial, can_impute=can_impute
+        )
     if account.weightless:
         yield notes.weightless_rows(rows=account.weightless)
     for factor in model.terms.structure.factors:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmstats import notes
+from glmstats.arguments import naming_wrong_kinds
 from glmstats.arrays import Indices, Vector, mean, read_only
 from glmstats.documents.model import Cells
 from glmstats.errors import InputError
@@ -129,6 +130,10 @@ class Fit(Model):
         if self.plan.sampling is None:
             return self
         return replace(self, sample=self.optimum.sample, plan=replace(self.plan, sampling=None))
+
+    @cached_property
+    def unshrunk(self) -> Fit:
+        return self if self.plan.tuning is None else self.plan.tuning.unshrunk(self)
 
     @cached_property
     def eta(self) -> Vector:
@@ -327,6 +332,10 @@ class Fit(Model):
         return test.dispersion if test is not None and test.is_found else 1.0
 
     @property
+    def _can_impute(self) -> bool:
+        return self.plan.allows_imputation and not (self.likelihood.shrinks or self.terms.sets)
+
+    @property
     def findings(self) -> tuple[Note, ...]:
         return self._findings
 
@@ -338,7 +347,7 @@ class Fit(Model):
             *drawing,
             *self.kept_findings,
             *(() if self.costly_finding is None else (self.costly_finding(),)),
-            *findings.of_estimates(self, self.optimum),
+            *findings.of_estimates(self, self.optimum, can_impute=self._can_impute),
             *self.sample_findings,
         )
 
@@ -352,7 +361,9 @@ class Fit(Model):
     @property
     def input_notes(self) -> tuple[str, ...]:
         """What a reader must know about the data, in sentences."""
-        return tuple(map(str, (*self.remarks, *findings.of_input(self, self.sample))))
+        return tuple(
+            map(str, (*self.remarks, *findings.of_input(self, self.sample, can_impute=self._can_impute)))
+        )
 
     def facts(self) -> Cells:
         """The head of the summary."""
@@ -367,6 +378,7 @@ class Fit(Model):
             rows.append(summaries.of_accuracy(self.accuracy))
         return Cells(["", ""], list(map(list, rows)), [False, False])
 
+    @naming_wrong_kinds
     def summary(self, level: float = 0.95) -> Display:
         """The model, its rows and its coefficients, as text that is a table in a notebook."""
         return Display(

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, TypedDict
 
 import numpy as np
 import pandas as pd
 
-from glmstats import text
+from glmstats import notes, text
+from glmstats.arguments import naming_wrong_kinds
 from glmstats.arrays import Vector
 from glmstats.documents.model import Cells
 from glmstats.engine.threads import serial_blas
@@ -105,6 +106,14 @@ class Model(Shown, Parts):
     def _only_for(self, group: str, name: str) -> None:
         if group not in self._groups():
             raise AttributeError(f"This model has no {name}: it is of the kind {self.description.lower()!r}.")
+
+    @property
+    def unshrunk(self) -> Model:
+        """The model that effects come from. That of a refined model needs its rows, or it has no limits."""
+        if self.likelihood.has_tests:
+            return self
+        coefs = replace(self.coefs, covariance=None)
+        return replace(self, coefs=coefs, kept_findings=(*self.kept_findings, notes.shrunk_effects()))
 
     @property
     def formula(self) -> str:
@@ -212,6 +221,7 @@ class Model(Shown, Parts):
                 "A model made of binary fits has no errors of its own. Those of a fit are in its .fits."
             )
 
+    @naming_wrong_kinds
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Wald limits that miss with probability ``alpha``, in the columns ``low`` and ``high``."""
         self._check_has_errors()
@@ -228,6 +238,7 @@ class Model(Shown, Parts):
         names = self.likelihood.names(self.terms)
         return pd.DataFrame(self.coefs.covariance_matrix(), names, names.view())
 
+    @naming_wrong_kinds
     def coefficients(self, level: float = 0.95) -> Table:
         """Each coefficient with its error, Wald limits and test. A smooth's own are left out."""
         self._check_has_errors()
@@ -258,6 +269,7 @@ class Model(Shown, Parts):
             tables.append(groups_table(self.random_intercepts, self.family, level))
         return tables
 
+    @naming_wrong_kinds
     def summary(self, level: float = 0.95) -> Display:
         """The model and its coefficients, as text that is a table in a notebook."""
         about = f"It models {self.modelled}, and was fitted to {text.counted(self.nobs, 'observation')}."

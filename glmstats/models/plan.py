@@ -124,6 +124,10 @@ class Plan:
             sampling=sampling,
         )
 
+    @property
+    def allows_imputation(self) -> bool:
+        return self.solver.penalty is None and not isinstance(self.solver.algorithm, GradientDescent)
+
     def weighting(self, by_row: Mapping[str, Any], *, is_quasi: bool = False) -> Weighting:
         """What the options declare about weights. Trials must be whole where errors count them."""
         return Weighting(

@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from glmstats import text
+from glmstats.arguments import naming_wrong_kinds
 from glmstats.arrays import Mask, Matrix, Vector, floats, quantiles
 from glmstats.design.columns import Categories, Column
 from glmstats.design.expressions import Expression
@@ -25,6 +26,7 @@ from glmstats.tables import Table
 _DIFFERENCE = "Standardised difference"
 
 
+@naming_wrong_kinds
 def describe(
     data: Labelled,
     by: str | None = None,

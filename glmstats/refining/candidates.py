@@ -9,7 +9,7 @@ from math import prod
 
 from glmstats.design.columns import Categories, Columns
 from glmstats.design.encoder import Structure
-from glmstats.design.expressions import Expression, written
+from glmstats.design.expressions import FULL_CODINGS, Coding, Expression, written
 from glmstats.design.formula import Term, term_variables
 from glmstats.design.layout import Factor
 from glmstats.design.levels import as_categories
@@ -118,6 +118,19 @@ class CandidateTerms:
             self.main_effect(name): None for name in self.structure.terms_by_variable if name not in covered
         }
         return tuple(sorted(terms, key=len))
+
+    def as_fixed(self, term: Term) -> Term:
+        """One of the starting terms, with its factors coded as the fit had them."""
+        fixed = {
+            factor.expression.node: factor.expression
+            for factor in self.structure.factors
+            if factor.levels is not None
+            and (factor.expression.coding or Coding()).contrast not in FULL_CODINGS
+        }
+        return tuple(
+            fixed.get(each.node) or _parsed(self._typed(each)) if each.coding else replace(each, term=None)
+            for each in term
+        )
 
     def main_effect(self, name: str) -> Term:
         if name in self.factors:

@@ -9,7 +9,8 @@ from math import comb, log
 
 import numpy as np
 
-from glmstats.arrays import Vector, deviation, evenly_spaced, floats, mean
+from glmstats import notes
+from glmstats.arrays import Indices, Vector, deviation, evenly_spaced, floats, mean
 from glmstats.design.columns import Categories
 from glmstats.design.encoder import Encoder, Structure
 from glmstats.design.evaluation import Evaluator
@@ -70,6 +71,27 @@ class Refinement:
             elif number > 0:
                 break
         return whole.fit(fit.terms.structure.terms, fit, settled=SETTLED, with_errors=with_errors)
+
+    @serial_blas()
+    def unshrunk(self, fit: Fit) -> Fit:
+        """The form that was chosen, with penalties on only the bends of its curves and on its pairs."""
+        sample = fit.sample
+        plan = replace(fit.plan, tuning=None)
+        predictors = CandidateTerms(self.plain.structure, sample.columns, False, self.searched)
+        fitter = _EffectsFitter(self.plain, predictors, sample, plan, self.glm)
+        fitter.state |= fit.terms.encoder.state
+        chosen = [term for term in fit.terms.structure.terms if is_curve(term) or is_pair(term)]
+        terms = [
+            term if is_curve(term) or is_pair(term) else predictors.as_fixed(term)
+            for term in _with_terms(predictors.starting_terms, chosen)
+        ]
+        with np.errstate(all="ignore"):
+            try:
+                effects = fitter.fit(terms, settled=SETTLED, with_errors=True)
+            except (ConvergenceError, InputError):  # complete separation leaves no rows for the curves
+                design = self.plain.encoder.encode(sample.columns)
+                effects = estimate(self.plain, sample.on(design), self.glm, plan)
+        return replace(effects, kept_findings=(notes.unshrunk(),), remarks=fit.remarks)
 
 
 def is_curve(term: Term) -> bool:
@@ -173,8 +195,14 @@ class _Fitter:
         return estimate(model_terms, self.sample.on(design), likelihood, self.plan, with_errors=with_errors)
 
     def _formula(self, structure: Structure) -> str:
-        terms = (term_label(term) if is_shrunk(term) else term[0].spelled for term in structure.terms if term)
+        terms = (
+            term_label(term) if is_shrunk(term) else ":".join(each.spelled for each in term)
+            for term in filter(None, structure.terms)
+        )
         return replace(self.plain, groupings=self.groupings).formula_with(terms)
+
+    def _penalised(self, structure: Structure) -> list[tuple[Term, Indices]]:
+        return _penalty_blocks(structure)
 
     def _penalties(self, structure: Structure, design: Design, start: Fit | None) -> SmoothingPenalties:
         """A block's weights make its strength the precision of its part of the linear predictor."""
@@ -183,7 +211,7 @@ class _Fitter:
         variances = (
             Scaling.of_rows(design.rows(rows), None if weights is None else weights[rows], False).spread ** 2
         )
-        owners = _penalty_blocks(structure)
+        owners = self._penalised(structure)
         names = list(dict.fromkeys(owner for owner, _ in owners))
         blocks = Blocks(np.full(design.width, -1), np.ones(design.width))
         for owner, columns in owners:
@@ -208,7 +236,16 @@ class _Fitter:
         )
 
 
-def _penalty_blocks(structure: Structure) -> list[tuple[Term, np.ndarray]]:
+class _EffectsFitter(_Fitter):
+    """Leaves slopes and levels unshrunk, because shrinking a confounder undoes the adjustment for it."""
+
+    def _penalised(self, structure: Structure) -> list[tuple[Term, Indices]]:
+        return [
+            (term, columns) for term, columns in _penalty_blocks(structure) if is_curve(term) or is_pair(term)
+        ]
+
+
+def _penalty_blocks(structure: Structure) -> list[tuple[Term, Indices]]:
     """Each penalised part of a term, as its block and its columns."""
     owners = []
     for term in filter(None, structure.terms):

@@ -12,6 +12,7 @@ from glmstats.arrays import Mask
 from glmstats.design.columns import Categories, Column, Columns
 from glmstats.design.expressions import Expression
 from glmstats.errors import InputError, check_choice, check_positive, check_seed
+from glmstats.inputs import listed
 
 _MOST_IMPUTATIONS = 1000
 
@@ -56,8 +57,7 @@ class Impute:
             raise InputError(
                 f"The number of imputations must be from 2 to {_MOST_IMPUTATIONS:,}, not {self.m}."
             )
-        names = [self.using] if isinstance(self.using, str) else [] if self.using is None else self.using
-        object.__setattr__(self, "using", tuple(map(str, names)))
+        object.__setattr__(self, "using", tuple(map(str, listed(self.using))))
 
 
 Missing: TypeAlias = Literal["drop", "impute", "indicator"] | Impute

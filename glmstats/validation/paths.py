@@ -69,6 +69,10 @@ class PenaltySearch:
         plan = replace(plan, solver=Solver(penalty=self.penalty(curve)))
         return estimate(terms, sample, likelihood, plan, with_errors=False)
 
+    def unshrunk(self, fit: Fit) -> Fit:
+        """A penalty was asked for, so the effects keep it, and have no limits."""
+        return fit
+
     def _strengths(self, path: Path, is_tall: bool) -> Vector:
         if not isinstance(self.alphas, int):
             return floats(sorted(set(self.alphas), reverse=True))

@@ -41,11 +41,11 @@ def rows(seed, size=150):
 
 
 def _glm(outcome, terms=TERMS, **fixed):
-    return lambda data, **options: gs.glm(f"{outcome} ~ {terms}", data, **fixed, **options)
+    return lambda data, **options: gs.glm(f"{outcome} ~ {terms}", data, **fixed | options)
 
 
 def _classes(call, **fixed):
-    return lambda data, **options: call(f"grade ~ {TERMS}", data, **fixed, **options)
+    return lambda data, **options: call(f"grade ~ {TERMS}", data, **fixed | options)
 
 
 def _streamed(fitter):
@@ -98,7 +98,7 @@ KINDS = {
     "imputed": _logit("y", "x + h + gappy + patchy", missing=gs.Impute(m=2)),
     "filled": _logit("y", "x + h + ns(gappy, 2) + patchy", missing="indicator"),
     "imputed ordinal": lambda data, **options: gs.ordinal(
-        "grade ~ x + h + gappy", data, missing=gs.Impute(m=2), **options
+        "grade ~ x + h + gappy", data, **{"missing": gs.Impute(m=2)} | options
     ),
     "multinomial": _classes(gs.multinomial),
     "penalised multinomial": _classes(gs.multinomial, alpha=0.02),

@@ -58,7 +58,8 @@ def test_imputed_values_stay_where_they_can_be():
     rows[["visits", "ratio"]] = rows[["visits", "ratio"]].mask(rng.random((500, 2)) < 0.3)
     fit = gs.ols("y ~ log(ratio + 0.5) + visits + age", rows, missing=FEW)
     visits = imputed_values(fit, "visits", rows)
-    assert visits.min() >= 0 and not (visits % 1).any()
+    assert visits.min() >= 0
+    assert not (visits % 1).any()
     assert imputed_values(fit, "ratio", rows).min() > -0.5
 
 

@@ -15,7 +15,6 @@ from glmstats.design.encoder import Encoder
 from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Expression
 from glmstats.design.formula import Term, outcome_of
-from glmstats.engine.descent import GradientDescent
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError
 from glmstats.likelihoods.base import Likelihood
@@ -49,11 +48,10 @@ def auxiliary_roles(impute: Impute) -> dict[str, Any]:
 
 def _check(given: Given, request: Request) -> None:
     refuse_shrunk_terms(given.formula, "imputed values")
-    solver = request.plan.solver
-    if solver.penalty is not None or isinstance(solver.algorithm, GradientDescent) or given.formula.sets:
+    if not request.plan.allows_imputation or given.formula.sets:
         raise InputError(
             "Imputation is not built for a penalty, gradient descent or matched sets. Use "
-            f"{option('missing', 'indicator')} for predictions, or pool imputations that were made elsewhere."
+            f"{option('missing', 'indicator')}, which suits predictions but can bias effects."
         )
 
 

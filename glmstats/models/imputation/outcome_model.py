@@ -3,7 +3,8 @@
 It trusts no more of the model than the fit's errors do. A likelihood that claims too little noise would pull
 each imputed value towards whatever explains its outcome, and so inflate the effect. So an outcome of 0 or 1
 is binomial whatever the family, and any other has the dispersion that its residuals show. Under robust
-errors, that dispersion may also change with the predictors.
+errors, and for overdispersed counts, that dispersion may change with the predictors. Such counts may also
+have excess zeros.
 """
 
 from __future__ import annotations
@@ -11,8 +12,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
-from glmstats.arrays import Indices, Vector, floats
+from glmstats.arrays import Indices, Vector, evenly_spaced, floats, total
 from glmstats.coefficients import Coefficients
 from glmstats.design.matrix import Design
 from glmstats.engine.penalties import Penalty
@@ -27,6 +29,11 @@ _LEAST_CHANCE = 0.005
 _PRIOR_ROWS = 10
 #: This is added to the squared residuals, whose mean is 1, since the gamma family allows no 0.
 _LEAST_SQUARE = 0.01
+#: A count's variance is taken as at least this share above the Poisson's, where the two cannot be told apart.
+_LEAST_EXCESS = 1e-3
+#: The share of excess zeros is the likeliest of these, in about so many rows.
+_SHARES_OF_ZEROS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8)
+_ROWS_FOR_ZEROS = 2000
 
 
 def _is_binary(sample: Sample) -> bool:
@@ -42,6 +49,18 @@ def _trend_of(squares: Vector, sample: Sample) -> Coefficients:
     return Coefficients(basis=solution.basis, beta=solution.beta)
 
 
+def _count_losses(counts: Vector, means: Vector, variances: Vector, excess_zeros: float) -> Vector:
+    """The negative log-chances under a zero-inflated negative binomial with these means and variances."""
+    others = 1 - excess_zeros
+    other_means = means / others
+    other_variances = (variances + means**2) / others - other_means**2
+    excess = np.maximum(other_variances / other_means - 1, _LEAST_EXCESS)
+    sizes = other_means / excess
+    log_ways = special.gammaln(counts + sizes) - special.gammaln(sizes)
+    log_chances = np.log(others) + log_ways - sizes * np.log1p(excess) - counts * np.log1p(1 / excess)
+    return floats(-np.where(counts == 0, np.log(excess_zeros + np.exp(log_chances)), log_chances))
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OutcomeModel:
     """One draw of the model's parameters."""
@@ -52,6 +71,8 @@ class OutcomeModel:
     dispersion: float = 1.0
     #: The log of each row's dispersion over the mean one, if that may vary.
     dispersion_trend: Coefficients | None = None
+    #: The share of a count's rows that are 0 whatever their mean.
+    excess_zeros: float = 0.0
     #: Whether an outcome of 0 or 1 is fitted by a family that is not the binomial.
     is_binary_in_disguise: bool = False
 
@@ -70,11 +91,27 @@ class OutcomeModel:
             is_timed = family.is_count and sample.offset is not None
             return replace(model, is_binary_in_disguise=not (family.is_binomial or is_timed))
         dispersion = likelihood.pearson_chi2(sample, solution) / max(len(sample.y) - solution.rank, 1) or 1.0
-        if not (is_robust and has_intercept):
-            return replace(model, dispersion=dispersion)
-        residuals = family.pearson_residuals(sample.y, solution.eta)
-        squares = residuals**2 * sample.or_ones(sample.variance_weights) / dispersion
-        return replace(model, dispersion=dispersion, dispersion_trend=_trend_of(squares, sample))
+        model = replace(model, dispersion=dispersion)
+        if has_intercept and (is_robust or model.is_overdispersed_count):
+            residuals = family.pearson_residuals(sample.y, solution.eta)
+            squares = residuals**2 * sample.or_ones(sample.variance_weights) / dispersion
+            model = replace(model, dispersion_trend=_trend_of(squares, sample))
+        return model._with_likeliest_zeros() if model.is_overdispersed_count else model
+
+    @property
+    def is_overdispersed_count(self) -> bool:
+        family = self.likelihood.glm_family
+        return family is not None and family.is_count and (self.dispersion > 1 or bool(family.parameters))
+
+    def _with_likeliest_zeros(self) -> OutcomeModel:
+        sample = self.sample
+        rows = np.arange(len(sample.y))[evenly_spaced(len(sample.y), _ROWS_FOR_ZEROS)]
+        design = sample.design.rows(rows)
+        models = [replace(self, excess_zeros=share) for share in _SHARES_OF_ZEROS]
+        return min(
+            models,
+            key=lambda model: total(model.losses(rows, design), sample.or_ones(sample.frequencies)[rows]),
+        )
 
     def losses(self, rows: Indices, design: Design) -> Vector:
         """The negative log-chance of some rows' outcomes, if they had this design."""
@@ -85,9 +122,16 @@ class OutcomeModel:
             means = self.likelihood.predict(self.coefs, design, offset, "mean")[0]
             risks = means.clip(_LEAST_CHANCE * np.mean(sample.y), 1 - _LEAST_CHANCE)
             return floats(-np.log(np.where(y == 1, risks, 1 - risks)))
-        precisions = sample.or_ones(sample.variance_weights)[rows] / self.dispersion
-        losses = self.likelihood.row_losses(self.coefs, design, offset, y) * precisions
-        if self.dispersion_trend is None:
-            return losses
-        log_dispersions = self.dispersion_trend.times(design)
-        return floats(losses * np.exp(-log_dispersions) + log_dispersions / 2)
+        weights = sample.or_ones(sample.variance_weights)[rows]
+        dispersions = np.full(len(rows), self.dispersion)
+        if self.dispersion_trend is not None:
+            dispersions *= np.exp(self.dispersion_trend.times(design))
+        family = self.likelihood.glm_family
+        if family is not None and self.is_overdispersed_count:
+            means = self.likelihood.predict(self.coefs, design, offset, "mean")[0]
+            variances = dispersions * family.variance(means) * weights
+            return _count_losses(y * weights, means * weights, variances, self.excess_zeros)
+        losses = self.likelihood.row_losses(self.coefs, design, offset, y) * weights / dispersions
+        # A density falls with the root of its dispersion. The chance of an outcome at its lowest does not.
+        has_density = family is None or family.is_least_squares or y > 0
+        return floats(losses + has_density * np.log(dispersions) / 2)
