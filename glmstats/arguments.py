@@ -25,7 +25,7 @@ _Result = TypeVar("_Result")
 #: For each annotation that can be checked: the types that it admits, and its words.
 _KINDS: dict[Any, tuple[Any, str]] = {
     NoneType: (NoneType, "None"),
-    bool: (bool | np.bool_ | int, "True or False"),
+    bool: (bool | np.bool_, "True or False"),
     int: (Real, "one number"),
     float: (Real, "one number"),
     str: (str, "one text"),
@@ -39,7 +39,7 @@ _KINDS: dict[Any, tuple[Any, str]] = {
 
 @cache
 def _annotations(function: Callable[..., Any]) -> dict[str, Any]:
-    """By parameter, with those of ``**options``. A name that is imported only for type checkers is ``Any``."""
+    """By parameter, with those of ``**options``. A name that only type checkers import is ``Any``."""
     function = inspect.unwrap(function)
     names = ChainMap(function.__globals__, vars(builtins), defaultdict(lambda: Any))
     hints = inspect.get_annotations(function, locals=names, eval_str=True)
@@ -78,23 +78,29 @@ def _wrong_kind(name: str, hint: Any, value: Any) -> InputError:
     return InputError(f"{name} takes {_words(hint)}, not {given}.")
 
 
+def check_flag(name: str, value: object) -> None:
+    """Text such as "False" would count as true."""
+    if not isinstance(value, Real | np.bool_ | NoneType):
+        raise _wrong_kind(name, bool, value)
+
+
 def naming_wrong_kinds(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
-    """Decorates a public function. Text for a flag is refused at once, since "False" would count as true."""
+    """Decorates a public function."""
 
     @wraps(function)
     def call(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> _Result:
         for name, value in options.items():
             if isinstance(value, str) and _annotations(function).get(name) is bool:
-                raise _wrong_kind(name, bool, value)
+                check_flag(name, value)
         try:
             return function(*arguments, **options)
-        except InputError:
-            raise
         except (TypeError, ValueError, AttributeError, KeyError) as error:
             parameters = inspect.signature(function).parameters.values()
             positional = (each.name for each in parameters if each.kind < each.VAR_POSITIONAL)
             for name, value in (dict(zip(positional, arguments, strict=False)) | options).items():
-                if not _admits(hint := _annotations(function).get(name, Any), value):
+                hint = _annotations(function).get(name, Any)
+                is_explained = isinstance(error, InputError) and (value is None or name in str(error))
+                if not (is_explained or _admits(hint, value)):
                     raise _wrong_kind(name, hint, value) from error
             raise
 

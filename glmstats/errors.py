@@ -40,6 +40,7 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 def missing_column(name: str, known: Collection[str]) -> MissingColumnError:
     """The error for a column that the data does not have."""
+    known = [each for each in known if not str(each).startswith("\0")]  # which are hidden
     return MissingColumnError(
         f"There is no column {name!r} in the data.{nearest(name, known)} The columns are "
         f"{listing(map(repr, known), 12)}."

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from glmstats.arguments import check_flag
 from glmstats.arrays import Matrix, Vector, count, floats
 from glmstats.engine import passes
 from glmstats.engine.all_rows import on_all_rows
@@ -82,6 +83,7 @@ class GradientDescent:
                 check_positive(name, value, whole=name == "batch_size")
         check_positive("max_iter", self.max_iter, whole=True)
         check_seed(self.seed)
+        check_flag("standardize", self.standardize)
 
 
 DESCENTS = {

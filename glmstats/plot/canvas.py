@@ -59,6 +59,8 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
         from matplotlib import pyplot
 
         ax = pyplot.figure(figsize=size, layout="constrained", FigureClass=InlineFigure).add_subplot()
+    if not isinstance(ax, Axes):
+        raise InputError(f"ax takes matplotlib axes, not a {type(ax).__name__}. Give other options by name.")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 

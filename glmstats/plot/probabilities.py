@@ -226,6 +226,10 @@ def decision_curve(
     """
     data, ax = data_and_axes(rest, data, ax)
     table = fit if isinstance(fit, pd.DataFrame) else decisions.decision_curve(fit, data, **options)
+    if "net_benefit" not in table:
+        raise InputError(
+            "fit takes a model, outcomes, or a table from decision_curve, and not another table."
+        )
     ax = canvas.axes(ax)
     top = max(float(table[["net_benefit", "treat_all"]].max().max()), 1e-6)
     if canvas.series(ax):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmstats import notes
+from glmstats.arguments import check_flag
 from glmstats.arrays import Indices, Vector, floats, mean, product
 from glmstats.errors import InputError, check_positive, check_seed, check_share
 from glmstats.notes import Note
@@ -128,6 +129,7 @@ class _Resampling(Sampling):
     def __post_init__(self) -> None:
         check_positive("ratio", self.ratio)
         check_seed(self.seed)
+        check_flag("correct", self.correct)
 
     def reseeded(self, seed: int) -> Sampling:
         return replace(self, seed=int(np.random.SeedSequence([self.seed, seed]).generate_state(1)[0]))
