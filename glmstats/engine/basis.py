@@ -21,6 +21,9 @@ from glmstats.errors import InputError
 #: A column is weak, and is replaced, when 1 - R**2 on the earlier columns is below this. Covariances then
 #: keep about ten digits.
 WEAK = 1e-5
+#: It is also weak when its residual sum of squares is below this share of the squares of the terms that
+#: cancel to leave it. A Gram matrix rounds those squares, by up to some 1e-13 over many rows.
+_WEAK_BESIDE_TERMS = 1e-9
 #: A column is aliased when a combination cancels to this share of the size of its terms. That is a
 #: hundred times the rounding of 15-digit text, and a hundredth of what a tenth-degree polynomial leaves.
 _ALIASED = 1e-12
@@ -124,8 +127,28 @@ class Conditioned:
 def is_strong(factor: Cholesky | None) -> bool:
     """Whether the Gram matrix with this factor needs no change of basis."""
     return (
-        factor is not None and factor.smallest_pivot > WEAK and factor.diagonal.min(initial=1) > _SMALLEST**2
+        factor is not None
+        and factor.smallest_pivot > WEAK
+        and factor.diagonal.min(initial=1) > _SMALLEST**2
+        and factor.inverse_size < 1 / _WEAK_BESIDE_TERMS
     )
+
+
+def _factor_in_order(gram: Matrix, columns: Indices) -> Cholesky | None:
+    of_columns = gram[np.ix_(columns, columns)]
+    return Cholesky.in_order(of_columns) or Cholesky.damped(of_columns, in_order=True)
+
+
+def _strong_columns(gram: Matrix) -> tuple[Indices, Cholesky | None]:
+    """The columns that are weak in neither sense, and the factor of their Gram matrix."""
+    strong = np.flatnonzero(strong_columns(gram, WEAK * gram.diagonal()))
+    factor = _factor_in_order(gram, strong)
+    if factor is None or is_strong(factor):
+        return strong, factor
+    # Row j holds the lengths of the terms of column j's residual, over the length of that residual.
+    terms = factor.half_solve(np.diag(np.sqrt(factor.diagonal)))
+    strong = strong[(terms**2).sum(axis=1) < 1 / _WEAK_BESIDE_TERMS]
+    return strong, _factor_in_order(gram, strong)
 
 
 def check_range(design: Design, norms: Vector) -> None:
@@ -202,22 +225,16 @@ class _Orthogonaliser:
         self.working = working
         self.gram = gram
         self.weights = weights
-        strong = strong_columns(gram, WEAK * gram.diagonal())
-        self.strong = np.flatnonzero(strong)
-        self.weak = np.flatnonzero(~strong)
+        self.strong, self.factor = _strong_columns(gram)
+        self.weak = np.delete(np.arange(len(gram)), self.strong)
 
     def weak_columns(self, norms: Vector | None) -> Iterator[tuple[int, Vector, bool]]:
         """For each weak column: its position in the design, its combination, and whether it is aliased.
 
         Aliasing is tested only if the ``norms`` of the design's columns are given.
         """
-        if len(self.weak) == 0:
+        if len(self.weak) == 0 or self.factor is None:
             return
-        strong = self.gram[np.ix_(self.strong, self.strong)]
-        factor = Cholesky.in_order(strong) or Cholesky.damped(strong, in_order=True)
-        if factor is None:
-            return
-        self.factor = factor
         combinations = -self._regress(self.gram[:, self.weak], self.weak)
         combinations[self.weak, np.arange(len(self.weak))] = 1
         yield from self._refine_and_test(combinations, self.weak, norms)
@@ -227,6 +244,7 @@ class _Orthogonaliser:
 
         Vector j is regressed only on the strong columns whose position is below ``before[j]``.
         """
+        assert self.factor is not None
         half = self.factor.half_solve(products[self.strong])
         half[self.strong[:, None] >= before] = 0
         result = np.zeros_like(products)

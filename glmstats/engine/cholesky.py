@@ -85,6 +85,17 @@ class Cholesky:
         return float((self.lower.diagonal() ** 2 / self.diagonal).min(initial=1.0))
 
     @property
+    def inverse_size(self) -> float:
+        """About 1 / the least eigenvalue of the matrix scaled to a unit diagonal, from one solve.
+
+        A chain of correlated columns can make that eigenvalue far smaller than any pivot. The right-hand side
+        is irregular, so that no simple dependency is orthogonal to it.
+        """
+        lengths = np.sqrt(self.diagonal)
+        solved = lengths * self.solve(lengths * np.cos(np.arange(len(lengths))))
+        return float(solved @ solved) ** 0.5
+
+    @property
     def log_determinant(self) -> float:
         return 2 * float(np.log(self.lower.diagonal()).sum())
 
@@ -207,7 +218,9 @@ def strong_columns(gram: Matrix, floors: Vector) -> Mask:
     half = len(gram) // 2
     first = strong_columns(gram[:half, :half], floors[:half])
     kept = np.flatnonzero(first)
-    factor = Cholesky.damped(gram[np.ix_(kept, kept)])
+    # Damping leaves a residual where there is none, so it is only the last resort.
+    of_kept = gram[np.ix_(kept, kept)]
+    factor = Cholesky.of(of_kept) or Cholesky.damped(of_kept)
     schur = gram[half:, half:]
     if factor is not None:
         explained = factor.half_solve(gram[kept, half:])
