@@ -109,6 +109,14 @@ def as_numbers(column: Column, name: str, labels: Sequence[Any]) -> Vector:
     return np.array([*numbers, None], dtype=np.float64)[column.codes]
 
 
+def _number_meant(level: Level) -> float | None:
+    """As ``as_number``, with a fraction that float32 has rounded, such as 0.10000000149, as it was typed."""
+    number = as_number(level)
+    if number is None or number % 1 == 0 or float(np.float32(number)) != number:
+        return number
+    return float(str(np.float32(number)))
+
+
 def positions(values: Sequence[Level], levels: Sequence[Level]) -> Indices:
     """Where each value stands among the levels, or -1. The number 2 and the text "2" are one level."""
     exact = {level: index for index, level in enumerate(levels)}
@@ -116,10 +124,10 @@ def positions(values: Sequence[Level], levels: Sequence[Level]) -> Indices:
     if -1 in indices:
         by_number: dict[float | None, list[int]] = defaultdict(list)
         for index, level in enumerate(levels):
-            by_number[as_number(level)].append(index)
+            by_number[_number_meant(level)].append(index)
         by_number.pop(None, None)
         for index, value in enumerate(values):
-            if indices[index] < 0 and len(matches := by_number.get(as_number(value), [])) == 1:
+            if indices[index] < 0 and len(matches := by_number.get(_number_meant(value), [])) == 1:
                 indices[index] = matches[0]
     return np.array(indices, dtype=np.intp)
 

@@ -64,7 +64,7 @@ def of_fitted_rows(model: Parts, sample: Sample) -> dict[str, Distribution]:
         dropped = sample.account.missing_by_column.get(name, 0) * scale * len(sample.y) / sample.account.used
         distributions[name] = Distribution.of(column, weights, dropped)
     prediction = prediction_column(model, sample.design)
-    predicted = distributions[PREDICTION] = Distribution.of(prediction, weights, between_values=True)
+    predicted = distributions[PREDICTION] = Distribution.of(prediction, weights)
     outcomes = predicted.tally(prediction, sample.or_ones(weights) * sample.y)[:-1]
     return distributions | {_OUTCOMES: replace(predicted, counts=tuple(outcomes.tolist()))}
 

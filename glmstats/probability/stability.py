@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pandas as pd
+from scipy import special
 
 from glmstats import text
+from glmstats.arrays import Vector
 from glmstats.design.shrunk_terms import grouping_term
 from glmstats.errors import InputError
 from glmstats.inputs import Predictors
@@ -12,7 +15,7 @@ from glmstats.models.capabilities import needs
 from glmstats.models.distributions import MOST_PREDICTORS, PREDICTION, prediction_column, predictor_columns
 from glmstats.models.model import Model
 from glmstats.models.new_weights import new_weights
-from glmstats.rows.distributions import Oddities
+from glmstats.rows.distributions import Oddities, Stability
 from glmstats.rows.new_rows import NewRows
 from glmstats.rows.reading import check_in_memory
 from glmstats.tables import Table
@@ -20,8 +23,25 @@ from glmstats.tables import Table
 #: The usual readings of the index, in credit scoring.
 _MODERATE = 0.1
 _LARGE = 0.25
-#: With fewer rows than this, chance alone gives ten cells an index near the first of those.
-_FEW_ROWS = 200
+#: How often chance alone may have some line of the table called a shift.
+_FALSE_ALARMS = 0.05
+
+
+def _design_effect(fit: Model, weights: Vector | None) -> float:
+    """Kish's: how much uneven sampling weights add to the variance of a share."""
+    if weights is None or not fit.terms.has_sampling_weights or not weights.any():
+        return 1.0
+    return float(np.count_nonzero(weights) * (weights @ weights) / weights.sum() ** 2)
+
+
+def _shift(stability: Stability, lines: int, design_effect: float) -> str:
+    """The word for one of so many indices."""
+    if stability.psi <= _MODERATE:
+        return "small"
+    chi_square = stability.psi / (stability.noise * design_effect)
+    if special.chdtrc(stability.cells - 1, chi_square) > _FALSE_ALARMS / lines:
+        return "unclear"
+    return "large" if stability.psi > _LARGE else "moderate"
 
 
 @needs()
@@ -32,6 +52,9 @@ def drift(fit: Model, data: Predictors) -> Table:
     shares of the rows. Half a row is added to each cell. Missing values and new levels have a cell each.
     Rows count by the model's frequencies, trials or sampling weights, if they have those columns. The
     prediction is taken with no offset or exposure, and for a new group. A saved model works too.
+
+    A shift is called moderate or large only if chance does not explain it, by a chi-square test at 5%
+    over the whole table. Otherwise such an index is ``unclear``.
 
     Returns
     -------
@@ -48,9 +71,14 @@ def drift(fit: Model, data: Predictors) -> Table:
     """
     check_in_memory(data)
     weights, has_weights = new_weights(fit, data)
+    design_effect = _design_effect(fit, weights)
+
+    def judged(stability: Stability) -> tuple[float, str]:
+        return stability.psi, _shift(stability, len(fit.terms.predictors) + 1, design_effect)
+
     lines = {
         name: [
-            distribution.stability_index(column, weights),
+            *judged(distribution.stability(column, weights)),
             *(int(mask.sum()) for mask in distribution.oddities(column)),
         ]
         for name, distribution, column in predictor_columns(fit, data)
@@ -61,34 +89,15 @@ def drift(fit: Model, data: Predictors) -> Table:
     unscored = len(rows.index) - rows.design.size
     for intercept in fit.random_intercepts:  # groups are too many and too small for an index
         unseen = int((intercept.groups.codes(rows.columns) < 0).sum())
-        lines[grouping_term(intercept.groups.variables)] = [float("nan"), 0, unseen, 0]
+        lines[grouping_term(intercept.groups.variables)] = [np.nan, "", 0, unseen, 0]
     scored_weights = weights if weights is None or rows.complete is None else weights[rows.complete]
-    index = fit.distributions[PREDICTION].stability_index(prediction_column(fit, rows.design), scored_weights)
-    lines["(prediction)" if "prediction" in lines else "prediction"] = [
-        index if rows.design.size else float("nan"),
-        unscored,
-        0,
-        0,
-    ]
-    frame = pd.DataFrame(lines.values(), list(lines), ["psi", *Oddities._fields])
-    frame.insert(
-        1,
-        "shift",
-        [
-            "" if pd.isna(each) else "large" if each > _LARGE else "moderate" if each > _MODERATE else "small"
-            for each in frame["psi"]
-        ],
-    )
+    predicted = fit.distributions[PREDICTION].stability(prediction_column(fit, rows.design), scored_weights)
+    psi, shift = judged(predicted) if rows.design.size else (np.nan, "")
+    lines["(prediction)" if "prediction" in lines else "prediction"] = [psi, shift, unscored, 0, 0]
+    frame = pd.DataFrame(lines.values(), list(lines), ["psi", "shift", *Oddities._fields])
     footnotes = [f"By convention a shift is moderate above {_MODERATE}, and large above {_LARGE}."]
-    sizes = (
-        len(rows.index) if weights is None else float(weights.sum()),
-        sum(fit.distributions[PREDICTION].counts),
-    )
-    if 0 < min(sizes) < _FEW_ROWS:
-        footnotes.append(
-            "With so few rows, chance alone gives deciles an index of about "
-            f"{9 / sizes[0] + 9 / sizes[1]:.2f}."
-        )
+    if (frame["shift"] == "unclear").any():
+        footnotes.append("A shift is unclear where chance alone could give its index, with so few rows.")
     if not has_weights:
         footnotes.append(
             "The fitted rows were weighted. These lack the weights or trials, so each counts once, which can "

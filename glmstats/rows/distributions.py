@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Indices, Mask, Vector, evenly_spaced, floats, quantiles
+from glmstats.arrays import Indices, Mask, Vector, count, evenly_spaced, floats, quantiles, total
 from glmstats.design.columns import Categories, Column
 from glmstats.design.levels import MISSING, positions
 from glmstats.inputs import Level
@@ -17,6 +17,11 @@ from glmstats.inputs import Level
 _ROWS_FOR_DECILES = 100_000
 #: Values this near, as a share of the range, differ only by rounding.
 _TIED = 1e-9
+#: A cut stands clear of a tied value by between these shares of the spread, so that float32 cannot cross it.
+_CLEARANCE = (1e-5, 1e-3)
+_FLOAT32_STEP = float(np.finfo(np.float32).eps)
+#: A value with more than this share of the rows is a cell by itself.
+_HEAP = 0.1
 #: An extreme or a decile can be one person's value, so they are rounded to these digits of the spread.
 _END_DIGITS = 2
 _CUT_DIGITS = 6
@@ -30,12 +35,42 @@ def _rounded_up(value: float, spread: float, digits: int) -> float:
     return nearest if nearest >= value else max(round(nearest + 10.0**-decimals, decimals), value)
 
 
+def _clearance(value: float, gap: float, spread: float) -> float:
+    """How far a cut stands from a tied value, whose neighbour is ``gap`` away."""
+    least, most = _CLEARANCE
+    return float(np.clip(max(gap / 2, _FLOAT32_STEP * abs(value)), least * spread, most * spread))
+
+
+def _cuts(values: Vector, weights: Vector | None, deciles: Vector, spread: float) -> Iterator[float]:
+    """The deciles, each moved just above any tied value that it is on; and a cut just below each heap."""
+    rounding = _TIED * np.ptp(values)
+    previous = -np.inf
+    for decile in np.unique(deciles).tolist():
+        distances = values - decile
+        tied = total(floats(np.abs(distances) <= rounding), weights)
+        below = -distances[(distances < -rounding) & (values > previous)]
+        above = distances[distances > rounding]
+        if len(below) and tied > _HEAP * count(values, weights):
+            yield decile - _clearance(decile, below.min(), spread)
+        if len(above):
+            previous = decile + _clearance(decile, above.min(), spread) if tied > 1 else decile
+            yield previous
+
+
 class Oddities(NamedTuple):
     """The rows whose values the fitted ones did not cover."""
 
     missing: Mask
     unseen: Mask
     beyond_range: Mask
+
+
+class Stability(NamedTuple):
+    """A population stability index. With no shift it is about ``noise`` times a chi-square on cells - 1."""
+
+    psi: float
+    cells: int
+    noise: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,10 +84,8 @@ class Distribution:
     counts: tuple[float, ...]
 
     @classmethod
-    def of(
-        cls, column: Column, weights: Vector | None, dropped: float = 0, *, between_values: bool = False
-    ) -> Distribution:
-        """``dropped`` more rows had no value. Cuts ``between_values`` suit values that rounding can move."""
+    def of(cls, column: Column, weights: Vector | None, dropped: float = 0) -> Distribution:
+        """``dropped`` more rows had no value."""
         if isinstance(column, Categories):
             empty = cls(levels=tuple(level for level in column.levels if level != MISSING), counts=())
         else:
@@ -61,10 +94,13 @@ class Distribution:
             some = evenly_spaced(len(values), _ROWS_FOR_DECILES)
             own = None if weights is None or not is_known.any() else weights[is_known][some]
             low, high = float(values.min()), float(values.max())
-            cuts = quantiles(values[some], own, np.arange(1, 10) / 10)
-            cuts = cuts + between_values * _TIED * (high - low)
-            spread = float(np.ptp(cuts)) or high - low
-            kept = {_rounded_up(cut, spread, _CUT_DIGITS) for cut in cuts.tolist() if cut < high}
+            deciles = quantiles(values[some], own, np.arange(1, 10) / 10)
+            spread = float(np.ptp(deciles))
+            if spread <= _TIED * (high - low):
+                spread = high - low
+            kept = {
+                _rounded_up(cut, spread, _CUT_DIGITS) for cut in _cuts(values[some], own, deciles, spread)
+            }
             ends = (0 - _rounded_up(-low, spread, _END_DIGITS), _rounded_up(high, spread, _END_DIGITS))
             empty = cls(cuts=tuple(sorted(kept)), ends=ends, counts=())
         counts = empty.tally(column, weights)[:-1]
@@ -99,12 +135,16 @@ class Distribution:
         cells = self.cells(column)
         beyond = np.zeros(len(cells), dtype=bool)
         if not isinstance(column, Categories):
-            beyond = (column < self.ends[0]) | (column > self.ends[1])
+            with np.errstate(over="ignore"):
+                is_an_end = np.isin(column, np.float32(self.ends))
+            beyond = ((column < self.ends[0]) | (column > self.ends[1])) & ~is_an_end
         return Oddities(cells == self.size, cells > self.size, beyond)
 
-    def stability_index(self, column: Column, weights: Vector | None) -> float:
+    def stability(self, column: Column, weights: Vector | None) -> Stability:
         """With half a row added to each cell. Those for no value and for new levels count only if used."""
         counts = np.vstack([[*self.counts, 0], self.tally(column, weights)])
         counts = counts[:, (np.arange(self.size + 2) < self.size) | counts.any(axis=0)] + 0.5
-        fitted, new = counts / counts.sum(axis=1, keepdims=True)
-        return float((new - fitted) @ np.log(new / fitted))
+        sizes = counts.sum(axis=1)
+        fitted, new = counts / sizes[:, None]
+        psi = float((new - fitted) @ np.log(new / fitted))
+        return Stability(psi=psi, cells=len(new), noise=float((1 / sizes).sum()))
