@@ -11,6 +11,11 @@ if TYPE_CHECKING:  # the command line imports this module before it shows its he
     import numpy as np
     from numpy.typing import NDArray
 
+#: The share of their letters that a name and its misspelling have in common: one wrong letter in five.
+_SLIP = 0.8
+#: A name of up to this many letters is likely to be an acronym.
+_ACRONYM = 3
+
 
 class InputError(ValueError):
     """The data, the formula or an option cannot be used. The message gives the remedy."""
@@ -38,6 +43,25 @@ def nearest(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {folded[match[0]]!r}?" if match else ""
 
 
+def misspelt(name: str, known: Iterable[str]) -> str:
+    """As ``nearest``, for the names of methods, where a similar name is often another method.
+
+    HAC is not HC3, nor loglog cloglog, nor mape mae. So only a slip inside the name is taken for one,
+    and no letter added to an acronym.
+    """
+    typed = name.casefold().strip()
+
+    def is_slip(option: str) -> bool:
+        meant = option.casefold()
+        return (
+            (typed[:1], typed[-1:]) == (meant[:1], meant[-1:])
+            and len(typed) - len(meant) in ((-1, 0) if len(meant) <= _ACRONYM else (-1, 0, 1))
+            and difflib.SequenceMatcher(None, typed, meant).ratio() >= _SLIP
+        )
+
+    return nearest(name, filter(is_slip, map(str, known)))
+
+
 def missing_column(name: str, known: Collection[str]) -> MissingColumnError:
     """The error for a column that the data does not have."""
     return MissingColumnError(
@@ -49,7 +73,7 @@ def missing_column(name: str, known: Collection[str]) -> MissingColumnError:
 def check_choice(option: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that is not among an option's choices."""
     if not isinstance(value, str) or value not in choices:
-        hint = nearest(str(value), choices)
+        hint = misspelt(str(value), choices)
         raise InputError(f"{option} cannot be {value!r}.{hint} Choose from {', '.join(choices)}.")
 
 

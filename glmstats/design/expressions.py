@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 
 from glmstats.design.functions import FUNCTIONS, SUMMARIES, SYNONYMS
 from glmstats.design.transforms import TRANSFORMS
-from glmstats.errors import InputError, nearest
+from glmstats.errors import InputError, misspelt
 
 
 @dataclass(frozen=True)
@@ -328,7 +328,7 @@ class Masked:
             raise self._refusal(tree, f" {function}() takes a column, and cannot stand inside another call.")
         if function not in arity:
             raise self._refusal(
-                tree, f" There is no function {function}.{nearest(function, [*arity, *TRANSFORMS])}"
+                tree, f" There is no function {function}.{misspelt(function, [*arity, *TRANSFORMS])}"
             )
         if tree.keywords or len(arguments) != arity[function]:
             raise self._refusal(tree, f" {function}() takes {arity[function]} argument(s), without names.")
