@@ -18,6 +18,9 @@ SparseMatrix: TypeAlias = Any
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
+#: Sums of weights are rounded to these decimals, so that one that should be a whole rank is.
+_RANK_DECIMALS = 6
+
 
 def read_only(array: _Array) -> _Array:
     """Lock an array against writes and return it."""
@@ -76,8 +79,19 @@ def mean(values: Vector, weights: Vector | None) -> float:
     return total(values, weights) / count(values, weights)
 
 
+def as_repeats(weights: Vector) -> Vector:
+    """Weights under which the rows stand for at least themselves.
+
+    Those that average less than 1, such as shares that add up to 1, are scaled up to that average. Whole
+    numbers never are.
+    """
+    average = weights.sum() / max(np.count_nonzero(weights), 1)
+    return weights / average if 0 < average < 1 else weights
+
+
 def deviation(values: Vector, weights: Vector | None, ddof: float = 1) -> float:
     """The standard deviation of the rows, each repeated by its weight."""
+    weights = None if weights is None else as_repeats(weights)
     spare = count(values, weights) - ddof
     return (total((values - mean(values, weights)) ** 2, weights) / spare) ** 0.5 if spare > 0 else np.nan
 
@@ -87,7 +101,7 @@ def quantiles(values: Vector, weights: Vector | None, shares: ArrayLike) -> Vect
     if weights is None:
         return floats(np.quantile(values, floats(shares)))
     order = np.argsort(values)
-    ends = np.cumsum(weights[order])
+    ends = np.cumsum(as_repeats(weights)[order]).round(_RANK_DECIMALS)
     position = max(ends[-1] - 1, 0) * floats(shares)
     whole = np.floor(position)
     below, above = (

@@ -23,8 +23,13 @@ def _place_knots(
     given: Sequence[float] | float | None,
     low: float | None,
     high: float | None,
+    *,
+    plain_df: int = 1,
 ) -> list[float]:
-    """The boundary knots around the inner ones, which are given or else stand at quantiles."""
+    """The boundary knots around the inner ones, which are given or else stand at quantiles.
+
+    ``plain_df`` is the spline's degrees of freedom with no inner knot.
+    """
     if inner is not None and given is not None:
         raise ValueError("give df or knots, not both")
     low = float(x.range[0] if low is None else low)
@@ -32,14 +37,42 @@ def _place_knots(
     if not low < high or not ((x.held >= low) & (x.held <= high)).any():
         raise ValueError("the values must vary between the bounds")
     if given is None:
-        knots = x.quantiles(np.linspace(0, 1, (inner or 0) + 2)[1:-1], low, high)
+        knots = _quantile_knots(x, inner or 0, low, high, plain_df)
     else:
         knots = np.sort(floats(given).ravel())
         whole_number("the number of knots", len(knots), 0)
     if ((knots < low) | (knots > high)).any():
         raise ValueError(f"the knots must lie between {low:g} and {high:g}")
-    # Heaped values can put quantiles on top of each other or on a bound; those add nothing smooth.
-    return [low, *np.unique(knots[(knots > low) & (knots < high)]).tolist(), high]
+    inside = np.unique(knots[(knots > low) & (knots < high)])
+    if len(knots) and not len(inside):
+        raise ValueError(f"every knot is on a bound. Give knots between {low:g} and {high:g}")
+    return [low, *inside.tolist(), high]
+
+
+def _quantile_knots(x: Values, number: int, low: float, high: float, plain_df: int) -> Vector:
+    """Distinct knots inside the bounds, at evenly spaced quantiles.
+
+    Heaped values can put the quantiles of all rows on a bound or on each other. Those of the rows strictly
+    between the bounds are then used, or failing that those of their distinct values. There are then no more
+    knots than the distinct values can support.
+    """
+
+    def shares(number: int) -> Vector:
+        return floats(np.linspace(0, 1, number + 2)[1:-1])
+
+    def are_apart(knots: Vector) -> bool:
+        return bool((np.diff([low, *knots, high]) > 0).all())
+
+    knots = x.quantiles(shares(number), low, high)
+    if are_apart(knots):
+        return knots
+    distinct = np.unique(x.held)
+    between = distinct[(distinct > low) & (distinct < high)]
+    if len(between) == 0:
+        raise ValueError("it needs at least 3 distinct values. Use the variable as it stands")
+    number = min(number, len(between), max(len(distinct) - 1 - plain_df, 0))
+    knots = x.quantiles(shares(number), np.nextafter(low, high), np.nextafter(high, low))
+    return knots if are_apart(knots) else floats(np.quantile(between, shares(number)))
 
 
 def learn_bs(
@@ -58,7 +91,7 @@ def learn_bs(
     degree = whole_number("degree", degree, 0)
     least_df = degree + include_intercept
     inner = None if df is None else whole_number("df", df, least_df) - least_df
-    all_knots = _place_knots(x, inner, knots, lower_bound, upper_bound)
+    all_knots = _place_knots(x, inner, knots, lower_bound, upper_bound, plain_df=degree)
     dropped = int(not include_intercept)
     coefficients = np.eye(len(all_knots) + degree - 1)[:, dropped:]
     if coefficients.size == 0:
@@ -101,15 +134,16 @@ def _outer_quantile(knots: int) -> float:
 
 
 def _harrell_knots(x: Values, number: int) -> Vector:
-    """The default knots of Harrell (2015), Regression Modeling Strategies, section 2.4.6.
+    """The default knots of rms, after Harrell (2015), Regression Modeling Strategies, section 2.4.6.
 
     They stand at evenly spaced quantiles. A heap at either end gets a knot at the next value, and in a
-    small sample the outer knots are the fifth values from each end.
+    small sample the outer knots are the fifth values from each end. Where ties leave fewer than three,
+    twice as many quantiles are tried. Some of the knots returned may coincide.
     """
     distinct, codes = np.unique(x.held, return_inverse=True)
     if len(distinct) <= number + 2:
         return floats(distinct[1:-1])
-    is_heap = np.bincount(codes, x.weights) >= _HEAP * count(x.held, x.weights)
+    is_heap = np.bincount(codes, x.weights) / count(x.held, x.weights) >= _HEAP
     is_heap &= ~is_heap[1:-1].any()
     lower = distinct[1:2] if is_heap[0] else distinct[:0]
     upper = distinct[-2:-1] if is_heap[-1] else distinct[:0]
@@ -117,22 +151,31 @@ def _harrell_knots(x: Values, number: int) -> Vector:
     high = np.nextafter(upper[0], -np.inf) if is_heap[-1] else np.inf
     outer = _outer_quantile(number)
     inner = number - len(lower) - len(upper)
-    shares = np.linspace(outer if inner > 2 else 0.5, 1 - outer, inner)
-    size = float(x.totals(lambda values: (values >= low) & (values <= high))[0])
-    if inner > 1 and 5 < size < _SMALL_SAMPLE:
+    knots = x.quantiles(np.linspace(outer if inner > 2 else 0.5, 1 - outer, inner), low, high)
+    if len(np.unique(knots)) < min(inner, 3):
+        knots = x.quantiles(np.linspace(outer, 1 - outer, 2 * inner), low, high)
+        if is_heap[0] and len(np.unique(knots)) < 3:
+            median, last = x.quantiles([0.5, 1 - outer], low, high)
+            middle = (lower[0] + upper[0]) / 2 if is_heap[-1] else median
+            knots = floats([lower[0], middle, upper[0] if is_heap[-1] else last])
+    size = round(float(x.totals(lambda values: (values >= low) & (values <= high))[0]))
+    if inner > 1 and 5 <= size < _SMALL_SAMPLE:
+        fifth, fifth_last = x.quantiles([4 / (size - 1), 1 - 4 / (size - 1)], low, high)
         if not is_heap[0]:
-            shares[0] = 4 / (size - 1)
+            knots[0] = fifth
         if not is_heap[-1]:
-            shares[-1] = 1 - 4 / (size - 1)
-    return np.concatenate([lower, x.quantiles(shares, low, high), upper])
+            knots = np.concatenate([knots[: inner - 1], [fifth_last], knots[inner:]])
+    return np.concatenate([lower, knots, upper])
 
 
 def learn_rcs(x: Values, /, knots: int | Sequence[float] = 5) -> State:
     """Restricted cubic splines, from the number of knots or from the knots themselves."""
     placed = floats(knots) if np.ndim(knots) else _harrell_knots(x, whole_number("knots", knots, 3))
     placed = np.unique(placed)
+    if len(placed) < 3 and not np.ndim(knots):
+        raise ValueError("ties leave fewer than 3 default knots. List the knots, or use ns")
     if not 3 <= len(placed) <= MOST_COLUMNS or not np.isfinite(placed).all():
-        raise ValueError(f"it needs from 3 to {MOST_COLUMNS} distinct knots. List them, or use fewer columns")
+        raise ValueError(f"it needs from 3 to {MOST_COLUMNS} distinct knots")
     return {"knots": placed.tolist(), "first": 1}
 
 

@@ -20,6 +20,10 @@ class Values:
     held: Vector
     weights: Vector | None
 
+    def __post_init__(self) -> None:
+        if self.weights is not None:
+            self.weights = arrays.as_repeats(self.weights)
+
     def totals(self, function: Callable[[Vector], ArrayLike]) -> Vector:
         """The weighted sums of k functions of the values. ``function`` maps (rows,) to (k, rows)."""
         return floats([arrays.total(row, self.weights) for row in np.atleast_2d(floats(function(self.held)))])

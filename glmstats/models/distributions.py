@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from glmstats.arrays import Vector, as_repeats
 from glmstats.design.columns import Categories, Column, Columns
 from glmstats.design.levels import as_categories, as_numbers
 from glmstats.design.matrix import Design
@@ -46,11 +47,16 @@ def _as_levels(columns: Columns, name: str) -> Categories:
     return Categories(codes, known.levels)
 
 
+def _rows_counted(sample: Sample) -> Vector | None:
+    weights = sample.population_weights
+    return None if weights is None else as_repeats(weights)
+
+
 def of_fitted_rows(model: Parts, sample: Sample) -> dict[str, Distribution]:
     sample.check_unchanged()
     terms = model.terms
     factors = {factor.expression.bare for factor in terms.structure.factors if factor.levels is not None}
-    weights = sample.population_weights
+    weights = _rows_counted(sample)
     scale = 1.0 if weights is None else float(weights.mean())
     distributions = {}
     for name in terms.predictors if len(terms.predictors) <= MOST_PREDICTORS else ():
@@ -74,7 +80,7 @@ def has_fitted_totals(model: Parts, sample: Sample) -> bool:
     if _OUTCOMES not in model.distributions:
         return False
     prediction = prediction_column(model, sample.design)
-    weights = sample.or_ones(sample.population_weights)
+    weights = sample.or_ones(_rows_counted(sample))
     return all(
         np.allclose(
             model.distributions[name].tally(prediction, each)[:-1], model.distributions[name].counts, _SAME, 0

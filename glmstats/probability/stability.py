@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from glmstats import text
-from glmstats.arrays import Vector
+from glmstats.arrays import Vector, as_repeats
 from glmstats.design.shrunk_terms import grouping_term
 from glmstats.errors import InputError
 from glmstats.inputs import Predictors
@@ -71,6 +71,7 @@ def drift(fit: Model, data: Predictors) -> Table:
     """
     check_in_memory(data)
     weights, has_weights = new_weights(fit, data)
+    weights = None if weights is None else as_repeats(weights)
     design_effect = _design_effect(fit, weights)
 
     def judged(stability: Stability) -> tuple[float, str]:

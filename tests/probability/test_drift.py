@@ -58,3 +58,11 @@ def test_chance_is_rarely_called_a_shift(options):
     assert "chance alone" in str(tables[0])
     assert gs.drift(fit, rows(60).eval("a = a + 3")).loc["a", "shift"] == "large"
     assert gs.drift(fit, rows(5000).eval("a = a + 0.4")).loc["a", "shift"] == "moderate"
+
+
+def test_weights_that_add_up_to_one_do_not_hide_a_shift():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=1000), "y": rng.integers(0, 2, 1000), "share": 1 / 1000})
+    later = rows.assign(x=rows.x + 1)
+    plain, weighted = (gs.logit("y ~ x", rows, alpha=1e-4, var_weights=each) for each in (None, "share"))
+    assert gs.drift(weighted, later).loc["x", "psi"] == pytest.approx(gs.drift(plain, later).loc["x", "psi"])
