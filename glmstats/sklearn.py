@@ -15,9 +15,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from glmstats.arrays import Matrix, Vector, floats
+from glmstats.arrays import Matrix, Vector, as_repeats, floats
+from glmstats.design.formula import term_label
 from glmstats.design.frames import Frame, array_names, is_frame, matrix_columns
 from glmstats.design.matrix import Design
+from glmstats.design.shrunk_terms import grouping_term
 from glmstats.engine.descent import GradientDescent
 from glmstats.errors import InputError, listing
 from glmstats.inputs import Predictors, Values
@@ -48,6 +50,8 @@ except ImportError as error:
 
 
 _FILL_GAPS = 'To fit and predict such rows, use missing="indicator".'
+#: Weights that add up to no more than this, which is 1 but for rounding, are shares and not repeats.
+_ONE_ROW = 1 + 1e-6
 
 
 class SeparationWarning(UserWarning):
@@ -123,6 +127,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _read(self, X: Any, y: Any, sample_weight: Any, **checks: Any) -> tuple[Any, Any, Vector | None]:
         if self._by_name:
             X = self._table(X, reset=True)
+            self._columns = list(X.columns)
             y = column_or_1d(y, warn=True)
             check_consistent_length(X, y)
         else:
@@ -141,7 +146,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise InputError(
                 f"sample_weight must hold one weight for each of the {len(y):,} rows, and not all be zero."
             )
-        return X, y, weights
+        return X, y, as_repeats(weights) if weights.sum() <= _ONE_ROW else weights
 
     def _options(self, weights: Vector | None, **of_kind: Any) -> dict[str, Any]:
         """The fitting call's options: those of every kind of fit, of this kind, and the caller's own."""
@@ -171,12 +176,36 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             fit = fit_with(**{name: value for name, value in options.items() if name not in unused} | ridge)
         self.fit_ = fit
         self.n_iter_ = max(fit.iterations, 1)
-        coefficients = self._for_every_class(
-            fit.likelihood.stack(fit.sample.design.width).coefficients(fit.coefs.finite)
-        )
+        coefficients = self._by_design_column()
         has_intercept = fit.terms.structure.has_intercept
-        self.coef_ = coefficients[:, int(has_intercept) :].copy()
         self.intercept_: Any = coefficients[:, 0].copy() if has_intercept else np.zeros(len(coefficients))
+
+    def _by_design_column(self) -> Matrix:
+        """The finite coefficients, of shape (classes or 1, the design's columns)."""
+        stack = self.fit_.likelihood.stack(self.fit_.sample.design.width)
+        return self._for_every_class(stack.coefficients(self.fit_.coefs.finite))
+
+    def _by_feature(self) -> Matrix:
+        """The slopes, of shape (classes or 1, X's columns). It raises ``AttributeError`` if there are none."""
+        check_is_fitted(self)
+        coefficients = self._by_design_column()
+        structure = self.fit_.terms.structure
+        if not self._by_name:
+            return coefficients[:, int(structure.has_intercept) :].copy()
+        slopes = np.zeros((len(coefficients), len(self._columns)))
+        others = list(map(grouping_term, self.fit_.terms.groupings))
+        for term in filter(None, structure.terms):
+            name = term[0].bare
+            if len(term) == 1 and name in self._columns and structure.by_expression[term[0]].levels is None:
+                slopes[:, self._columns.index(name)] = coefficients[:, structure.columns[term][0]]
+            else:
+                others.append(term_label(term))
+        if others:
+            raise AttributeError(
+                f"coef_ needs one slope for each column of X, and this model has {listing(others)}. "
+                "Use fit_.params, which names its coefficients."
+            )
+        return slopes
 
     @staticmethod
     def _for_every_class(by_predictor: Matrix) -> Matrix:
@@ -201,8 +230,8 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """A generalized linear model as a regressor. The parameters are those of ``glmstats.glm``.
 
     There is no penalty unless ``alpha`` is set. ``sample_weight`` counts repeats of a row, which may be
-    fractions; with a robust ``cov_type`` it holds sampling weights. An aliased column gets a coefficient of 0
-    in ``coef_``.
+    fractions; with a robust ``cov_type`` it holds sampling weights. Weights that add up to 1 or less, as in
+    boosting, are scaled to an average of 1.
 
     Parameters
     ----------
@@ -272,9 +301,16 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
             self._call(glm, glm_arrays, X, y),
             self._options(weights, **shape, solver=self.solver, exposure=exposure),
         )
-        self.coef_ = self.coef_[0]
         self.intercept_ = float(self.intercept_[0])
         return self
+
+    @property
+    def coef_(self) -> Vector:
+        """A slope for each column of X, in its order. It is 0 for one that is aliased or not in the formula.
+
+        A model with factors, curves or interactions has no ``coef_``. Its coefficients are ``fit_.params``.
+        """
+        return floats(self._by_feature()[0])
 
     def predict(self, X: Predictors) -> Vector:
         """The mean of the outcome."""
@@ -363,6 +399,11 @@ class GLMClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         else:
             self._keep(self._call(multinomial, multinomial, X, outcome), self._options(weights))
         return self
+
+    @property
+    def coef_(self) -> Matrix:
+        """As ``GLMRegressor``'s, in one row; or, with more than two classes, in a row for each."""
+        return self._by_feature()
 
     def decision_function(self, X: Predictors) -> Matrix:
         """The log-odds of the second class; or, with more classes, each one's linear predictor."""

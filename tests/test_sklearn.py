@@ -79,3 +79,35 @@ def test_many_classes_score_alike_by_formula_and_by_matrix():
         GLMClassifier(formula=each).fit(x, voters.party) for each in (None, "age + income")
     )
     assert_allclose(by_formula.decision_function(x), by_matrix.decision_function(x), atol=1e-9)
+
+
+@pytest.mark.parametrize("outcome", ["y", "h"])
+def test_coef_follows_the_columns_of_x_and_not_the_formula(table, outcome):
+    x = table[["x", "size", "z"]]
+    ours = GLMClassifier(formula="z + x").fit(x, table[outcome])
+    theirs = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(
+        x[["x", "z"]], table[outcome]
+    )
+    assert_allclose(ours.coef_, np.insert(theirs.coef_, 1, 0, axis=1), atol=1e-7)
+
+
+def test_a_regressors_coef_gives_its_predictions(table):
+    x = table[["z", "x"]].to_numpy()
+    model = GLMRegressor(formula="x2 + x1").fit(x, table.level)
+    assert_allclose(x @ model.coef_ + model.intercept_, model.predict(x))
+
+
+@pytest.mark.parametrize("formula", ["x + g", "ns(x, 2)", "x * z", "log(size)", "x + (1 | g)"])
+def test_a_model_that_is_not_one_slope_a_column_has_no_coef(table, formula):
+    model = GLMRegressor(formula=formula).fit(table[["x", "z", "size", "g"]], table.level)
+    with pytest.raises(AttributeError, match=r"fit_\.params"):
+        _ = model.coef_
+
+
+@pytest.mark.parametrize("total", [1, 0.3])
+@pytest.mark.parametrize("formula", ["ns(x, 4)", "rcs(x, 4)", "qcut(x, 4)", "scale(x)", "s(x)"])
+def test_equal_shares_as_weights_change_nothing(table, formula, total):
+    x = table[["x"]]
+    plain = GLMRegressor(formula=formula).fit(x, table.level)
+    weighted = GLMRegressor(formula=formula).fit(x, table.level, np.full(len(x), total / len(x)))
+    assert_allclose(weighted.fit_.params, plain.fit_.params, atol=1e-7)
