@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, floats, read_only, unpack
 from glmstats.coefficients import Coefficients
 from glmstats.design.encoder import Encoder, Structure
-from glmstats.design.expressions import Call, Expression, walk
+from glmstats.design.expressions import Expression
 from glmstats.design.formula import (
     MOST_COEFFICIENTS,
     Formula,
@@ -22,10 +22,8 @@ from glmstats.design.formula import (
     parse_formula,
     term_variables,
 )
-from glmstats.design.functions import SUMMARIES
 from glmstats.design.layout import Factor
 from glmstats.design.shrunk_terms import Grouping
-from glmstats.design.transforms import TRANSFORMS
 from glmstats.engine.basis import Basis
 from glmstats.engine.estimability import NonEstimable
 from glmstats.engine.penalties import Penalty
@@ -33,6 +31,7 @@ from glmstats.errors import InputError, check_choice
 from glmstats.likelihoods.registry import find_likelihood
 from glmstats.models import migration
 from glmstats.models.aliasing import with_aliased_terms
+from glmstats.models.consistency import check_consistent
 from glmstats.models.parts import Parts, Repair
 from glmstats.models.repairs import repaired
 from glmstats.models.saving import FORMAT, VERSION, Entry
@@ -53,7 +52,7 @@ def read(path: Location) -> Parts:
     with file_errors(path, "read"):
         content = source.read_bytes()
     try:
-        document = json.loads(content)
+        document = json.loads(content, parse_constant=_refuse_constant)
     except (ValueError, RecursionError):
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -71,6 +70,10 @@ def read(path: Location) -> Parts:
     raise InputError(
         f"{path} holds a model with {unknown}, which this glmstats cannot read. Upgrade glmstats."
     )
+
+
+def _refuse_constant(text: str) -> NoReturn:
+    raise ValueError(f"{text} is not JSON")
 
 
 def _unknown_part(document: Entry) -> str | None:
@@ -92,6 +95,7 @@ def _model(document: Entry) -> Parts:
     likelihood = kind.from_json(document["model"], terms.outcome)
     coefs = _coefficients(document, likelihood.stack(len(terms.structure.names)).size)
     penalty = estimation["penalty"]
+    base_rate = estimation["base_rate"]
     check_choice("cov_type", estimation["cov_type"], SAVED_VARIANCES)
     model = Parts(
         terms=terms,
@@ -100,13 +104,13 @@ def _model(document: Entry) -> Parts:
         coefs=with_aliased_terms(coefs, terms, likelihood),
         status=str(estimation["status"]),
         method=str(estimation["method"]),
-        penalty=penalty and Penalty(float(penalty["alpha"]), float(penalty["l1_ratio"])),
+        penalty=None if penalty is None else Penalty(_amount(penalty["alpha"]), _amount(penalty["l1_ratio"])),
         nobs=estimation["nobs"] + 0,
         df_resid=estimation["df_resid"] + 0,
         scale=float(estimation["scale"]),
-        base_rate=estimation["base_rate"] and float(estimation["base_rate"]),
+        base_rate=None if base_rate is None else _amount(base_rate),
         kept_findings=tuple(map(_note, document["notes"])),
-        kept_inflation=float(estimation["inflation"]),
+        kept_inflation=_amount(estimation["inflation"]),
         kept_distributions={
             str(name): Distribution.from_json(entry)
             for name, entry in document.get("distributions", {}).items()
@@ -117,6 +121,7 @@ def _model(document: Entry) -> Parts:
             if factor.levels and (shares := document.get("shares", {}).get(factor.name)) is not None
         },
     )
+    check_consistent(model)
     return model if document["repairs"] is None else repaired(model, *map(_repair, document["repairs"]))
 
 
@@ -136,6 +141,7 @@ def _coefficients(document: Entry, size: int) -> Coefficients:
     """For a model with so many coefficients."""
     entry = document["coefficients"]
     covariance = document["covariance"]
+    non_estimable = document["non_estimable"]
     kept = _indices(entry["estimated"], size)
     replaced = {
         int(_indices([each["column"]], size)[0]): _vector(each["by"], size) for each in entry["substitutes"]
@@ -145,8 +151,8 @@ def _coefficients(document: Entry, size: int) -> Coefficients:
     return Coefficients(
         basis=Basis(size, kept, replaced),
         beta=_vector(entry["values"], len(kept)),
-        non_estimable=document["non_estimable"] and _non_estimable(document["non_estimable"], size),
-        covariance=covariance and _covariance(covariance, len(kept), size),
+        non_estimable=None if non_estimable is None else _non_estimable(non_estimable, size),
+        covariance=None if covariance is None else _covariance(covariance, len(kept), size),
         is_on_edge=document["estimation"]["status"] == "boundary",
     )
 
@@ -169,7 +175,7 @@ def _covariance(entry: Entry, estimated: int, size: int) -> Covariance:
         df=float(entry["df"]),
         coefficient_df=floats(entry["coefficient_df"]).reshape(size) if "coefficient_df" in entry else None,
         on_one_cluster=_unpacked(entry["on_one_cluster"], estimated) if "on_one_cluster" in entry else None,
-        clusters=entry.get("clusters") and int(entry["clusters"]),
+        clusters=None if entry.get("clusters") is None else int(entry["clusters"]),
         within=_unpacked(entry["within_imputations"], estimated) if "within_imputations" in entry else None,
         may_be_negative=bool(entry.get("may_be_negative")),
         method=str(entry.get("method", "")),
@@ -181,7 +187,7 @@ def _expression(entry: Entry) -> Expression:
         Expression.parse(entry["source"]),
         label=str(entry["label"]),
         source=entry["source"],
-        term=entry.get("term") and str(entry["term"]),
+        term=None if entry.get("term") is None else str(entry["term"]),
     )
 
 
@@ -195,25 +201,17 @@ def _terms(document: Entry) -> Terms:
     factors = tuple(map(_factor, document["factors"]))
     terms = tuple(tuple(factors[index].expression for index in term["factors"]) for term in document["terms"])
     sets = tuple(map(str, document.get("sets", ())))
-    filling = document.get("filling") and Filling(
-        dict(document["filling"]["values"]), tuple(document["filling"]["gappy"])
-    )
+    gaps = document.get("filling")
+    filling = None if gaps is None else Filling(dict(gaps["values"]), tuple(gaps["gappy"]))
     structure = Structure(terms, factors, absorbs_constant=bool(sets))
     offsets = tuple(map(_expression, document["offsets"]))
     groupings = tuple(tuple(map(str, grouping)) for grouping in document.get("groupings", ()))
     _check_formula(
         document["formula"], structure, offsets, groupings, filling, document["model"].get("refined", False)
     )
-    ranges = {name: (float(low), float(high)) for name, (low, high) in document.get("ranges", {}).items()}
+    ranges = {name: _range(ends) for name, ends in document.get("ranges", {}).items()}
     if structure.names.tolist() != document["coefficients"]["columns"]:
         raise ValueError("its terms and the names of its columns do not agree")
-    state = dict(document["learned"])
-    for expression in (*structure.by_expression, *offsets):
-        for node in walk(expression.node):
-            if isinstance(node, Call) and node.function in SUMMARIES:
-                float(state[node.text]["value"])
-            elif isinstance(node, Call) and node.function in TRANSFORMS:
-                _check_transform(node, state[node.text], structure.by_expression.get(expression))
     outcome = document["outcome"]
     rows = document["rows"]
     for option in rows["columns"]:
@@ -221,13 +219,13 @@ def _terms(document: Entry) -> Terms:
     return Terms(
         formula=document["formula"],
         outcome=Outcome(str(outcome["label"]), outcome["event"], tuple(outcome["classes"])),
-        encoder=Encoder(structure, state, ranges),
+        encoder=Encoder(structure, dict(document["learned"]), ranges),
         groupings=groupings,
         sets=sets,
         filling=filling,
         labels={str(name): str(label) for name, label in document.get("labels", {}).items()},
         offsets=offsets,
-        row_options={option: name and str(name) for option, name in rows["columns"].items()},
+        row_options={option: None if name is None else str(name) for option, name in rows["columns"].items()},
         has_sampling_weights=bool(rows["sampling_weights"]),
     )
 
@@ -283,13 +281,15 @@ def _outline(terms: Sequence[Term], groupings: Sequence[Grouping], is_refined: b
     return outline
 
 
-def _check_transform(node: Call, state: dict[str, Any], factor: Factor | None) -> None:
-    """A damaged state must fail now, with the file's name, and not in the middle of scoring."""
-    transform = TRANSFORMS[node.function]
-    with np.errstate(all="ignore"):
-        values = transform.apply(np.ones(1), state)
-    if transform.is_basis and (factor is None or len(values) != len(factor.fields)):
-        raise ValueError(f"{node.text} does not have the columns that it should")
+def _amount(value: Any) -> float:
+    if not 0 <= value < np.inf:
+        raise ValueError(f"{value} stands where a number from 0 up should")
+    return float(value)
+
+
+def _range(ends: Any) -> tuple[float, float]:
+    low, high = _vector(ends, 2).tolist()
+    return low, high
 
 
 def _indices(values: Any, below: int) -> Indices:
@@ -312,7 +312,9 @@ def _sparse(entry: dict[str, Any], height: int) -> SparseMatrix:
     if not 0 <= entry["width"] <= max(len(entry["values"]), height):
         raise ValueError("there are more directions than entries")
     places = tuple(np.array(entry[key], dtype=np.intp) for key in ("rows", "columns"))
-    return sparse.csc_array((floats(entry["values"]), places), shape=(height, entry["width"]))
+    return sparse.csc_array(
+        (_vector(entry["values"], len(entry["rows"])), places), shape=(height, entry["width"])
+    )
 
 
 def _unpacked(packed: str, size: int) -> Matrix:

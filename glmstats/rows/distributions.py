@@ -113,6 +113,8 @@ class Distribution:
         read = cls(levels=None if entry["levels"] is None else tuple(entry["levels"]), **numbers)
         if len(read.counts) != read.size + 1 or len(read.ends) != 2 * (read.levels is None):
             raise ValueError("a predictor's shares do not match its cells")
+        if not np.isfinite([*read.cuts, *read.ends, *read.counts]).all():
+            raise ValueError("a predictor's cells and shares must be finite")
         return read
 
     @property
