@@ -186,7 +186,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return self._for_every_class(stack.coefficients(self.fit_.coefs.finite))
 
     def _by_feature(self) -> Matrix:
-        """The slopes, of shape (classes or 1, X's columns). It raises ``AttributeError`` if there are none."""
+        """The slopes, of shape (classes or 1, X's columns). Raises ``AttributeError`` if there are none."""
         check_is_fitted(self)
         coefficients = self._by_design_column()
         structure = self.fit_.terms.structure

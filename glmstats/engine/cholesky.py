@@ -93,7 +93,7 @@ class Cholesky:
         """
         lengths = np.sqrt(self.diagonal)
         solved = lengths * self.solve(lengths * np.cos(np.arange(len(lengths))))
-        return float(solved @ solved) ** 0.5
+        return float(np.sqrt(solved @ solved))
 
     @property
     def log_determinant(self) -> float:

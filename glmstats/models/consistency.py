@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from glmstats.arrays import floats
 from glmstats.design.expressions import Call, Expression, walk
 from glmstats.design.functions import SUMMARIES
 from glmstats.design.splines import State
@@ -119,6 +120,6 @@ def _check_intercept(intercept: RandomIntercept) -> None:
     if len(np.unique(groups.cells, axis=0)) < len(groups):
         raise ValueError(f"a group of {groups.label} is repeated")
     means, variances, atoms = intercept.posterior
-    numbers = (intercept.sd**2, intercept.sizes, means, variances, *(atoms or ()))
+    numbers = [floats(intercept.sd**2), intercept.sizes, means, variances, *(atoms or ())]
     if intercept.sd < 0 or (variances < 0).any() or not all(np.isfinite(each).all() for each in numbers):
         raise ValueError(f"the effects of {groups.label} are not finite, or have a negative spread")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Indices, Mask, Vector, count, evenly_spaced, floats, quantiles, total
+from glmstats.arrays import Indices, Mask, Vector, count, evenly_spaced, floats, quantiles
 from glmstats.design.columns import Categories, Column
 from glmstats.design.levels import MISSING, positions
 from glmstats.inputs import Level
@@ -43,17 +43,17 @@ def _clearance(value: float, gap: float, spread: float) -> float:
 
 def _cuts(values: Vector, weights: Vector | None, deciles: Vector, spread: float) -> Iterator[float]:
     """The deciles, each moved just above any tied value that it is on; and a cut just below each heap."""
-    rounding = _TIED * np.ptp(values)
+    ordered = np.sort(values)
+    rounding = _TIED * (ordered[-1] - ordered[0])
     previous = -np.inf
     for decile in np.unique(deciles).tolist():
-        distances = values - decile
-        tied = total(floats(np.abs(distances) <= rounding), weights)
-        below = -distances[(distances < -rounding) & (values > previous)]
-        above = distances[distances > rounding]
-        if len(below) and tied > _HEAP * count(values, weights):
-            yield decile - _clearance(decile, below.min(), spread)
-        if len(above):
-            previous = decile + _clearance(decile, above.min(), spread) if tied > 1 else decile
+        first = np.searchsorted(ordered, decile - rounding)
+        after = np.searchsorted(ordered, decile + rounding, side="right")
+        tied = after - first if weights is None else weights[np.abs(values - decile) <= rounding].sum()
+        if tied > _HEAP * count(values, weights) and first > 0 and ordered[first - 1] > previous:
+            yield decile - _clearance(decile, decile - ordered[first - 1], spread)
+        if after < len(ordered):
+            previous = decile + _clearance(decile, ordered[after] - decile, spread) if tied > 1 else decile
             yield previous
 
 
@@ -138,7 +138,7 @@ class Distribution:
         beyond = np.zeros(len(cells), dtype=bool)
         if not isinstance(column, Categories):
             with np.errstate(over="ignore"):
-                is_an_end = np.isin(column, np.float32(self.ends))
+                is_an_end = np.isin(column, np.array(self.ends, dtype=np.float32))
             beyond = ((column < self.ends[0]) | (column > self.ends[1])) & ~is_an_end
         return Oddities(cells == self.size, cells > self.size, beyond)
 
