@@ -110,9 +110,9 @@ def counted(value: float, noun: str) -> str:
     return f"{count(value)} {noun if value == 1 else noun + 's'}"
 
 
-def joined(words: Sequence[str]) -> str:
+def joined(words: Sequence[str], conjunction: str = "and") -> str:
     """As in "a, b and c"."""
-    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+    return f" {conjunction} ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
 def p_value(value: float) -> str:
@@ -124,7 +124,8 @@ def p_phrase(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.10g}%"
+    """A share of nothing has no percentage."""
+    return f"{100 * share:.10g}%" if math.isfinite(share) else "n/a"
 
 
 def chance(share: float) -> str:

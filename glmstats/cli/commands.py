@@ -82,12 +82,7 @@ main.add_command(papers.subgroups)
 @click.option("--title", help="The report's heading.")
 @click.option("--focus", metavar="NAME", help="Report on this one exposure.")
 @click.option("--external", metavar="FILE", help="Held-out rows, to judge the model on.")
-@click.option(
-    "--unseen",
-    type=click.Choice(["error", "missing"]),
-    default="error",
-    help="missing leaves out held-out rows with a new level.",
-)
+@options.unseen_option
 @options.tolerance_option
 @options.model_options
 @options.effect_options

@@ -34,12 +34,13 @@ _prevalence = click.option(
     "--cov-type", help="Robust errors, such as HC0, which declare --var-weights to be sampling weights."
 )
 @click.option("--groups", metavar="COLUMN", help="The clusters, if the rows are not independent.")
+@options.unseen_option
 @options.tolerance_option
 @_prevalence
 @click.option("-o", "--output", "path", metavar="FILE", help="Also write a .html, .md or .docx report.")
 @options.json_option
 @options.reading_options
-def audit(data: str, model: str | None, path: str | None, as_json: bool, **given: Any) -> None:
+def audit(data: str, model: str | None, path: str | None, as_json: bool, unseen: str, **given: Any) -> None:
     """Judge whether probabilities are true ones, on rows that played no part in making them.
 
     To audit a formula on its own rows, use fit --show audit, or report.
@@ -52,6 +53,7 @@ def audit(data: str, model: str | None, path: str | None, as_json: bool, **given
         model is None and not (given["outcome"] and given["probability"])
     ):
         raise InputError("Name the two columns with --outcome and --probability, or else give only --model.")
+    _check_unseen(unseen, has_model=model is not None)
     if path is None:
         guards.check_not_input(None, data, model)
     else:
@@ -60,12 +62,17 @@ def audit(data: str, model: str | None, path: str | None, as_json: bool, **given
     result, notes = (
         _of_columns(data, reading, path, given, settings)
         if model is None
-        else _of_model(data, reading, path, model, settings)
+        else _of_model(data, reading, path, model, settings | {"unseen": unseen})
     )
     output.show({"": result}, as_json)
     output.tell(*notes)
     if path is not None:
         output.tell(f"Wrote {path}")
+
+
+def _check_unseen(unseen: str, *, has_model: bool) -> None:
+    if unseen != "error" and not has_model:
+        raise InputError("--unseen is for the rows that a saved model predicts. Leave it out here.")
 
 
 def _of_model(
@@ -124,6 +131,7 @@ def _of_columns(
 @click.option("--probability", metavar="COLUMN", help="And the probabilities that some model gave them.")
 @click.option("--event", help="The class of the outcome that those are of.")
 @_prevalence
+@options.unseen_option
 @options.reading_options
 def recalibrate(
     model: str,
@@ -134,6 +142,7 @@ def recalibrate(
     path: str,
     method: str | None,
     prevalence: float | None,
+    unseen: Any,
     **given: Any,
 ) -> None:
     """Repair a saved model, on the rows of DATA or for a known prevalence.
@@ -145,6 +154,7 @@ def recalibrate(
     check_target(path)
     guards.check_not_input(path, model, data)
     reading = options.take_reading(given)
+    _check_unseen(unseen, has_model=data is not None)
     if outcome or probability or event:
         if data is not None or not (outcome and probability):
             raise InputError(
@@ -154,12 +164,15 @@ def recalibrate(
         repaired = gs.recalibrate(
             frame[outcome], frame[probability], method=method, prevalence=prevalence, event=event
         )
-    elif data is None and prevalence is None:
-        raise InputError("Give DATA with the outcome to repair the model on, or the real --prevalence.")
-    else:
+    elif data is not None:
         loaded = gs.load(model)
-        rows, notes = (None, []) if data is None else frame_for_models(data, [loaded], reading)
-        repaired = gs.recalibrate(loaded, rows, method=method, prevalence=prevalence)
+        rows, notes = frame_for_models(data, [loaded], reading)
+        repaired = gs.recalibrate(loaded, rows, method=method, prevalence=prevalence, unseen=unseen)
+    elif prevalence is not None:
+        notes = []
+        repaired = gs.recalibrate(gs.load(model), method=method, prevalence=prevalence)
+    else:
+        raise InputError("Give DATA with the outcome to repair the model on, or the real --prevalence.")
     repaired.save(path)
     output.tell(*notes, repaired.notes[0])
     click.echo(f"Wrote {path}")

@@ -157,7 +157,7 @@ unseen_option = click.option(
     "--unseen",
     type=click.Choice(["error", "missing", "average"]),
     default="error",
-    help="For a level that the model has not seen: stop, leave the row blank, or average over the levels.",
+    help="For a level that the model has not seen: stop, make no prediction, or average over the levels.",
 )
 label_option = click.option(
     "--label",

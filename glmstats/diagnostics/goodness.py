@@ -25,6 +25,7 @@ from glmstats.models.capabilities import (
     MAXIMUM,
     NOT_POOLED,
     ONE_MEAN,
+    PROBABILITIES,
     ROWS,
     has,
     needs,
@@ -172,18 +173,13 @@ def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
         values |= _without_likelihood(fit)
         if _has_tests(fit):
             values |= _tests(estimated, groups)
-    notes = []
-    if not _has_tests(fit):
-        notes.append(_why_no_tests(fit))
-    elif fit.variance.is_robust:
-        notes.append(f"These tests do not use the fit's {fit.cov_type} errors.")
-    elif fit.inflation != 1 and fit.family.is_binomial:
+    notes = _on_tests(fit)
+    if _has_tests(fit) and fit.inflation != 1 and fit.family.is_binomial:
         notes.append("The le Cessie, Stukel and link tests allow for the overdispersion.")
     if has(fit, GROUPS):
-        notes.append(
-            "The deviance is given the groups' own effects. Any scores of probabilities are averaged over "
-            "groups."
-        )
+        notes.append("The deviance is given the groups' own effects.")
+        if fit.family.is_binomial:
+            notes.append("The scores of probabilities are averaged over groups.")
     if fit.plan.sampling is not None:
         notes.append(
             "The AUC, Brier score, log loss and Tjur's R² are at the real base rate. The other figures "
@@ -202,15 +198,25 @@ def _has_tests(fit: Fit) -> bool:
     return has(fit, MAXIMUM, NOT_POOLED) and fit.optimum.sample.sampling_weights is None
 
 
+def _on_tests(fit: Fit) -> list[str]:
+    if not _has_tests(fit):
+        return [_why_no_tests(fit)]
+    return [f"These tests do not use the fit's {fit.cov_type} errors."] if fit.variance.is_robust else []
+
+
 def _why_no_tests(fit: Fit) -> str:
-    if (reason := MAXIMUM.lacking(fit)) is not None:
-        return f"Tests of fit need the maximum of the likelihood, but {reason}."
+    audit = " Use audit to test the probabilities." if has(fit, PROBABILITIES) else ""
+    if has(fit, GROUPS):
+        return (
+            f"Tests of fit take the rows as independent, so a model with random intercepts has none.{audit}"
+        )
+    if fit.likelihood.shrinks:
+        return f"Tests of fit do not hold for shrunk terms, so there are none.{audit}"
+    if fit.terms.has_sampling_weights:
+        return f"Tests of fit do not hold under sampling weights, so there are none.{audit}"
     if fit.imputations:
         return "Tests of fit do not hold for imputed values, which were drawn to agree with the model."
-    return (
-        "Tests of fit do not hold under sampling weights, so there are none. The audit allows for such "
-        "weights."
-    )
+    return f"Tests of fit need the maximum of the likelihood, but {MAXIMUM.lacking(fit)}."
 
 
 def _of_likelihood(fit: Fit) -> GoodnessOfFit:
@@ -228,8 +234,20 @@ def _of_likelihood(fit: Fit) -> GoodnessOfFit:
         values |= _pseudo_r_squared(fit.llf, fit.llnull, weight, True) | _without_likelihood(fit)
     if _has_tests(fit):
         values["likelihood_ratio"] = Test.chi_square(fit.null_deviance - fit.deviance, fit.df_model)
-    notes = () if _has_tests(fit) else (_why_no_tests(fit),)
+    notes = tuple(_on_tests(fit))
     return GoodnessOfFit(fit.terms.outcome.label, (*notes, *fit.notes), notes, **values)
+
+
+def share_explained(fit: Fit) -> float:
+    """Of the null deviance. There is none to share where the null model is exact, as for a constant."""
+    if has(fit, ONE_MEAN):
+        sample = fit.optimum.sample
+        is_exact = np.allclose(
+            fit.family.link.mean(fit.optimum.totals.null.eta), sample.y, rtol=_EXACT**0.5, atol=0
+        )
+    else:
+        is_exact = False
+    return np.nan if is_exact or not fit.null_deviance > 0 else 1 - fit.deviance / fit.null_deviance
 
 
 def _measures(fit: Fit) -> dict[str, Any]:
@@ -238,7 +256,8 @@ def _measures(fit: Fit) -> dict[str, Any]:
     values = {name: float(getattr(fit, name)) for name in names}
     if has(fit, GROUPS):  # the deviance is given the groups' effects, which would count as explained
         return values
-    explained = 1 - fit.deviance / fit.null_deviance if fit.null_deviance else np.nan
+    if np.isnan(explained := share_explained(fit)):
+        return values
     if family.is_least_squares:
         spare = fit.df_resid if fit.df_resid > 0 and fit.penalty is None else np.nan
         adjusted = 1 - (1 - explained) * (fit.df_resid + fit.df_model) / spare

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from glmstats.design.matrix import Design
 from glmstats.errors import InputError, check_choice, listing, nearest
 from glmstats.inference.variables import Setting, Variables, describe
 from glmstats.inputs import Values
+from glmstats.models.aliasing import needs_redundant_effect
 from glmstats.models.capabilities import (
     NO_REPAIRS,
     ONE_PREDICTOR,
@@ -24,11 +25,17 @@ from glmstats.models.capabilities import (
     require_fit,
 )
 from glmstats.models.fit import Fit
+from glmstats.models.matching import matching_variables
 from glmstats.models.model import Model
 from glmstats.models.tabulation import model_table, wald_table, with_limits
 from glmstats.tables import Table
 
 UNDETERMINED = "A blank estimate is one that the data do not determine, because of aliasing or separation."
+
+
+def matched_footnotes(names: Sequence[str]) -> list[str]:
+    """Why a comparison of each of these matching variables is blank."""
+    return [f"The sets are matched on {name}, so no odds ratio compares its values." for name in names]
 
 
 @needs(ONE_PREDICTOR, NO_REPAIRS)
@@ -132,14 +139,17 @@ def _between(fit: Fit, first: Any, second: Setting, scale: str) -> tuple[Estimat
     held = {name: variables.typical(name) for name in matter if name not in first}
     footnotes = [f"It is taken at {describe(held)}."] if held else []
     design = variables.design([first, second])
+    rows = design.dense()
+    difference = Design.of(rows[:1] - rows[1:])
     if scale == "link":
-        rows = design.dense()
-        estimates = fit.coefs.for_effects.linear(Design.of(rows[:1] - rows[1:]))
+        estimates = fit.coefs.for_effects.linear(difference)
     else:
         estimates = _mean_difference(fit, design)
         if fit.sample.offset is not None:
             footnotes.append("The offset is taken as 0, and the exposure as 1.")
-    is_unknown = np.array([any(map(variables.is_redundant, changed))])
+    matched = sorted(matching_variables(fit.terms, fit.sample).intersection(changed))
+    footnotes += matched_footnotes(matched)
+    is_unknown = needs_redundant_effect(fit.coefs, difference.sparse()) | bool(matched)
     return estimates.without(is_unknown), [f"{describe(first)} vs {describe(second)}"], footnotes
 
 

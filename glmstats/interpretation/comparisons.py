@@ -31,6 +31,7 @@ from glmstats.models.capabilities import (
     has,
 )
 from glmstats.models.fit import Fit
+from glmstats.rows.filling import Filling
 
 #: The most rows for one variable, and the most combinations of the variables that it interacts with.
 _MOST_ROWS = 20_000
@@ -62,6 +63,8 @@ class Comparison:
     round_unit: float = 1.0
     at: Setting = field(default_factory=dict)
     sides: tuple[str, str] = ("", "")  # high and low, in words
+    #: For the indicator of a predictor's gaps: that predictor, at the value or band that filled them.
+    filled: Setting = field(default_factory=dict)
     n: float = np.nan
     events: float = np.nan
     #: Each row's code among the predictor's levels, and the code of the rows that ``n`` counts; or None for
@@ -116,6 +119,13 @@ def predictors(variables: Variables) -> list[Predictor]:
     return list(by_name.values())
 
 
+def is_fractional(fit: Fit) -> bool:
+    """Whether a binomial outcome is a share of no stated trials, and so counts no events."""
+    family = fit.likelihood.glm_family
+    sample = fit.sample
+    return family is not None and family.is_binomial and sample.has_shares and sample.variance_weights is None
+
+
 def counts_by_code(
     fit: Fit, codes: Indices | None, levels: int, rows: Mask | None = None
 ) -> list[dict[str, Any]]:
@@ -130,7 +140,7 @@ def counts_by_code(
     sizes, events = np.full((2, levels), np.nan)
     if has(fit, ALL_ROWS):
         sizes = totals(sample.or_ones(sample.sizes))
-        if family is not None and family.counts_events:
+        if family is not None and family.counts_events and not is_fractional(fit):
             events = totals(sample.events).round(6)
     return [
         {
@@ -259,6 +269,10 @@ class Planner:
             counts = self._counts(predictor, bands.codes, len(bands.values))
             yield from self._of_levels(name, bands.values, [{name: band} for band in bands.values], counts)
             return
+        filling = self.fit.terms.filling
+        if filling is not None and name in filling.indicators and variables.two_values(name):
+            yield from self._of_gaps(name, filling)
+            return
         values = variables.numbers(name)
         has_unit = name in self.per
         if not has_unit and (pair := variables.two_values(name)):
@@ -295,6 +309,36 @@ class Planner:
         else:
             stated = self._stated(name)
             yield from self._of_levels(name, stated, [{name: value} for value in stated], [{}] * len(stated))
+
+    def _of_gaps(self, indicator: str, filling: Filling) -> Iterator[Comparison]:
+        """The rows with a gap, against those known to have the value that filled it."""
+        variables = self.variables
+        name = filling.indicators[indicator]
+        is_gap = variables.numbers(indicator) == 1
+        value = filling.values[name]
+        shown = text.rounded(value) if isinstance(value, float) else str(value)
+        if name in variables.names and (bands := variables.bands(name)) is not None:
+            shown = text.level(bands.values[bands.codes[is_gap.argmax()]])
+        known, gaps = counts_by_code(self.fit, is_gap.astype(np.intp), 2)
+        reference = Comparison(
+            variable=indicator,
+            name=f"{indicator}[0]",
+            words="reference",
+            low={indicator: 0.0},
+            high={indicator: 0.0},
+            sides=(f"Known, taken at {shown}", shown),
+            filled={name: value},
+            **known,
+        )
+        yield reference
+        yield replace(
+            reference,
+            name=indicator,
+            words=f"missing vs {shown}",
+            high={indicator: 1.0},
+            sides=("Missing", shown),
+            **gaps,
+        )
 
     def _stated(self, name: str) -> list[float]:
         """Values along a curve, with the reference first."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -17,14 +18,16 @@ from glmstats.design.matrix import Design
 from glmstats.design.parts import Sparse
 from glmstats.errors import ConvergenceError, InputError, check_choice
 from glmstats.families.links import LOG, LOGIT
-from glmstats.inference.contrasts import UNDETERMINED
+from glmstats.inference.contrasts import UNDETERMINED, matched_footnotes
 from glmstats.inference.profiles import PROFILE_NEEDS, limits_name, profile_limits
 from glmstats.inference.variables import Setting, Variables, describe
 from glmstats.inputs import listed
 from glmstats.interpretation.comparisons import Comparison, Planner, Predictor, Units
+from glmstats.interpretation.footnotes import on_design, on_gaps, on_proportional_odds
 from glmstats.interpretation.labels import Labels
 from glmstats.intervals import transform_intervals
 from glmstats.likelihoods.base import EffectScale
+from glmstats.models.aliasing import needs_redundant_effect
 from glmstats.models.capabilities import (
     ALL_ROWS,
     LIKELIHOOD,
@@ -37,6 +40,7 @@ from glmstats.models.capabilities import (
 )
 from glmstats.models.estimation import refit
 from glmstats.models.fit import Fit
+from glmstats.models.matching import matching_variables
 from glmstats.models.pooling import from_each
 from glmstats.models.tabulation import model_table, wald_table, with_limits
 from glmstats.tables import Table
@@ -78,6 +82,24 @@ class EffectPlan:
     def comparisons(self) -> list[Comparison]:
         return [each for _, comparisons in self.predictors for each in comparisons]
 
+    @cached_property
+    def matched(self) -> list[str]:
+        """Those of the predictors that the sets are matched on. They have no effect at any setting."""
+        fit = self.variables.fit
+        names = matching_variables(fit.terms, fit.sample)
+        return [predictor.name for predictor, _ in self.predictors if predictor.name in names]
+
+    def footnotes(self, labels: Labels) -> list[str]:
+        """What these effects compare, and what they assume, beyond what the fit's own notes say."""
+        fit = self.variables.fit
+        shown = [predictor for predictor, _ in self.predictors]
+        return [
+            *on_design(fit, shown, labels),
+            *matched_footnotes(list(map(labels.variable, self.matched))),
+            *on_gaps(self.comparisons, labels),
+            *on_proportional_odds(fit, shown),
+        ]
+
     def _functions(self, contrast: Vector) -> Design:
         """Each comparison as a function of the coefficients. ``contrast`` combines the K predictors."""
         from scipy import sparse
@@ -97,9 +119,8 @@ class EffectPlan:
         functions = self._functions(contrast)
         estimates = coefs.linear(functions)
         rows = functions.sparse()
-        is_left_out = [self.variables.are_redundant(predictor.terms) for predictor, _ in self.predictors]
-        is_unknown = np.repeat(np.array(is_left_out, dtype=bool), [len(each) for _, each in self.predictors])
-        is_unknown &= np.array([not comparison.is_reference for comparison in self.comparisons], dtype=bool)
+        is_matched = [each.variable in self.matched and not each.is_reference for each in self.comparisons]
+        is_unknown = np.array(is_matched, dtype=bool) | needs_redundant_effect(self.variables.fit.coefs, rows)
         if coefs.non_estimable is not None:  # what aliasing leaves open has no profile either
             is_unknown |= np.isnan(estimates.value) & (
                 abs(rows @ coefs.non_estimable.null_space).sum(axis=1) > 0
@@ -178,13 +199,19 @@ def effects_table(plan: EffectPlan, labels: Labels, *, crude: bool, interval: st
     frame = on_measure_scale(
         pd.concat([plan.table(scale, level, interval) for scale in scales]), measure.is_ratio
     )
-    footnotes = [UNDETERMINED] if frame["estimate"].isna().any() else []
-    footnotes += fit.likelihood.effect_footnotes
+    is_explained = [each.variable in plan.matched for each in plan.comparisons] * len(scales)
+    footnotes = (
+        [] if (frame["estimate"].notna() | np.array(is_explained, dtype=bool)).all() else [UNDETERMINED]
+    )
+    footnotes += plan.footnotes(labels)
     if crude:
         alone = on_measure_scale(_crude(plan, scales[0], level, interval), measure.is_ratio)
         shown = [name for name in alone if not name.endswith(("std_error", "statistic", "df", "lost"))]
         frame = frame.assign(**{f"crude_{name}": alone[name].to_numpy() for name in shown})
-        footnotes.append("Crude effects come from a model of each predictor alone, on the same rows.")
+        penalty = "" if fit.penalty is None else " and with no penalty"
+        footnotes.append(
+            f"Crude effects come from a model of each predictor alone, on the same rows{penalty}."
+        )
     frame = pd.concat([_described(plan.comparisons, scales, frame.index), frame], axis=1).assign(
         measure=measure.name
     )
@@ -260,9 +287,10 @@ def odds_ratios(fit: Fit, **options: Unpack[EffectOptions]) -> Table:
     [10.0, 100.0, 0.444]
     """
     if has(fit, ONE_MEAN) and (family := fit.family).link != LOGIT:
+        remedy = ", or refit with logit" if family.is_binomial or fit.measure.quantity == "risk" else ""
         raise InputError(
             f"Only the logit link gives odds ratios. This fit has the {family.link.name} link, and each of "
-            f"its effects is a {fit.measure.name}. Use effects for those, or refit with logit."
+            f"its effects is a {fit.measure.name}. Use effects for those{remedy}."
         )
     return effects(fit, **options)
 
@@ -281,14 +309,27 @@ def _crude(plan: EffectPlan, scale: EffectScale, level: float, interval: str) ->
             for term in predictor.terms
             if predictor.expression or term_variables(term) == (predictor.name,)
         ]
+        fitted = [*terms, *_terms_of_gaps(plan.variables, predictor)]
         for at, group in groupby(comparisons, key=lambda comparison: comparison.at):
             numbered = dict(enumerate((replace(comparison, at={}) for comparison in group), position))
             position += len(numbered)
-            if terms and (alone := _alone(plan.variables, terms, at)) is not None:
+            if terms and (alone := _alone(plan.variables, fitted, at)) is not None:
                 known = {place: each for place, each in numbered.items() if _is_known(alone, each)}
                 rows = [(replace(predictor, terms=tuple(terms)), list(known.values()))] if known else []
                 frames.append(EffectPlan(alone, rows).table(scale, level, interval).set_axis(list(known)))
     return pd.concat([frame for frame in frames if len(frame)] or frames).reindex(range(position))
+
+
+def _terms_of_gaps(variables: Variables, predictor: Predictor) -> list[Term]:
+    """The terms that a filled predictor and its indicator each need of the other, to keep their meaning."""
+    filling = variables.fit.terms.filling
+    others = set()
+    for indicator, name in ({} if filling is None else filling.indicators).items():
+        if name in predictor.variables:
+            others.add((indicator,))
+        if indicator == predictor.name:
+            others.add((name,))
+    return [term for term in variables.structure.terms if term_variables(term) in others]
 
 
 def _alone(variables: Variables, terms: list[Term], at: Setting) -> Variables | None:

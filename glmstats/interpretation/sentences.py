@@ -12,7 +12,7 @@ import numpy as np
 
 from glmstats import text
 from glmstats.inference.averages import Averages
-from glmstats.interpretation.comparisons import Comparison, Units
+from glmstats.interpretation.comparisons import Comparison, Units, is_fractional, predictors
 from glmstats.interpretation.effect_tables import EffectPlan
 from glmstats.interpretation.labels import Labels
 from glmstats.intervals import best_limits, is_corrected
@@ -69,12 +69,10 @@ def interpret(
     plan = EffectPlan.of(fit, per, at, variables, rounded_units=True)
     words = Labels.of(fit.terms, labels)
     opening = [f"The model describes {words.modelled(fit)}."]
-    if len(plan.variables.names) > 1:
+    if len(predictors(plan.variables)) > 1:
         opening.append("Each association holds the other predictors fixed.")
     sentences = [each for writer, rows in _by_scale(plan, words, level) for each in writer.sentences(rows)]
-    return Sentences(
-        [" ".join([*opening, *fit.likelihood.effect_footnotes]), *sentences, NOT_CAUSAL, *fit.notes]
-    )
+    return Sentences([" ".join([*opening, *plan.footnotes(words)]), *sentences, NOT_CAUSAL, *fit.notes])
 
 
 def _by_scale(
@@ -168,6 +166,9 @@ class _Writer:
         if comparison.high is None:
             unit = comparison.unit
             return f"each increase of {f'one {unit}' if unit[0].isalpha() else unit} in {name}"
+        if comparison.filled:
+            (gappy,) = comparison.filled
+            return f"having {self.words.variable(gappy)} missing rather than {comparison.sides[1]}"
         high, low = (self.words.level(comparison.variable, side) for side in comparison.sides)
         return f"having {name} {'' if high[:2] in ('< ', '> ', '≤ ', '≥ ') else '= '}{high} rather than {low}"
 
@@ -213,16 +214,17 @@ class _Writer:
             before = self._mean(comparison.at)
             after = self._mean(comparison.at, estimate)
         else:
-            before, after = (
-                self._mean({**comparison.at, **side}) for side in (comparison.low, comparison.high)
-            )
+            held = {**comparison.at, **comparison.filled}
+            before, after = (self._mean({**held, **side}) for side in (comparison.low, comparison.high))
         if not math.isfinite(after - before):
             return ""
-        if not self.fit.family.is_binomial and not (
-            self.measure.quantity == "risk" and max(before, after) <= 1
-        ):
+        fit = self.fit
+        is_reweighted = fit.terms.has_sampling_weights or fit.population is not fit.sample
+        over = "the population that these rows stand for" if is_reweighted else "these rows"
+        is_risk = fit.family.is_binomial or (self.measure.quantity == "risk" and max(before, after) <= 1)
+        if not is_risk or is_fractional(fit):
             return (
-                f" On average over these rows, the mean goes from {text.number(before, 4)} to "
+                f" On average over {over}, the mean goes from {text.number(before, 4)} to "
                 f"{text.number(after, 4)}."
             )
         risks = f"{text.chance(before)} to {text.chance(after)}"
@@ -230,4 +232,4 @@ class _Writer:
             f"{'up' if after > before else 'down'} {text.figures(100 * abs(after - before), least=1)[0]} "
             f"percentage points"
         )
-        return f" On average over these rows, the absolute risk goes from {risks}, {change}."
+        return f" On average over {over}, the absolute risk goes from {risks}, {change}."

@@ -96,10 +96,6 @@ class Conditional(Glm):
     def criterion(self) -> str:
         return "the exact conditional likelihood"
 
-    @property
-    def effect_footnotes(self) -> list[str]:
-        return ["The odds ratios compare rows within a matched set."]
-
     def modelled(self, outcome: Outcome) -> str:
         return f"the odds of {outcome.describe()} within a matched set"
 

@@ -18,7 +18,7 @@ from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky, strong_columns
 from glmstats.engine.classes import ClassProblem
 from glmstats.engine.stacks import Stack
-from glmstats.errors import InputError
+from glmstats.errors import InputError, listing
 from glmstats.families.classes import ClassFamily, Cumulative
 from glmstats.families.registry import Measure
 from glmstats.intervals import Test
@@ -33,6 +33,8 @@ from glmstats.rows.terms import Terms
 _MOST_TESTED = 3000
 #: A slope adds nothing to that model when less than this share of its information is new.
 _NOTHING_NEW = 1e-10
+#: A test of proportional odds fails below this p-value.
+_FAILS = 0.05
 _ALL_TERMS = "All terms"
 
 
@@ -113,14 +115,24 @@ class Ordinal(ClassLikelihood):
 
     def findings(self, optimum: Optimum, coefs: Coefficients) -> Iterator[Note]:
         yield from super().findings(optimum, coefs)
-        by_term = dict(optimum.assumption_tests or {})
-        if (overall := by_term.pop(_ALL_TERMS)).p_value < 0.05:
-            worst = sorted((test.p_value, name) for name, test in by_term.items() if test.p_value < 0.05)
-            yield notes.odds_not_proportional(p_value=overall.p_value, terms=[name for _, name in worst])
+        if (p_value := (optimum.assumption_tests or {})[_ALL_TERMS].p_value) < _FAILS:
+            yield notes.odds_not_proportional(p_value=p_value, terms=list(not_proportional(optimum)))
 
     def facts(self, optimum: Optimum) -> Iterator[tuple[str, str]]:
         if np.isfinite(p_value := (optimum.assumption_tests or {})[_ALL_TERMS].p_value):
-            yield "Proportional odds", f"score test: {text.p_phrase(p_value)}"
+            failing = [] if p_value < _FAILS else list(not_proportional(optimum))
+            but = f", but its own test fails for {listing(failing, 3)}" if failing else ""
+            yield "Proportional odds", f"score test: {text.p_phrase(p_value)}{but}"
+
+
+def not_proportional(optimum: Optimum) -> dict[str, float]:
+    """The p-value of each term whose own test of proportional odds fails, with the smallest first."""
+    failing = [
+        (test.p_value, term)
+        for term, test in (optimum.assumption_tests or {}).items()
+        if term != _ALL_TERMS and test.p_value < _FAILS
+    ]
+    return {term: p_value for p_value, term in sorted(failing)}
 
 
 def _proportional_odds(problem: ClassProblem, beta: Vector, groups: Mapping[str, Indices]) -> dict[str, Test]:

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from glmstats.arrays import Indices
+from glmstats.arrays import Indices, Mask, SparseMatrix
 from glmstats.coefficients import Coefficients
 from glmstats.design.formula import Term
+from glmstats.engine.estimability import products
 from glmstats.likelihoods.base import Likelihood
 from glmstats.rows.terms import Terms
 
@@ -43,3 +44,16 @@ def with_aliased_terms(coefs: Coefficients, terms: Terms, likelihood: Likelihood
         if len(places) <= len(coefs.aliased) and coefs.for_effects.testable(places).shape[0] == 0
     ]
     return replace(coefs, absorbed=places_of(absorbed, terms, likelihood))
+
+
+def needs_redundant_effect(coefs: Coefficients, functions: SparseMatrix) -> Mask:
+    """The functions that change a redundant column, but not the columns that determine it.
+
+    A redundant term does not hold the others fixed. Yet its own coefficient is unknown, and not 0.
+    """
+    if coefs.non_estimable is None or len(coefs.redundant) == 0:
+        return np.zeros(functions.shape[0], dtype=bool)
+    chosen = np.flatnonzero(np.isin(coefs.aliased, coefs.redundant))
+    breaks_alias = products(functions, coefs.non_estimable.null_space[:, chosen]) != 0
+    changes_column = functions[:, coefs.aliased[chosen]] != 0
+    return np.asarray(breaks_alias.multiply(changes_column).sum(axis=1) > 0)

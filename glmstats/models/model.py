@@ -10,6 +10,7 @@ import pandas as pd
 
 from glmstats import text
 from glmstats.arrays import Vector
+from glmstats.design.frames import is_frame
 from glmstats.documents.model import Cells
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice
@@ -279,13 +280,14 @@ class Model(Shown, Parts):
         exposure: ByRow | None = None,
         var_weights: ByRow | None = None,
         unseen: Literal["error", "missing", "average"] = "error",
-    ) -> pd.Series | pd.DataFrame:
+    ) -> pd.Series | pd.DataFrame | Vector:
         """Predict each row given.
 
         Parameters
         ----------
         data
             A frame, whose columns are matched by name; or a matrix, for a model that was fitted to one.
+            A repair of another model's probabilities also takes those alone.
         which
             The ``"mean"``, or the ``"linear"`` predictor. For a multinomial or ordinal model, each class's
             ``"probability"``, or the likeliest ``"class"``. The default is the first of each pair.
@@ -306,6 +308,7 @@ class Model(Shown, Parts):
         A Series; or a frame, with a column for each class, or of ``estimate``, ``std_error``, ``low`` and
         ``high``. With both, those four each hold a column for each class, as in ``result["low"]``.
         A row is NaN if a predictor is missing, or if aliasing or separation leaves it undetermined.
+        Probabilities to repair that come with no index give an array, which keeps their order.
         """
         if not self.likelihood.has_outputs and which != "linear":
             raise InputError(
@@ -323,7 +326,11 @@ class Model(Shown, Parts):
             return predict_lazily(self._without_rows().predict, data, options)
         with serial_blas():
             rows = self._own_rows(given) if data is None else NewRows.read(data, self.terms, sources, unseen)
-            return predict_rows(self, rows, output, interval, level)
+            predictions = predict_rows(self, rows, output, interval, level)
+        is_repair = self.is_recalibrated and not self.terms.predictors
+        if is_repair and not (is_frame(data) or isinstance(data, pd.Series)):
+            return predictions.to_numpy(copy=True)  # an index of 0, 1, 2 would be matched to another's labels
+        return predictions
 
     def distances(self, data: Predictors | None = None) -> pd.DataFrame:
         """For ``multiclass``, each row's distance from each class's code. The fewer votes, the further."""

@@ -24,7 +24,7 @@ _BARS = 0.25
 
 
 class ExperienceOptions(ScoringOptions, total=False):
-    by: str | None
+    by: experience.By | None
     bands: int
     prevalence: float | None
     level: float

@@ -27,7 +27,7 @@ from glmstats.probability.curves import isotonic, operating_points, reliability_
 from glmstats.probability.plain_arrays import of_either
 from glmstats.probability.scored import Scored
 from glmstats.probability.scoring import ScoringOptions
-from glmstats.probability.totals import dispersion, totals
+from glmstats.probability.totals import dispersion, on_groups, totals
 from glmstats.tables import Display, Shown, Table
 from glmstats.variance.units import SamplingUnits, sampling_df
 
@@ -253,7 +253,7 @@ def calibration_of(scored: Scored, level: float = 0.95, seed: int = 0) -> Calibr
     check_share("level", level)
     check_seed(seed)
     z = critical_value(level, sampling_df(scored.sample))
-    notes = []
+    notes = on_groups(scored)
     if scored.sample.groups is not None and scored.family.is_binomial:
         notes.append("The band takes the rows as independent.")
     if not scored.is_held_out:

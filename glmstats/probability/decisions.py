@@ -23,6 +23,7 @@ from glmstats.models.model import Model
 from glmstats.probability.plain_arrays import of_either
 from glmstats.probability.scored import Scored
 from glmstats.probability.scoring import ScoringOptions
+from glmstats.probability.totals import on_groups
 from glmstats.tables import Table
 from glmstats.variance.units import SamplingUnits, sampling_df
 
@@ -142,7 +143,7 @@ def threshold_table(
     return Table.of(
         frame,
         title,
-        (*notes, *scored.cautions),
+        (*notes, *on_groups(scored), *scored.cautions),
         scored.model_notes,
         counts=confusion._fields,
         label_digits=4,
@@ -213,7 +214,7 @@ def benefit_table(scored: Scored, cutoffs: Any = None) -> Table:
     return Table.of(
         frame,
         f"Net benefit of acting on the model for {scored.outcome}",
-        (meaning, *scored.cautions),
+        (meaning, *on_groups(scored), *scored.cautions),
         scored.model_notes,
     )
 

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Sequence, Sized
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
 
 from glmstats import text
 from glmstats.arrays import Indices, Vector
-from glmstats.design.columns import ROW, Categories, Column
+from glmstats.design.columns import ROW, Categories, Column, Columns
 from glmstats.design.expressions import Expression
-from glmstats.design.frames import Frame, is_frame
+from glmstats.design.frames import Frame, is_frame, read_array
 from glmstats.design.levels import MISSING
 from glmstats.errors import InputError, check_positive, check_share
-from glmstats.inputs import Labelled, Values
+from glmstats.inputs import ByRow, Labelled, Values
 from glmstats.models.capabilities import ONE_MEAN, Selection, needs_if_model
 from glmstats.models.model import Model
+from glmstats.models.outputs import stated
 from glmstats.probability.plain_arrays import of_either
 from glmstats.probability.scored import Scored
 from glmstats.probability.scoring import ScoringOptions
@@ -28,6 +31,10 @@ from glmstats.tables import Table
 #: A number with no more values than this gets a row for each.
 _MOST_VALUES = 20
 _MOST_GROUPS = 5000
+#: A longer list of texts is taken for the rows' values, and not for names of columns.
+_MOST_COLUMNS = 10
+#: What to group rows by: a column, an expression or a value for each row; or several of those.
+By: TypeAlias = ByRow | Sequence[ByRow]
 
 
 @needs_if_model(ONE_MEAN)
@@ -35,7 +42,7 @@ def actual_expected(
     fit: Model | Selection | Values,
     data: Labelled | Values | None = None,
     *,
-    by: str | None = None,
+    by: By | None = None,
     bands: int = 10,
     prevalence: float | None = None,
     level: float = 0.95,
@@ -44,15 +51,16 @@ def actual_expected(
     """Observed totals beside the model's, with limits for their ratio. ``plot.actual_expected`` draws it.
 
     The limits are exact for counts and trials, and widen for overdispersion, clusters and sampling weights.
-    They take the predictions as given.
+    They take the predictions as given. Those of a mixed model use each group's own effect, as in ``predict``.
 
     Parameters
     ----------
     fit, data, prevalence, options
         As in ``calibration``.
     by
-        Any column of ``data``, or an expression such as ``"cut(age, [0, 25, 65, inf])"``. By default, the
-        predicted rate.
+        Any column of ``data``, an expression such as ``"cut(age, [0, 25, 65, inf])"``, or a value for each
+        row; or a list of those, for their combinations. A Series is matched to the rows by its index. By
+        default, the predicted rate.
     bands
         Into how many bands of equal exposure the rate, or a number with over 20 values, is cut.
 
@@ -64,32 +72,28 @@ def actual_expected(
     >>> gs.actual_expected(fit, later, by="area")["ratio"].round(6).tolist()
     [0.5, 3.0]
     """
-    return experience_table(
-        of_either(fit, data, prevalence, options, as_given=by is not None),
-        data,
-        by=by,
-        bands=bands,
-        level=level,
-    )
+    scored = of_either(fit, data, prevalence, options, as_given=by is not None)
+    given = fit if scored.model is None else data
+    return experience_table(scored, given, by=by, bands=bands, level=level)
 
 
 def experience_table(
-    scored: Scored, data: Any, *, by: str | None, bands: int = 10, level: float = 0.95
+    scored: Scored, data: Any, *, by: By | None, bands: int = 10, level: float = 0.95
 ) -> Table:
+    """``data`` is what the rows were read from: a table, plain outcomes, or None for the model's own."""
     check_share("level", level)
     check_positive("bands", bands, whole=True)
-    scored = scored.for_reweighting()
+    scored = _with_group_effects(scored).for_reweighting()
     with np.errstate(all="ignore"):
         exposure = scored.population_weights * scored.exposure
-        column = scored.family.link.mean(scored.rate_eta) if by is None else _column(scored, data, by)
-        codes, names = _grouped(column, exposure, int(bands), is_rate=by is None)
-        used, groups = np.unique(codes, return_inverse=True)
-        if len(used) > _MOST_GROUPS:
-            raise InputError(
-                f"That makes {len(used):,} groups, and the limit is {_MOST_GROUPS:,}. Use fewer."
-            )
+        if by is None:
+            columns = [("predicted", scored.family.link.mean(scored.rate_eta))]
+        else:
+            columns = _columns(scored, data[0] if isinstance(data, tuple) and scored.model else data, by)
+        groupings = [_grouped(column, exposure, int(bands), is_rate=by is None) for _, column in columns]
+        groups, names = _combined(groupings)
         frame = totals(scored, groups, level)
-    frame.index = pd.Index([names[code] for code in used], name=by or "predicted")
+    frame.index = pd.Index(names, name=", ".join(name for name, _ in columns))
     plain = (frame["exposure"] == frame["n"]).all()
     return Table.of(
         frame,
@@ -104,10 +108,57 @@ def experience_table(
     )
 
 
-def _column(scored: Scored, data: Any, by: str) -> Column:
+def _with_group_effects(scored: Scored) -> Scored:
+    """A mixed model's own rows come averaged over its groups, and those means do not add up to its totals."""
+    model = scored.model
+    if model is None or scored.is_held_out or not model.random_intercepts:
+        return scored
+    sample = scored.sample
+    return replace(scored, eta=stated(model.conditional_on(sample.columns), sample.design, sample.offset))
+
+
+def _columns(scored: Scored, data: Any, by: By) -> list[tuple[str, Column]]:
+    """The name of each thing to group by, and its value in each row scored."""
+    own = scored.sample.columns
+    labels: Sequence[Any]
+    if data is None or ROW not in own:
+        labels, rows = own.labels, np.arange(len(own))
+    elif is_frame(data):
+        labels, rows = Frame(data).labels, own.row_numbers
+    else:
+        labels = data.index if isinstance(data, pd.Series) else range(scored.sample.account.given)
+        rows = own.row_numbers
+    known = Frame(data) if is_frame(data) else own
+    columns = []
+    for each in _several(by, known, len(labels)):
+        if isinstance(each, str):
+            columns.append((each, _named_column(scored, data, each)))
+            continue
+        if not isinstance(each, Sized):
+            raise InputError(
+                f"by takes a column's name, a value for each row, or a list of those, not {each!r}."
+            )
+        name = str(getattr(each, "name", None) or "by")
+        values, kind = read_array(each, "by", labels)
+        given = Columns(labels, {name: values}, {name: kind})
+        columns.append((name, values_of(Expression.column(name), given, {}, as_groups=False)[rows]))
+    return columns
+
+
+def _several(by: Any, names: Container[str], rows: int) -> list[Any]:
+    """A list holds several things to group by, unless it holds one value for each of the ``rows``."""
+    if not isinstance(by, list | tuple) or not by:
+        return [by]
+    if len(by) == rows:
+        are_several = all(each in names if isinstance(each, str) else np.ndim(each) for each in by)
+    else:
+        are_several = len(by) <= _MOST_COLUMNS and all(isinstance(each, Sized) for each in by)
+    return list(by) if are_several else [by]
+
+
+def _named_column(scored: Scored, data: Any, by: str) -> Column:
     """From the data if it has names, and otherwise from the model's own columns."""
     own = scored.sample.columns
-    data = data[0] if isinstance(data, tuple) else data
     frame = Frame(data) if is_frame(data) and ROW in own else None
     expression = Expression.column(by) if by in (own if frame is None else frame) else Expression.parse(by)
     if frame is not None:
@@ -141,6 +192,21 @@ def _grouped(column: Column, exposure: Vector, bands: int, *, is_rate: bool) -> 
     codes = np.full(len(column), len(names), dtype=np.intp)
     codes[is_known] = band[places]
     return codes, [*names, MISSING]
+
+
+def _combined(groupings: Sequence[tuple[Indices, list[Any]]]) -> tuple[Indices, list[Any]]:
+    """Each row's place among the combinations of groups that have rows, and the names of those."""
+    groups = np.zeros(len(groupings[0][0]), dtype=np.intp)
+    for codes, names in groupings:
+        _, examples, groups = np.unique(groups * len(names) + codes, return_index=True, return_inverse=True)
+    if len(examples) > _MOST_GROUPS:
+        raise InputError(
+            f"That makes {len(examples):,} groups, and the limit is {_MOST_GROUPS:,}. Use fewer."
+        )
+    parts = [[names[code] for code in codes[examples]] for codes, names in groupings]
+    if len(parts) == 1:
+        return groups, parts[0]
+    return groups, [", ".join(map(text.plain, each)) for each in zip(*parts, strict=True)]
 
 
 def _ranges(ends: list[tuple[float, float]]) -> list[str]:

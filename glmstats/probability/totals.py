@@ -16,6 +16,15 @@ from glmstats.variance.units import SamplingUnits, sampling_df
 _OVERDISPERSED = 2.33
 
 
+def on_groups(scored: Scored) -> list[str]:
+    """What figures from a mixed model's own rows must say."""
+    if scored.is_held_out or scored.model is None or not scored.model.random_intercepts:
+        return []
+    return [
+        "The predictions are averaged over the groups, as for new ones. predict uses each group's own effect."
+    ]
+
+
 def dispersion(scored: Scored, means: Vector) -> float:
     """Pearson's, about these means. Counts and trials keep 1 unless they clearly vary more."""
     sample = scored.sample
@@ -91,7 +100,10 @@ def totals(scored: Scored, groups: Indices, level: float) -> pd.DataFrame:
         "observed": observed,
         "expected": expected,
     }
-    return pd.DataFrame(columns | {"ratio": ratio, "low": low, "high": high})
+    ratios = {"ratio": ratio, "low": low, "high": high}
+    return pd.DataFrame(
+        columns | {name: np.where(expected == 0, np.nan, each) for name, each in ratios.items()}
+    )
 
 
 def _limits(

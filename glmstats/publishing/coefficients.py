@@ -6,6 +6,7 @@ import numpy as np
 
 from glmstats import text
 from glmstats.design.formula import Term, is_shrunk, term_variables
+from glmstats.diagnostics.goodness import share_explained
 from glmstats.interpretation.labels import Labels
 from glmstats.models.capabilities import ONE_MEAN, has
 from glmstats.models.fit import Fit
@@ -66,5 +67,5 @@ def _label(name: str, term: Term, words: Labels) -> str:
 def r_squared(fit: Fit) -> tuple[str, str]:
     """The share of the deviance that is explained, which is McFadden's for single trials and classes."""
     is_linear = has(fit, ONE_MEAN) and fit.family.is_least_squares
-    share = 1 - fit.deviance / fit.null_deviance if fit.null_deviance > 0 else np.nan
+    share = share_explained(fit)
     return "R²" if is_linear else "Pseudo-R² (deviance)", text.fixed(share, 3)

@@ -11,9 +11,11 @@ import numpy as np
 from glmstats import text
 from glmstats.errors import InputError, check_choice, check_digits, check_share
 from glmstats.inference.profiles import limits_name
+from glmstats.inference.variables import Variables
 from glmstats.inputs import listed
-from glmstats.interpretation.comparisons import Comparison, Units
+from glmstats.interpretation.comparisons import Comparison, Units, is_fractional, predictors
 from glmstats.interpretation.effect_tables import EffectPlan, effects_table
+from glmstats.interpretation.footnotes import on_proportional_odds
 from glmstats.interpretation.labels import Labels
 from glmstats.intervals import best_limits, is_corrected
 from glmstats.models.capabilities import (
@@ -146,10 +148,18 @@ def _of_coefficients(
         columns,
         "Outcome",
     )
-    footnotes = [coefficients.NOTE, *_by_model({name: list(_on_errors(fit)) for name, fit in named.items()})]
+    by_model = {name: [*_on_errors(fit), *_on_terms(fit, shown)] for name, fit in named.items()}
+    footnotes = [coefficients.NOTE, *_by_model(by_model)]
     return lines.table(
         columns.values(), "Coefficients" + (outcomes and f" for {outcomes}"), footnotes, _warnings(named)
     )
+
+
+def _on_terms(fit: Fit, shown: list[str] | None) -> Iterator[str]:
+    chosen = [
+        each for each in predictors(Variables(fit)) if shown is None or set(each.variables) & set(shown)
+    ]
+    return on_proportional_odds(fit, chosen)
 
 
 def of_effects(
@@ -200,8 +210,9 @@ def of_effects(
             and (base := tariff.base(plan, options.level, options.digits))
         ):
             lines.total(base[0], {columns[name]: base[1]})
+            at_zero = "number or random intercept" if named[name].random_intercepts else "number"
             footnotes[name].append(
-                f"The {base[0].lower()} has each factor at its reference, and any number at 0."
+                f"The {base[0].lower()} has each factor at its reference, and any {at_zero} at 0."
             )
         _add_totals(lines, columns[name], named[name])
     measure = _shared({name: fit.measure.name for name, fit in named.items()}, lines, columns, "Measure")
@@ -365,7 +376,7 @@ def _add_totals(lines: Lines, column: str, fit: Fit) -> None:
     family = fit.likelihood.glm_family
     size, events = observed(fit.sample, fit.optimum)
     lines.total("Observations", {column: text.count(size)})
-    if family is not None and family.counts_events:
+    if family is not None and family.counts_events and not is_fractional(fit):
         lines.total("Events", {column: text.count(events)})
     for intercept in fit.random_intercepts:
         lines.total(

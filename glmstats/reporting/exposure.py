@@ -10,6 +10,7 @@ from glmstats.design.transforms import BANDING
 from glmstats.documents.model import Block, Bullets, Cells, Gallery, Paragraph
 from glmstats.inference.margins import adjusted_risks
 from glmstats.interpretation.effect_tables import EffectPlan
+from glmstats.interpretation.footnotes import on_proportional_odds
 from glmstats.interpretation.sentences import NOT_CAUSAL, clearest_sentences
 from glmstats.intervals import best_limits
 from glmstats.models.capabilities import ALL_ROWS, ERRORS, ONE_MEAN, ONE_PREDICTOR, has
@@ -102,6 +103,7 @@ def dose_response(subject: Subject) -> Iterator[Block]:
         name not in numeric_predictors(variables)
         or variables.two_values(name)
         or variables.is_redundant(name)
+        or plan.matched
     ):
         return
     if any(each.calls(function) for term in predictor.terms for each in term for function in BANDING):
@@ -122,13 +124,16 @@ def dose_response(subject: Subject) -> Iterator[Block]:
 def checks_of_form(subject: Subject) -> Iterator[Block]:
     if (audit := subject.own_audit or subject.audit) is None:
         return
+    plan = _plan(subject)
+    cautions = list(on_proportional_odds(plan.variables.fit, [plan.predictors[0][0]]))
+    yield from (Paragraph(caution, "warning", "Proportional odds.") for caution in cautions)
     findings = [each for each in audit.findings if each.cause in _OF_FORM]
     for finding in findings:
         yield Paragraph(str(finding), "warning", f"{finding.title}.")
     if not findings and subject.model.status == "converged":
         yield Paragraph(
-            "Tests for curvature, interactions, a wrong link and local patterns found nothing. With few "
-            "events they can miss a real one."
+            "The audit's tests for curvature, interactions and a wrong link found nothing. With few events "
+            "they can miss a real one."
         )
     for finding in audit.findings:
         if finding.code == "few_events":

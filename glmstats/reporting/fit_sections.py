@@ -68,7 +68,7 @@ def _goodness(fit: Fit, shown_already: set[str]) -> Iterator[Block]:
     if len(tests := goodness.tests.dropna(subset="p_value")):
         yield from table_blocks(Table.of(tests, goodness.tests.title))
         yield Paragraph(
-            "A small p-value against the null means that the predictors matter. In the other tests it "
+            "A small p-value against the null means that the predictors matter. In any other test it "
             "means poor fit.",
             "note",
         )

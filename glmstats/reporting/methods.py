@@ -16,6 +16,7 @@ from glmstats.documents.model import (
     Paragraph,
 )
 from glmstats.inference.profiles import limits_name
+from glmstats.likelihoods.glm import Glm
 from glmstats.models.capabilities import NO_REPAIRS, as_fit, has
 from glmstats.models.model import Model
 from glmstats.models.summaries import observed
@@ -61,15 +62,30 @@ def _estimation(subject: Subject) -> str:
     return f"weighted {criterion}" if model.terms.has_sampling_weights else criterion
 
 
+def _variance_parameters(model: Model) -> Iterator[str]:
+    if not isinstance(likelihood := model.likelihood, Glm):
+        return
+    parameters = likelihood.family.parameters
+    if "power" in parameters:
+        yield f"The variance was proportional to the mean to the power {text.plain(parameters['power'])}."
+    if likelihood.estimates_scale and np.isfinite(model.scale):
+        source = (
+            "estimated with the groups' variance" if model.random_intercepts else "from Pearson's statistic"
+        )
+        yield f"The dispersion, {source}, was {text.number(model.scale, 4)}."
+    if "theta" not in parameters:
+        return
+    theta = text.number(parameters["theta"], 4)
+    if as_fit(model) is not None and not likelihood.estimates_theta:
+        yield f"Theta was set at {theta}, and not estimated."
+    elif model.random_intercepts:
+        yield f"Theta was {theta}."
+    else:
+        yield f"Theta was {theta}, and was held fixed for the standard errors."
+
+
 def _errors(subject: Subject) -> Iterator[str]:
     model = subject.model
-    if model.likelihood.estimates_scale:
-        yield f"The dispersion, from Pearson's statistic, was {text.number(model.scale, 4)}."
-    if (family := model.likelihood.glm_family) is not None and "theta" in family.parameters:
-        yield (
-            f"Theta was {text.number(family.parameters['theta'], 4)}, and was held fixed for the standard "
-            "errors."
-        )
     if (covariance := model.coefs.covariance) is None:
         return
     kind = limits_name(model) if subject.interval == "profile" else "Wald"
@@ -99,7 +115,7 @@ def _design(model: Model) -> Iterator[str]:
     terms = model.terms
     sources = {option: _named(source) for option, source in terms.row_options.items()}
     if terms.sets:
-        yield f"The sets were matched on {text.joined(terms.sets)}."
+        yield f"The matched sets were identified by {text.joined(terms.sets)}."
     if model.cov_type == "survey":
         roles = {
             "var_weights": "sampling weights",
@@ -122,6 +138,7 @@ def _design(model: Model) -> Iterator[str]:
         + (", and the others stayed in the design." if model.cov_type == "survey" else "."),
     }
     yield from (sentence.format(sources[role]) for role, sentence in sentences.items() if role in sources)
+    yield from (sentences["offset"].format(offset.label) for offset in terms.offsets)
     if clusters := [sources[role] for role in ("groups", "second_groups") if role in sources]:
         yield f"Rows were clustered by {' and by '.join(clusters)}."
     if terms.filling is not None and terms.filling.gappy:
@@ -177,16 +194,19 @@ def _paragraph(subject: Subject) -> Iterator[str]:
     if any(factor.expression.calls("s") for factor in model.terms.structure.factors):
         yield "Smooths are thin plate regression splines, and their errors are Bayesian."
     if model.random_intercepts:
+        groupings = text.joined([intercept.groups.label for intercept in model.random_intercepts])
         yield (
-            "Effects are within groups. Risks, margins and calibration are averaged over the groups' "
+            f"Each group of {groupings} had a normal random intercept, and effects are conditional on it. "
+            "Curves, adjusted predictions and calibration on the rows fitted are averaged over its "
             "distribution."
         )
+    yield from _variance_parameters(model)
     yield from _errors(subject)
     if subject.focus is not None and subject.audit is not None:
-        yield "We tested the model for curvature, interactions, a wrong link and local patterns."
+        yield "We tested the model for curvature, interactions and a wrong link."
     elif (audit := subject.audit) is not None:
         yield (
-            "We tested the probabilities for curvature, interactions, a wrong link and local patterns on "
+            "We tested the probabilities for curvature, interactions and a wrong link on "
             f"{'held-out' if audit.is_held_out else 'the fitted'} rows, and judged their error against a "
             f"tolerance of a factor of {text.plain(audit.tolerance)} on the odds."
         )

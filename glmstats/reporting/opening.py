@@ -15,6 +15,7 @@ from glmstats.documents.model import (
     Illustrated,
     Paragraph,
 )
+from glmstats.interpretation.comparisons import is_fractional
 from glmstats.models.capabilities import CLASSES, LIKELIHOOD, as_fit, has
 from glmstats.models.summaries import observed
 from glmstats.notes import Severity
@@ -45,7 +46,7 @@ def findings(audit: Audit) -> Iterator[Block]:
 def _scope(subject: Subject) -> Iterator[str]:
     model = subject.model
     size = text.counted(model.nobs, "observation")
-    if subject.glm is not None and subject.is_binomial:
+    if subject.glm is not None and subject.is_binomial and not is_fractional(subject.glm):
         individuals, events = observed(subject.glm.sample, subject.glm.optimum)
         share = text.chance(events / individuals)
         if model.terms.has_sampling_weights:
@@ -56,10 +57,11 @@ def _scope(subject: Subject) -> Iterator[str]:
     yield f"The model gives {subject.labels.modelled(model)}. It was fitted to {size}."
     if (fit := as_fit(model)) is None:
         return
+    if has(fit, CLASSES):
+        weighted = ", when they are weighted" if fit.terms.has_sampling_weights else ""
+        yield f"It gives {text.chance(fit.accuracy)} of those their own class{weighted}."
     if dropped := fit.rows.given - fit.rows.outside - fit.rows.used:
         yield f"{text.counted(dropped, 'row')} could not be used."
-    if has(fit, CLASSES):
-        yield f"It gives {text.chance(fit.accuracy)} of those their own class."
 
 
 def _on_prevalence(subject: Subject) -> str:

@@ -31,6 +31,7 @@ from glmstats.models.capabilities import (
 from glmstats.models.counterparts import naming_counterparts
 from glmstats.models.model import Model
 from glmstats.publishing.named_models import by_name, check_known, known_to
+from glmstats.rows.new_rows import UNSEEN
 from glmstats.storage import Location
 from glmstats.validation.tuning import CrossValidation
 
@@ -47,7 +48,7 @@ class ReportOptions(TypedDict, total=False):
     crude: bool
     per: Units | None
     at: Mapping[str, object] | None
-    unseen: Literal["error", "missing"]
+    unseen: Literal["error", "missing", "average"]
     tolerance: float
     prevalence: float | None
     seed: int
@@ -91,7 +92,7 @@ def report(
     crude: bool = False,
     per: Units | None = None,
     at: Mapping[str, object] | None = None,
-    unseen: Literal["error", "missing"] = "error",
+    unseen: Literal["error", "missing", "average"] = "error",
     tolerance: float = TOLERANCE,
     prevalence: float | None = None,
     seed: int = 0,
@@ -130,7 +131,7 @@ def report(
 
     target = None if path is None else check_path(path)
     check_choice("interval", interval, ("wald", "profile"))
-    check_choice("unseen", unseen, ("error", "missing"))
+    check_choice("unseen", unseen, UNSEEN)
     check_share("level", level)
     check_seed(seed)
 

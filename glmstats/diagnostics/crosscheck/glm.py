@@ -40,7 +40,6 @@ _COMMONEST = 25
 
 def check_glm(given: Fit, max_rows: int | None) -> CrossCheck:
     fit = given.as_estimated
-    learned_here = given is fit  # whether transforms learned from these very rows
     if fit.method == "firth":
         return CrossCheck(None, "Not checked: statsmodels has no such model as Firth's.")
     if fit.optimum.solution.distance is not None:
@@ -49,7 +48,7 @@ def check_glm(given: Fit, max_rows: int | None) -> CrossCheck:
         return _check_classical_clusters(given, max_rows)
     rows, how = _sample(fit, max_rows)
     if rows is None and has(fit, ALL_ROWS):
-        return _check(fit, learned_here, ())
+        return _check(fit, ())
     rows = np.arange(len(fit.sample.y)) if rows is None else rows
     is_solved = fit.penalty is None and has(fit, ALL_ROWS)
     if is_solved and (step := _newton_step(fit)) > TOLERANCE:
@@ -72,7 +71,7 @@ def check_glm(given: Fit, max_rows: int | None) -> CrossCheck:
     )
     if is_solved:
         note += " The fit of all rows was checked against its own score equations."
-    check = _check(part, False, (note,), fit.status == "separated")
+    check = _check(part, (note,), fit.status == "separated")
     return replace(check, verdict=f"On a sample of {len(rows):,} rows: {check.verdict}")
 
 
@@ -163,9 +162,9 @@ def _newton_step(fit: Fit) -> float:
     )
 
 
-def _check(fit: Fit, is_whole: bool, notes: tuple[str, ...], is_separated: bool | None = None) -> CrossCheck:
+def _check(fit: Fit, notes: tuple[str, ...], is_separated: bool | None = None) -> CrossCheck:
     if fit.penalty is not None:
-        penalised = check_penalised(fit, is_whole)
+        penalised = check_penalised(fit)
         return replace(penalised, notes=(*penalised.notes, *notes))
     separated = fit.optimum.solution.separated
     rows = np.arange(len(fit.sample.y)) if separated is None else np.flatnonzero(~separated)
@@ -178,7 +177,7 @@ def _check(fit: Fit, is_whole: bool, notes: tuple[str, ...], is_separated: bool 
             None, no_answer if is_separated else "Not checked: no coefficient has an estimate.", notes=notes
         )
     try:
-        peer = peer_fit(fit, rows, is_whole)
+        peer = peer_fit(fit, rows)
     except NoAnswerError as error:
         return CrossCheck(None, f"Not checked: statsmodels {error}.", notes=notes)
     check = _side_by_side(fit, rows, peer, (*notes, *_conventions(fit, peer)))

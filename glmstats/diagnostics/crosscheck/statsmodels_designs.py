@@ -53,7 +53,7 @@ def check_conditional(whole: Fit, max_rows: int | None) -> CrossCheck:
         rows, people = fit.sample.individuals_by_row()
         repeats = people.or_ones(people.frequencies).astype(np.intp)
         rows = rows.repeat(repeats)
-        design = Translation(fit, fit is whole).design()[:, 1:][np.ix_(rows, kept)]
+        design = Translation(fit).design()[:, 1:][np.ix_(rows, kept)]
         spread = design.std(axis=0)
         model = ConditionalLogit(
             people.y.repeat(repeats),

@@ -66,10 +66,10 @@ def peer_family(family: Family) -> Any:
     return (families.Binomial if family.is_binomial else families.Poisson)(link, check_link=False)
 
 
-def peer_fit(fit: Fit, rows: Indices, learned_here: bool) -> PeerFit:
+def peer_fit(fit: Fit, rows: Indices) -> PeerFit:
     """Fit some of a fit's rows with statsmodels, or raise ``NoAnswerError``."""
     with running_statsmodels():
-        return _peer_fit(fit, rows, Translation(fit, learned_here))
+        return _peer_fit(fit, rows, Translation(fit))
 
 
 @contextmanager

@@ -35,7 +35,7 @@ def _standardised(design: Matrix, weights: Vector | None, is_centred: bool) -> t
     return (design - centre) / spread, centre, np.where(varies, spread, 0)
 
 
-def check_penalised(fit: Fit, is_whole: bool) -> CrossCheck:
+def check_penalised(fit: Fit) -> CrossCheck:
     """statsmodels' coordinate descent drops a zero for good, so it is started from our answer."""
     from statsmodels.genmod.generalized_linear_model import GLM
 
@@ -46,9 +46,7 @@ def check_penalised(fit: Fit, is_whole: bool) -> CrossCheck:
     ours = fit.coefs.finite
     with running_statsmodels():
         has_intercept = fit.terms.structure.has_intercept
-        design, centre, spread = _standardised(
-            Translation(fit, is_whole).design(), sample.weights, has_intercept
-        )
+        design, centre, spread = _standardised(Translation(fit).design(), sample.weights, has_intercept)
         start = ours * np.where(spread > 0, spread, 1)
         start[0] += centre @ ours
         model = GLM(
@@ -95,7 +93,6 @@ def check_classes(fit: Fit, max_rows: int | None) -> CrossCheck:
     if fit.variance.is_robust:
         notes.append(f"The errors compared are the model-based ones, not the {fit.cov_type} ones.")
     is_sample = weights.sum() > min(most, 50_000) or not has(fit, ALL_ROWS)
-    learned_here = not is_sample and fit.sample.variance_weights is None
     if is_sample:
         weights = floats(
             np.random.default_rng(0).multinomial(
@@ -115,9 +112,7 @@ def check_classes(fit: Fit, max_rows: int | None) -> CrossCheck:
         if fit.status == "separated":
             raise NoAnswerError("can check only a sample, and that is separated")
     with running_statsmodels():
-        check = _compare_classes(
-            fit, np.repeat(np.arange(len(weights)), weights.astype(np.intp)), learned_here
-        )
+        check = _compare_classes(fit, np.repeat(np.arange(len(weights)), weights.astype(np.intp)))
     return replace(
         check,
         notes=(*notes, *check.notes),
@@ -125,13 +120,13 @@ def check_classes(fit: Fit, max_rows: int | None) -> CrossCheck:
     )
 
 
-def _compare_classes(fit: Fit, rows: Any, is_whole: bool) -> CrossCheck:
+def _compare_classes(fit: Fit, rows: Any) -> CrossCheck:
     from statsmodels.discrete.discrete_model import MNLogit
     from statsmodels.miscmodels.ordinal_model import OrderedModel
 
     stack = fit.likelihood.stack(fit.sample.design.width)
     kept = np.flatnonzero(~np.isin(stack.places, fit.coefs.aliased).all(axis=0))
-    design = Translation(fit, is_whole).design()[np.ix_(rows, kept)]
+    design = Translation(fit).design()[np.ix_(rows, kept)]
     y = fit.sample.y[rows].astype(np.intp)
     design, centre, spread = _standardised(design, None, fit.terms.structure.has_intercept)
     back = np.diag(1 / np.where(spread > 0, spread, 1))

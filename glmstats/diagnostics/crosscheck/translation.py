@@ -14,19 +14,21 @@ from glmstats.design.evaluation import Evaluator
 from glmstats.design.expressions import Call, Constant, Name, Node
 from glmstats.design.functions import FUNCTIONS
 from glmstats.design.layout import Factor
+from glmstats.errors import InputError
 from glmstats.models.fit import Fit
 
 #: statsmodels chooses its formula engine by a global option.
 ENGINE_LOCK = threading.Lock()
+#: Values that were learned from the same rows differ by less than this share of the largest.
+_SAME = 1e-10
 
 
 class Translation:
     """The fit's terms as a formula on plainly named columns of raw data."""
 
-    def __init__(self, fit: Fit, learned_here: bool) -> None:
+    def __init__(self, fit: Fit) -> None:
         self.fit = fit
         self.columns = fit.sample.columns
-        self.native = learned_here and fit.sample.frequencies is None
         self.data: dict[str, Any] = {"y": fit.sample.y}
         self.context: dict[str, Any] = {"np": np}
         self.supplied: list[str] = []
@@ -97,10 +99,19 @@ class Translation:
                 state["beyond"],
             )
             return f"bs({argument}, {', '.join(map(repr, options))})"
-        if node.function in ("center", "scale", "standardize", "poly") and self.native:
+        if node.function in ("center", "scale", "standardize", "poly") and self._was_learned_here(node):
             given = [*map(repr, node.options[0]), *(f"{name}={value!r}" for name, value in node.options[1])]
             return f"{node.function}({', '.join([argument, *given])})"
         return None
+
+    def _was_learned_here(self, node: Call) -> bool:
+        """Whether these rows, unweighted, teach a transform what the fit learned. statsmodels has no others."""
+        fitted = Evaluator(self.columns, self.fit.terms.encoder.state).values(node, node.text)
+        try:
+            afresh = Evaluator(self.columns, {}, learning=True).values(node, node.text)
+        except InputError:  # too few distinct values are among them
+            return False
+        return bool(np.allclose(afresh, fitted, rtol=0, atol=_SAME * np.abs(fitted).max()))
 
     def design(self) -> Matrix:
         from statsmodels import formula
