@@ -110,9 +110,9 @@ def counted(value: float, noun: str) -> str:
     return f"{count(value)} {noun if value == 1 else noun + 's'}"
 
 
-def joined(words: Sequence[str], conjunction: str = "and") -> str:
+def joined(words: Sequence[str]) -> str:
     """As in "a, b and c"."""
-    return f" {conjunction} ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
 def p_value(value: float) -> str:

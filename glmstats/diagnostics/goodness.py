@@ -195,7 +195,8 @@ def _without_likelihood(fit: Fit) -> dict[str, float]:
 
 
 def _has_tests(fit: Fit) -> bool:
-    return has(fit, MAXIMUM, NOT_POOLED) and fit.optimum.sample.sampling_weights is None
+    is_unweighted = fit.optimum.sample.sampling_weights is None
+    return has(fit, MAXIMUM, NOT_POOLED) and is_unweighted and not _is_null_exact(fit)
 
 
 def _on_tests(fit: Fit) -> list[str]:
@@ -216,7 +217,9 @@ def _why_no_tests(fit: Fit) -> str:
         return f"Tests of fit do not hold under sampling weights, so there are none.{audit}"
     if fit.imputations:
         return "Tests of fit do not hold for imputed values, which were drawn to agree with the model."
-    return f"Tests of fit need the maximum of the likelihood, but {MAXIMUM.lacking(fit)}."
+    if (reason := MAXIMUM.lacking(fit)) is not None:
+        return f"Tests of fit need the maximum of the likelihood, but {reason}."
+    return "The null model is already exact, so there is nothing to explain or to test."
 
 
 def _of_likelihood(fit: Fit) -> GoodnessOfFit:
@@ -238,16 +241,17 @@ def _of_likelihood(fit: Fit) -> GoodnessOfFit:
     return GoodnessOfFit(fit.terms.outcome.label, (*notes, *fit.notes), notes, **values)
 
 
+def _is_null_exact(fit: Fit) -> bool:
+    """Whether the null model leaves nothing but rounding to explain, as for a constant outcome."""
+    if not has(fit, ONE_MEAN):
+        return not fit.null_deviance > 0
+    means = fit.family.link.mean(fit.optimum.totals.null.eta)
+    return not fit.null_deviance > 0 or np.allclose(means, fit.optimum.sample.y, rtol=_EXACT**0.5, atol=0)
+
+
 def share_explained(fit: Fit) -> float:
-    """Of the null deviance. There is none to share where the null model is exact, as for a constant."""
-    if has(fit, ONE_MEAN):
-        sample = fit.optimum.sample
-        is_exact = np.allclose(
-            fit.family.link.mean(fit.optimum.totals.null.eta), sample.y, rtol=_EXACT**0.5, atol=0
-        )
-    else:
-        is_exact = False
-    return np.nan if is_exact or not fit.null_deviance > 0 else 1 - fit.deviance / fit.null_deviance
+    """Of the null deviance, if there is any."""
+    return np.nan if _is_null_exact(fit) else 1 - fit.deviance / fit.null_deviance
 
 
 def _measures(fit: Fit) -> dict[str, Any]:

@@ -9,6 +9,8 @@ import pandas as pd
 
 from glmstats.arrays import floats
 from glmstats.design.formula import is_shrunk
+from glmstats.errors import InputError
+from glmstats.inference.contrasts import matched_footnotes
 from glmstats.inference.hypotheses import independent_rows, joint_test
 from glmstats.inference.variables import Setting, Variables
 from glmstats.interpretation.comparisons import Comparison, Predictor
@@ -26,7 +28,10 @@ def against(
     comparisons = [
         Comparison(name, str(value), "", {name: reference}, {name: value}, at=at) for value in values
     ]
-    return EffectPlan(variables, [(predictor, comparisons)])
+    plan = EffectPlan(variables, [(predictor, comparisons)])
+    if plan.matched:
+        raise InputError(f"{matched_footnotes(plan.matched)[0]} Draw another predictor.")
+    return plan
 
 
 def response(plan: EffectPlan, scale: EffectScale, level: float) -> pd.DataFrame:

@@ -32,19 +32,19 @@ def on_design(fit: Fit, shown: Sequence[Predictor], labels: Labels) -> Iterator[
         ]
         within = [predictor for predictor in within if predictor not in between]
         if between:
+            verb, whose = ("is", "its") if len(between) == 1 else ("are", "each")
             yield (
-                f"No group of {grouping_label(grouping)} has two values of {_names(between, labels)}, so "
-                f"{'that effect compares' if len(between) == 1 else 'those effects compare'} different groups "
-                "with the same random intercept."
+                f"Within a group of {grouping_label(grouping)}, {_names(between, labels)} {verb} constant, "
+                f"so {whose} effect compares different groups with equal random intercepts."
             )
     if within:
         same = " and ".join(map(grouping_label, fit.terms.groupings))
-        which = "" if len(within) == len(shown) else f" of {_names(within, labels)}"
-        yield f"Each effect{which} is within a group: it compares rows that have the same {same}."
+        which = "Each effect" if len(within) == len(shown) else f"For {_names(within, labels)}, the effect"
+        yield f"{which} is within a group: it compares rows that have the same {same}."
 
 
 def _names(predictors: Sequence[Predictor], labels: Labels) -> str:
-    return text.joined([labels.variable(predictor.name) for predictor in predictors], "or")
+    return text.joined([labels.variable(predictor.name) for predictor in predictors])
 
 
 def on_gaps(comparisons: Sequence[Comparison], labels: Labels) -> Iterator[str]:
@@ -53,8 +53,8 @@ def on_gaps(comparisons: Sequence[Comparison], labels: Labels) -> Iterator[str]:
             continue
         for name in comparison.filled:
             yield (
-                f"Rows with {labels.variable(name)} missing are compared with those at {comparison.sides[1]}, "
-                "which is where the gaps were filled."
+                f"Rows with {labels.variable(name)} missing are compared with those at "
+                f"{comparison.sides[1]}, which is where the gaps were filled."
             )
 
 

@@ -83,6 +83,10 @@ def ranked(fit: Fit, tests: pd.DataFrame | None, reference: str | None, level: f
     ]
     if reference is not None:
         frame = _ratios(fit, single, reference, level).reindex(tests.index)
+    if reference is not None and params[single[reference]] == 0:
+        frame[["raw_ratio", "standardised_ratio", "low", "high"]] = np.nan
+        notes.append(f"The coefficient of {reference} is 0, so there are no ratios to it.")
+    elif reference is not None:
         limits = f", and the limits ({text.percent(level)}) are the standardised ratio's"
         notes.append(f"Ratios are to {reference}{'' if fit.coefs.covariance is None else limits}.")
         if np.isinf(frame["high"]).any():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypedDict
 
@@ -31,6 +32,9 @@ from glmstats.rows.sample import Sample
 from glmstats.spelling import option
 from glmstats.storage import Location
 from glmstats.tables import Display, Shown, Table
+
+#: The key in ``attrs`` that marks predictions for rows that came with no index.
+BY_POSITION = "by_position"
 
 
 class PredictOptions(TypedDict, total=False):
@@ -327,9 +331,11 @@ class Model(Shown, Parts):
         with serial_blas():
             rows = self._own_rows(given) if data is None else NewRows.read(data, self.terms, sources, unseen)
             predictions = predict_rows(self, rows, output, interval, level)
-        is_repair = self.is_recalibrated and not self.terms.predictors
-        if is_repair and not (is_frame(data) or isinstance(data, pd.Series)):
-            return predictions.to_numpy(copy=True)  # an index of 0, 1, 2 would be matched to another's labels
+        if _has_index(data, rows):
+            return predictions
+        if self.is_recalibrated and not self.terms.predictors and not is_frame(data):
+            return predictions.to_numpy(copy=True)
+        predictions.attrs[BY_POSITION] = True
         return predictions
 
     def distances(self, data: Predictors | None = None) -> pd.DataFrame:
@@ -354,6 +360,14 @@ class Model(Shown, Parts):
 
 
 add_signposts(Model)
+
+
+def _has_index(data: Any, rows: NewRows) -> bool:
+    """Whether the caller labelled these rows. If not, their index of 0, 1, 2 only counts them."""
+    if data is None:
+        return not isinstance(rows.columns.labels, range)
+    parts = data.values() if isinstance(data, Mapping) else [data]
+    return any(isinstance(each, pd.Series | pd.DataFrame) for each in parts)
 
 
 def load(path: Location) -> Model:

@@ -31,6 +31,9 @@ from glmstats.probability.totals import dispersion, on_groups, totals
 from glmstats.tables import Display, Shown, Table
 from glmstats.variance.units import SamplingUnits, sampling_df
 
+#: Two scores that differ by less than this share are the same.
+_ROUNDING = 1e-12
+
 
 class Decomposition(NamedTuple):
     """A score, where lower is better: miscalibration - discrimination + uncertainty."""
@@ -39,6 +42,14 @@ class Decomposition(NamedTuple):
     miscalibration: float
     discrimination: float
     uncertainty: float
+
+    @classmethod
+    def of(cls, score: float, least: float, base: float) -> Decomposition:
+        """From the scores of the stated values, of their best rising map, and of one value for all."""
+        miscalibration, discrimination = (
+            0.0 if abs(each - least) <= _ROUNDING * least else each - least for each in (score, base)
+        )
+        return cls(score, miscalibration, discrimination, base)
 
 
 class Estimate(NamedTuple):
@@ -143,9 +154,7 @@ def _decompositions(ranked: Ranked) -> tuple[Decomposition, Decomposition]:
     brier, log_loss = (
         [getattr(each, name) for each in (ranked, best, constant)] for name in ("brier", "log_loss")
     )
-    return tuple(
-        Decomposition(score, score - least, base - least, base) for score, least, base in (brier, log_loss)
-    )  # type: ignore[return-value]
+    return Decomposition.of(*brier), Decomposition.of(*log_loss)
 
 
 def _deviance_decomposition(scored: Scored) -> Decomposition:
@@ -169,7 +178,7 @@ def _deviance_decomposition(scored: Scored) -> Decomposition:
             family.link.predictor(constant * exposure),
         )
     )
-    return Decomposition(score, score - least, base - least, base)
+    return Decomposition.of(score, least, base)
 
 
 def line_of(scored: Scored, *, with_slope: bool, factor: float = 1.0) -> CalibrationLine:

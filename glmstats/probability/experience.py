@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence, Sized
+from collections.abc import Container, Iterator, Sequence, Sized
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, TypeAlias, Unpack
@@ -24,7 +24,7 @@ from glmstats.models.outputs import stated
 from glmstats.probability.plain_arrays import of_either
 from glmstats.probability.scored import Scored
 from glmstats.probability.scoring import ScoringOptions
-from glmstats.probability.totals import totals
+from glmstats.probability.totals import averages_groups, totals
 from glmstats.rows.table_variables import values_of
 from glmstats.tables import Table
 
@@ -83,7 +83,7 @@ def experience_table(
     """``data`` is what the rows were read from: a table, plain outcomes, or None for the model's own."""
     check_share("level", level)
     check_positive("bands", bands, whole=True)
-    scored = _with_group_effects(scored).for_reweighting()
+    scored = scored.for_reweighting()
     with np.errstate(all="ignore"):
         exposure = scored.population_weights * scored.exposure
         if by is None:
@@ -92,13 +92,13 @@ def experience_table(
             columns = _columns(scored, data[0] if isinstance(data, tuple) and scored.model else data, by)
         groupings = [_grouped(column, exposure, int(bands), is_rate=by is None) for _, column in columns]
         groups, names = _combined(groupings)
-        frame = totals(scored, groups, level)
+        frame = totals(_with_group_effects(scored), groups, level)
     frame.index = pd.Index(names, name=", ".join(name for name, _ in columns))
     plain = (frame["exposure"] == frame["n"]).all()
     return Table.of(
         frame,
         f"Actual against expected for {scored.outcome}, with {text.percent(level)} limits for the ratio",
-        scored.cautions,
+        (*_on_group_effects(scored, by), *scored.cautions),
         scored.model_notes,
         estimate="ratio",
         counts=("observed",) if scored.family.counts_events else (),
@@ -110,11 +110,18 @@ def experience_table(
 
 def _with_group_effects(scored: Scored) -> Scored:
     """A mixed model's own rows come averaged over its groups, and those means do not add up to its totals."""
-    model = scored.model
-    if model is None or scored.is_held_out or not model.random_intercepts:
+    if scored.model is None or not averages_groups(scored):
         return scored
     sample = scored.sample
-    return replace(scored, eta=stated(model.conditional_on(sample.columns), sample.design, sample.offset))
+    for_rows = scored.model.conditional_on(sample.columns)
+    return replace(scored, eta=stated(for_rows, sample.design, sample.offset))
+
+
+def _on_group_effects(scored: Scored, by: By | None) -> Iterator[str]:
+    if averages_groups(scored):
+        yield "The expected totals use each group's own effect, as predict does."
+        if by is None:  # a low prediction would otherwise pick out the groups whose outcomes were low
+            yield "The bands are of predictions without it, because it was estimated from these outcomes."
 
 
 def _columns(scored: Scored, data: Any, by: By) -> list[tuple[str, Column]]:

@@ -15,6 +15,7 @@ from glmstats.errors import InputError, check_choice, in_rows
 from glmstats.families.links import LOGIT
 from glmstats.inputs import Level
 from glmstats.models.capabilities import as_model
+from glmstats.models.model import BY_POSITION
 from glmstats.probability.scored import Scored
 from glmstats.probability.scoring import (
     ScoringOptions,
@@ -71,6 +72,18 @@ def _check_event(outcome: Outcome, sample: Sample, probabilities: Vector) -> Non
         )
 
 
+def _check_order(y: Any, p: Any) -> None:
+    """Refuse to match an outcome's labels with an index that only counts the rows that were predicted."""
+    if not (isinstance(y, pd.Series) and isinstance(p, pd.Series | pd.DataFrame)):
+        return
+    only_counts = p.attrs.get(BY_POSITION) and p.index.equals(pd.RangeIndex(len(y)))
+    if only_counts and not y.index.equals(p.index):
+        raise InputError(
+            "The probabilities were predicted for rows with no index, so they cannot be matched to the "
+            "outcome's. Pass their .to_numpy() to match the rows by position."
+        )
+
+
 def of_arrays(y: Any, p: Any, prevalence: float | None, options: ScoringOptions) -> tuple[Scored, Mask]:
     """Any model's outputs, taken as held out; and which of the rows given were kept."""
     if p is None or np.ndim(y) == 0:
@@ -81,6 +94,7 @@ def of_arrays(y: Any, p: Any, prevalence: float | None, options: ScoringOptions)
         check_choice(
             "An option here", name, sorted(ScoringOptions.__optional_keys__ - {*OFFSET_OPTIONS, "unseen"})
         )
+    _check_order(y, p)
     event = options.get("event")
     if _is_pair_of_columns(p):
         event, place = _event_of_second_column(y, p, event)

@@ -14,11 +14,18 @@ from glmstats.variance.units import SamplingUnits, sampling_df
 
 #: Counts are taken to be overdispersed when their Pearson statistic is this many errors too high.
 _OVERDISPERSED = 2.33
+#: A total is 0 if it is under this share of its terms' sizes, as for an outcome that was centred.
+_CANCELLED = 1e-10
+
+
+def averages_groups(scored: Scored) -> bool:
+    """Whether these are a mixed model's own rows, whose predictions leave out the groups' effects."""
+    return not scored.is_held_out and scored.model is not None and bool(scored.model.random_intercepts)
 
 
 def on_groups(scored: Scored) -> list[str]:
     """What figures from a mixed model's own rows must say."""
-    if scored.is_held_out or scored.model is None or not scored.model.random_intercepts:
+    if not averages_groups(scored):
         return []
     return [
         "The predictions are averaged over the groups, as for new ones. predict uses each group's own effect."
@@ -100,10 +107,10 @@ def totals(scored: Scored, groups: Indices, level: float) -> pd.DataFrame:
         "observed": observed,
         "expected": expected,
     }
-    ratios = {"ratio": ratio, "low": low, "high": high}
-    return pd.DataFrame(
-        columns | {name: np.where(expected == 0, np.nan, each) for name, each in ratios.items()}
-    )
+    frame = pd.DataFrame(columns | {"ratio": ratio, "low": low, "high": high})
+    expects_nothing = np.abs(expected) <= _CANCELLED * np.bincount(groups, weights * np.abs(means))
+    frame.loc[expects_nothing & np.isfinite(expected), ["ratio", "low", "high"]] = np.nan
+    return frame
 
 
 def _limits(

@@ -21,6 +21,7 @@ from glmstats.models.capabilities import NO_REPAIRS, as_fit, has
 from glmstats.models.model import Model
 from glmstats.models.summaries import observed
 from glmstats.reporting.subject import Subject
+from glmstats.rows.filling import Filling
 
 #: The findings that tell how a model was made.
 _OF_METHOD = {
@@ -141,11 +142,22 @@ def _design(model: Model) -> Iterator[str]:
     yield from (sentences["offset"].format(offset.label) for offset in terms.offsets)
     if clusters := [sources[role] for role in ("groups", "second_groups") if role in sources]:
         yield f"Rows were clustered by {' and by '.join(clusters)}."
-    if terms.filling is not None and terms.filling.gappy:
-        yield (
-            f"Missing values of {text.joined(terms.filling.gappy)} got a level of their own in a factor, and "
-            "otherwise the median and an indicator."
-        )
+    if terms.filling is not None:
+        yield from _filled(terms.filling)
+
+
+def _filled(filling: Filling) -> Iterator[str]:
+    names_by_treatment: dict[str, list[str]] = {}
+    for name in filling.gappy:
+        if name not in filling.indicators.values():
+            treatment = "a level of their own"
+        elif isinstance(filling.values[name], float):
+            treatment = "the median and an indicator"
+        else:
+            treatment = "the commonest value and an indicator"
+        names_by_treatment.setdefault(treatment, []).append(name)
+    for treatment, names in names_by_treatment.items():
+        yield f"Missing values of {text.joined(names)} got {treatment}."
 
 
 def _learned(model: Model) -> Iterator[str]:

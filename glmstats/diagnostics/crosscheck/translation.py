@@ -105,7 +105,7 @@ class Translation:
         return None
 
     def _was_learned_here(self, node: Call) -> bool:
-        """Whether these rows, unweighted, teach a transform what the fit learned. statsmodels has no others."""
+        """Whether statsmodels, which sees only these rows and no weights, would learn what the fit did."""
         fitted = Evaluator(self.columns, self.fit.terms.encoder.state).values(node, node.text)
         try:
             afresh = Evaluator(self.columns, {}, learning=True).values(node, node.text)
