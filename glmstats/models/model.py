@@ -284,7 +284,7 @@ class Model(Shown, Parts):
         exposure: ByRow | None = None,
         var_weights: ByRow | None = None,
         unseen: Literal["error", "missing", "average"] = "error",
-    ) -> pd.Series | pd.DataFrame | Vector:
+    ) -> Any:
         """Predict each row given.
 
         Parameters

@@ -142,7 +142,8 @@ class Calibration(Shown):
 
     def summary(self) -> Display:
         title = f"Calibration and discrimination for {self.outcome}, with {text.percent(self.level)} limits"
-        return Display(title, self.measure_cells(), self.scores.cells(), *self.notes)
+        tables = [cells for cells in (self.measure_cells(), self.scores.cells()) if cells.rows]
+        return Display(title, *tables, *self.notes)
 
 
 def _decompositions(ranked: Ranked) -> tuple[Decomposition, Decomposition]:

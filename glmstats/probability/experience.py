@@ -86,6 +86,7 @@ def experience_table(
     scored = scored.for_reweighting()
     with np.errstate(all="ignore"):
         exposure = scored.population_weights * scored.exposure
+        columns: list[tuple[str, Column]]
         if by is None:
             columns = [("predicted", scored.family.link.mean(scored.rate_eta))]
         else:

@@ -115,3 +115,15 @@ def test_a_comparison_on_held_out_rows(run, rows):
 def test_mistakes_are_named(run, rows, command, message):
     assert message in run(*command.split(), code=2).stderr
     assert [each.name for each in Path().iterdir()] == ["rows.csv"]
+
+
+def test_audit_and_recalibrate_take_unseen_as_their_calls_do(run, rows):
+    run("fit", "rows.csv", "y ~ a + g", "--save=model.json")
+    later = rows[:600].assign(g=rows.g.mask(rows.index % 5 == 0, "new"))
+    later.to_csv("later.csv", index=False)
+    model = gs.load("model.json")
+    run("audit", "later.csv", "--model=model.json", code=2)
+    audit = as_json(run, "audit", "later.csv", "--model=model.json", "--unseen=missing")
+    assert_allclose(audit["error"]["estimate"], gs.audit(model, later[later.g != "new"]).error.estimate)
+    run("recalibrate", "model.json", "later.csv", "--unseen=average", "-o", "better.json")
+    assert_allclose(gs.load("better.json").params, gs.recalibrate(model, later, unseen="average").params)

@@ -184,3 +184,8 @@ def test_many_classes_are_checked_on_a_sample(table, kind):
     check = gs.crosscheck(kind("n ~ x + h", table), max_rows=100)
     assert check.agrees
     assert check.rows < len(table)
+
+
+@pytest.mark.parametrize("term", ["scale(x)", "center(x) * z", "poly(x, 2)"])
+def test_one_vs_one_fits_agree_on_a_term_that_was_learned_from_all_rows(table, term):
+    assert gs.crosscheck(gs.multiclass(f"h ~ {term}", table)).agrees
