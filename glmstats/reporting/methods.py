@@ -139,7 +139,7 @@ def _design(model: Model) -> Iterator[str]:
         + (", and the others stayed in the design." if model.cov_type == "survey" else "."),
     }
     yield from (sentence.format(sources[role]) for role, sentence in sentences.items() if role in sources)
-    yield from (sentences["offset"].format(offset.label) for offset in terms.offsets)
+    yield from (f"The linear predictor included {offset.label}." for offset in terms.offsets)
     if clusters := [sources[role] for role in ("groups", "second_groups") if role in sources]:
         yield f"Rows were clustered by {' and by '.join(clusters)}."
     if terms.filling is not None:

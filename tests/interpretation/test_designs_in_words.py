@@ -102,7 +102,7 @@ def test_the_methods_state_what_is_needed_to_repeat_the_fit(table, tmp_path):
     formula = "loss ~ z + h + offset(log(size))"
     fit = gs.glm(formula, rows, family="tweedie", power=1.3, var_weights="w", missing="indicator")
     page = gs.report(fit, tmp_path / "fit.md", focus="h").read_text("utf-8")
-    for phrase in ("power 1.3", "precision (w)", "offset (log(size))", "z got the median", "h got a level"):
+    for phrase in ("power 1.3", "precision (w)", "offset(log(size))", "z got the median", "h got a level"):
         assert phrase in page.partition("## Methods")[2]
 
 
