@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
@@ -64,9 +65,10 @@ def _estimation(subject: Subject) -> str:
 
 
 def _variance_parameters(model: Model) -> Iterator[str]:
-    if not isinstance(likelihood := model.likelihood, Glm):
+    likelihood = model.likelihood
+    if likelihood.glm_family is None:
         return
-    parameters = likelihood.family.parameters
+    parameters = likelihood.glm_family.parameters
     if "power" in parameters:
         yield f"The variance was proportional to the mean to the power {text.plain(parameters['power'])}."
     if likelihood.estimates_scale and np.isfinite(model.scale):
@@ -77,7 +79,7 @@ def _variance_parameters(model: Model) -> Iterator[str]:
     if "theta" not in parameters:
         return
     theta = text.number(parameters["theta"], 4)
-    if as_fit(model) is not None and not likelihood.estimates_theta:
+    if as_fit(model) is not None and not cast("Glm", likelihood).estimates_theta:
         yield f"Theta was set at {theta}, and not estimated."
     elif model.random_intercepts:
         yield f"Theta was {theta}."
