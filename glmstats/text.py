@@ -124,7 +124,8 @@ def p_phrase(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.10g}%"
+    """A share of nothing has no percentage."""
+    return f"{100 * share:.10g}%" if math.isfinite(share) else "n/a"
 
 
 def chance(share: float) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, TypedDict
 
@@ -11,6 +12,7 @@ import pandas as pd
 from glmstats import notes, text
 from glmstats.arguments import naming_wrong_kinds
 from glmstats.arrays import Vector
+from glmstats.design.frames import is_frame
 from glmstats.documents.model import Cells
 from glmstats.engine.threads import serial_blas
 from glmstats.errors import InputError, check_choice
@@ -31,6 +33,9 @@ from glmstats.rows.sample import Sample
 from glmstats.spelling import option
 from glmstats.storage import Location
 from glmstats.tables import Display, Shown, Table
+
+#: The key in ``attrs`` that marks predictions for rows that came with no index.
+BY_POSITION = "by_position"
 
 
 class PredictOptions(TypedDict, total=False):
@@ -291,13 +296,14 @@ class Model(Shown, Parts):
         exposure: ByRow | None = None,
         var_weights: ByRow | None = None,
         unseen: Literal["error", "missing", "average"] = "error",
-    ) -> pd.Series | pd.DataFrame:
+    ) -> Any:
         """Predict each row given.
 
         Parameters
         ----------
         data
             A frame, whose columns are matched by name; or a matrix, for a model that was fitted to one.
+            A repair of another model's probabilities also takes those alone.
         which
             The ``"mean"``, or the ``"linear"`` predictor. For a multinomial or ordinal model, each class's
             ``"probability"``, or the likeliest ``"class"``. The default is the first of each pair.
@@ -318,6 +324,7 @@ class Model(Shown, Parts):
         A Series; or a frame, with a column for each class, or of ``estimate``, ``std_error``, ``low`` and
         ``high``. With both, those four each hold a column for each class, as in ``result["low"]``.
         A row is NaN if a predictor is missing, or if aliasing or separation leaves it undetermined.
+        Probabilities to repair that come with no index give an array, which keeps their order.
         """
         if not self.likelihood.has_outputs and which != "linear":
             raise InputError(
@@ -335,7 +342,13 @@ class Model(Shown, Parts):
             return predict_lazily(self._without_rows().predict, data, options)
         with serial_blas():
             rows = self._own_rows(given) if data is None else NewRows.read(data, self.terms, sources, unseen)
-            return predict_rows(self, rows, output, interval, level)
+            predictions = predict_rows(self, rows, output, interval, level)
+        if _has_index(data, rows):
+            return predictions
+        if self.is_recalibrated and not self.terms.predictors and not is_frame(data):
+            return predictions.to_numpy(copy=True)
+        predictions.attrs[BY_POSITION] = True
+        return predictions
 
     def distances(self, data: Predictors | None = None) -> pd.DataFrame:
         """For ``multiclass``, each row's distance from each class's code. The fewer votes, the further."""
@@ -359,6 +372,14 @@ class Model(Shown, Parts):
 
 
 add_signposts(Model)
+
+
+def _has_index(data: Any, rows: NewRows) -> bool:
+    """Whether the caller labelled these rows. If not, their index of 0, 1, 2 only counts them."""
+    if data is None:
+        return not isinstance(rows.columns.labels, range)
+    parts = data.values() if isinstance(data, Mapping) else [data]
+    return any(isinstance(each, pd.Series | pd.DataFrame) for each in parts)
 
 
 def load(path: Location) -> Model:

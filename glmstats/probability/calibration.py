@@ -27,9 +27,12 @@ from glmstats.probability.curves import isotonic, operating_points, reliability_
 from glmstats.probability.plain_arrays import of_either
 from glmstats.probability.scored import Scored
 from glmstats.probability.scoring import ScoringOptions
-from glmstats.probability.totals import dispersion, totals
+from glmstats.probability.totals import dispersion, on_groups, totals
 from glmstats.tables import Display, Shown, Table
 from glmstats.variance.units import SamplingUnits, sampling_df
+
+#: Two scores that differ by less than this share are the same.
+_ROUNDING = 1e-12
 
 
 class Decomposition(NamedTuple):
@@ -39,6 +42,14 @@ class Decomposition(NamedTuple):
     miscalibration: float
     discrimination: float
     uncertainty: float
+
+    @classmethod
+    def of(cls, score: float, least: float, base: float) -> Decomposition:
+        """From the scores of the stated values, of their best rising map, and of one value for all."""
+        miscalibration, discrimination = (
+            0.0 if abs(each - least) <= _ROUNDING * least else each - least for each in (score, base)
+        )
+        return cls(score, miscalibration, discrimination, base)
 
 
 class Estimate(NamedTuple):
@@ -131,7 +142,8 @@ class Calibration(Shown):
 
     def summary(self) -> Display:
         title = f"Calibration and discrimination for {self.outcome}, with {text.percent(self.level)} limits"
-        return Display(title, self.measure_cells(), self.scores.cells(), *self.notes)
+        tables = [cells for cells in (self.measure_cells(), self.scores.cells()) if cells.rows]
+        return Display(title, *tables, *self.notes)
 
 
 def _decompositions(ranked: Ranked) -> tuple[Decomposition, Decomposition]:
@@ -143,9 +155,7 @@ def _decompositions(ranked: Ranked) -> tuple[Decomposition, Decomposition]:
     brier, log_loss = (
         [getattr(each, name) for each in (ranked, best, constant)] for name in ("brier", "log_loss")
     )
-    return tuple(
-        Decomposition(score, score - least, base - least, base) for score, least, base in (brier, log_loss)
-    )  # type: ignore[return-value]
+    return Decomposition.of(*brier), Decomposition.of(*log_loss)
 
 
 def _deviance_decomposition(scored: Scored) -> Decomposition:
@@ -169,7 +179,7 @@ def _deviance_decomposition(scored: Scored) -> Decomposition:
             family.link.predictor(constant * exposure),
         )
     )
-    return Decomposition(score, score - least, base - least, base)
+    return Decomposition.of(score, least, base)
 
 
 def line_of(scored: Scored, *, with_slope: bool, factor: float = 1.0) -> CalibrationLine:
@@ -253,7 +263,7 @@ def calibration_of(scored: Scored, level: float = 0.95, seed: int = 0) -> Calibr
     check_share("level", level)
     check_seed(seed)
     z = critical_value(level, sampling_df(scored.sample))
-    notes = []
+    notes = on_groups(scored)
     if scored.sample.groups is not None and scored.family.is_binomial:
         notes.append("The band takes the rows as independent.")
     if not scored.is_held_out:

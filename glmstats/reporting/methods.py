@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
@@ -16,10 +17,12 @@ from glmstats.documents.model import (
     Paragraph,
 )
 from glmstats.inference.profiles import limits_name
+from glmstats.likelihoods.glm import Glm
 from glmstats.models.capabilities import NO_REPAIRS, as_fit, has
 from glmstats.models.model import Model
 from glmstats.models.summaries import observed
 from glmstats.reporting.subject import Subject
+from glmstats.rows.filling import Filling
 
 #: The findings that tell how a model was made.
 _OF_METHOD = {
@@ -61,15 +64,31 @@ def _estimation(subject: Subject) -> str:
     return f"weighted {criterion}" if model.terms.has_sampling_weights else criterion
 
 
+def _variance_parameters(model: Model) -> Iterator[str]:
+    likelihood = model.likelihood
+    if likelihood.glm_family is None:
+        return
+    parameters = likelihood.glm_family.parameters
+    if "power" in parameters:
+        yield f"The variance was proportional to the mean to the power {text.plain(parameters['power'])}."
+    if likelihood.estimates_scale and np.isfinite(model.scale):
+        source = (
+            "estimated with the groups' variance" if model.random_intercepts else "from Pearson's statistic"
+        )
+        yield f"The dispersion, {source}, was {text.number(model.scale, 4)}."
+    if "theta" not in parameters:
+        return
+    theta = text.number(parameters["theta"], 4)
+    if as_fit(model) is not None and not cast("Glm", likelihood).estimates_theta:
+        yield f"Theta was set at {theta}, and not estimated."
+    elif model.random_intercepts:
+        yield f"Theta was {theta}."
+    else:
+        yield f"Theta was {theta}, and was held fixed for the standard errors."
+
+
 def _errors(subject: Subject) -> Iterator[str]:
     model = subject.model
-    if model.likelihood.estimates_scale:
-        yield f"The dispersion, from Pearson's statistic, was {text.number(model.scale, 4)}."
-    if (family := model.likelihood.glm_family) is not None and "theta" in family.parameters:
-        yield (
-            f"Theta was {text.number(family.parameters['theta'], 4)}, and was held fixed for the standard "
-            "errors."
-        )
     if (covariance := model.coefs.covariance) is None:
         return
     kind = limits_name(model) if subject.interval == "profile" else "Wald"
@@ -99,7 +118,7 @@ def _design(model: Model) -> Iterator[str]:
     terms = model.terms
     sources = {option: _named(source) for option, source in terms.row_options.items()}
     if terms.sets:
-        yield f"The sets were matched on {text.joined(terms.sets)}."
+        yield f"The matched sets were identified by {text.joined(terms.sets)}."
     if model.cov_type == "survey":
         roles = {
             "var_weights": "sampling weights",
@@ -122,13 +141,25 @@ def _design(model: Model) -> Iterator[str]:
         + (", and the others stayed in the design." if model.cov_type == "survey" else "."),
     }
     yield from (sentence.format(sources[role]) for role, sentence in sentences.items() if role in sources)
+    yield from (f"The linear predictor included {offset.label}." for offset in terms.offsets)
     if clusters := [sources[role] for role in ("groups", "second_groups") if role in sources]:
         yield f"Rows were clustered by {' and by '.join(clusters)}."
-    if terms.filling is not None and terms.filling.gappy:
-        yield (
-            f"Missing values of {text.joined(terms.filling.gappy)} got a level of their own in a factor, and "
-            "otherwise the median and an indicator."
-        )
+    if terms.filling is not None:
+        yield from _filled(terms.filling)
+
+
+def _filled(filling: Filling) -> Iterator[str]:
+    names_by_treatment: dict[str, list[str]] = {}
+    for name in filling.gappy:
+        if name not in filling.indicators.values():
+            treatment = "a level of their own"
+        elif isinstance(filling.values[name], float):
+            treatment = "the median and an indicator"
+        else:
+            treatment = "the commonest value and an indicator"
+        names_by_treatment.setdefault(treatment, []).append(name)
+    for treatment, names in names_by_treatment.items():
+        yield f"Missing values of {text.joined(names)} got {treatment}."
 
 
 def _learned(model: Model) -> Iterator[str]:
@@ -177,16 +208,19 @@ def _paragraph(subject: Subject) -> Iterator[str]:
     if any(factor.expression.calls("s") for factor in model.terms.structure.factors):
         yield "Smooths are thin plate regression splines, and their errors are Bayesian."
     if model.random_intercepts:
+        groupings = text.joined([intercept.groups.label for intercept in model.random_intercepts])
         yield (
-            "Effects are within groups. Risks, margins and calibration are averaged over the groups' "
+            f"Each group of {groupings} had a normal random intercept, and effects are conditional on it. "
+            "Curves, adjusted predictions and calibration on the rows fitted are averaged over its "
             "distribution."
         )
+    yield from _variance_parameters(model)
     yield from _errors(subject)
     if subject.focus is not None and subject.audit is not None:
-        yield "We tested the model for curvature, interactions, a wrong link and local patterns."
+        yield "We tested the model for curvature, interactions and a wrong link."
     elif (audit := subject.audit) is not None:
         yield (
-            "We tested the probabilities for curvature, interactions, a wrong link and local patterns on "
+            "We tested the probabilities for curvature, interactions and a wrong link on "
             f"{'held-out' if audit.is_held_out else 'the fitted'} rows, and judged their error against a "
             f"tolerance of a factor of {text.plain(audit.tolerance)} on the odds."
         )
