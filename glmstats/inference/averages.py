@@ -20,10 +20,15 @@ from glmstats.inference.variables import Setting, Variables
 from glmstats.likelihoods.base import Response
 from glmstats.models.fit import Fit
 from glmstats.rows.sample import Sample
+from glmstats.variance.survey import SurveyMeans
 
 
 class Average(NamedTuple):
-    """A smooth function of the coefficients, and its gradient."""
+    """A smooth function of the coefficients, and its gradient.
+
+    After the coefficients' entries come those of any other source of error: the derivative by the groups'
+    variance in a mixed model, and in a survey the ``SurveyMeans.deviations`` of what was averaged.
+    """
 
     value: float
     gradient: Vector
@@ -50,11 +55,17 @@ class _Unchanged(NamedTuple):
 
 
 def with_errors(fit: Fit, averages: Sequence[Average]) -> Estimates:
+    """By the delta method. A survey adds the variance of sampling its rows (Graubard and Korn 1999)."""
+    parameters = fit.coefs.basis.width + (fit.likelihood.nudged() is not None)
     values = floats([average.value for average in averages])
-    gradients = floats([average.gradient for average in averages]).reshape(
-        len(averages), fit.coefs.basis.width + (fit.likelihood.nudged() is not None)
+    gradients = floats([average.gradient for average in averages]) if averages else np.zeros((0, parameters))
+    estimates = fit.coefs.delta(values, gradients[:, :parameters])
+    if (deviations := gradients[:, parameters:]).size == 0:
+        return estimates
+    return estimates._replace(
+        std_error=np.sqrt(estimates.std_error**2 + np.einsum("ij,ij->i", deviations, deviations)),
+        covariance=lambda: estimates.covariance() + deviations @ deviations.T,
     )
-    return fit.coefs.delta(values, gradients)
 
 
 def at_setting(variables: Variables, setting: Setting) -> Sample:
@@ -97,6 +108,7 @@ class Averages:
         self.stack = fit.likelihood.stack(self.design.width)
         self.coefficients = self.stack.coefficients(fit.coefs.finite)
         self.count = count(self.variables.rows.y, self.variables.weights)
+        self._survey = SurveyMeans.of(self.variables.rows)
         self._last_unchanged: _Unchanged | None = None
         self._last_changed: tuple[Setting, Indices, Design] | None = None
         #: By output: its average slope by each predictor, and the ``_second_order`` along each.
@@ -104,11 +116,16 @@ class Averages:
 
     @property
     def unknown(self) -> Average:
-        return Average(np.nan, np.full(self.stack.size + (self.likelihood.nudged() is not None), np.nan))
+        return Average(np.nan, np.full(len(self._no_gradient) + (self._nudged is not None), np.nan))
 
     @property
     def _no_gradient(self) -> Vector:
-        return np.full(self.stack.size, np.nan)
+        return np.full(self.stack.size + (self._survey.size if self._survey else 0), np.nan)
+
+    def _gradient(self, by_coefficients: Matrix, values: Vector) -> Vector:
+        """From the derivatives by each predictor's coefficients; and in a survey, the values averaged."""
+        gradient = self.stack.gathered(by_coefficients)
+        return gradient if self._survey is None else np.append(gradient, self._survey.deviations(values))
 
     @cached_property
     def _nudged(self) -> tuple[Averages, float] | None:
@@ -171,6 +188,7 @@ class Averages:
         design = unchanged.design.beside(changed).select(
             np.argsort(np.concatenate([unchanged.columns, positions]))
         )
+        by_row = np.empty((self.outputs, design.size if self._survey else 0))
 
         def work(block: Design, rows: slice) -> list[Any]:
             eta = changed.rows(rows).times_each(self.coefficients[:, positions])
@@ -178,20 +196,22 @@ class Averages:
             response = self.likelihood.response(
                 eta + shift if shift else eta, self.likelihood.infinite_part(self.coefs, block)
             )
+            if self._survey:
+                by_row[:, rows] = response.outputs
             outputs = self._weighted(response.outputs, rows)
             slopes = (self._weighted(response.slopes(output), rows) for output in range(len(outputs)))
             return [outputs.sum(axis=1), floats(list(map(block.transposed_times_each, slopes)))]
 
         with np.errstate(all="ignore"):
             totals, gradients = passes.add_up(design, work, extra=3 * (self.stack.predictors - 1))
-        # An average with no gradient is exactly at an end of its range, where Wald errors do not exist.
-        return [
-            Average(
-                float(total) / self.count,
-                self.stack.gathered(gradient) / self.count if gradient.any() else self._no_gradient,
-            )
-            for total, gradient in zip(totals, gradients, strict=True)
-        ]
+            # An average with no gradient is exactly at an end of its range, where Wald errors do not exist.
+            return [
+                Average(
+                    float(total) / self.count,
+                    self._gradient(gradient / self.count, values) if gradient.any() else self._no_gradient,
+                )
+                for total, gradient, values in zip(totals, gradients, by_row, strict=True)
+            ]
 
     @cached_property
     def _response(self) -> Response:
@@ -234,9 +254,9 @@ class Averages:
         structure = self.variables.structure
         term, *other_terms = structure.terms_by_variable[name]
         if not other_terms and len(term) == 1 and term[0].bare == name:
-            gradients = [
-                self._linear_slope(output, structure.columns[term][0]) for output in range(self.outputs)
-            ]
+            column = structure.columns[term][0]
+            change = self.coefficients[:, [column]]
+            gradients = [self._linear_slope(output, column) for output in range(self.outputs)]
         elif derivatives := list(self.fit.terms.encoder.derivatives(self.variables.columns, name)):
             change = floats(
                 sum(passes.times_each(design, self.coefficients[:, places]) for places, design in derivatives)
@@ -244,11 +264,13 @@ class Averages:
             gradients = [self._slope(output, derivatives, change) for output in range(self.outputs)]
         else:
             return []
-        return [self._average_slope(*parts) for parts in gradients]
+        return [self._average_slope(output, change, *parts) for output, parts in enumerate(gradients)]
 
-    def _average_slope(self, direct: Matrix, curving: Matrix) -> Average:
+    def _average_slope(self, output: int, change: Matrix, direct: Matrix, curving: Matrix) -> Average:
+        """``change`` is the derivative of each predictor by the variable."""
         value = float((direct * self.coefficients).sum())
         infinite = self.coefs.infinite_part(Design.of(self.stack.gathered(direct)[None]))
         if not (np.isfinite(value) and direct.any()) or (infinite is not None and infinite[0] != 0):
             return Average(np.nan, self._no_gradient)
-        return Average(value, self.stack.gathered(direct + curving))
+        by_row = (self._response.slopes(output) * change).sum(axis=0) if self._survey else np.zeros(0)
+        return Average(value, self._gradient(direct + curving, by_row))

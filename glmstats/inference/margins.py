@@ -43,9 +43,9 @@ def marginal_effects(
 ) -> Table:
     """The average effect of each predictor on the mean, with delta-method errors.
 
-    A number gets the average derivative, through every term that holds it; a 0/1 number too. A factor
-    gets each level's average difference from the reference. The rows are taken as fixed. A model
-    of many classes gets a row for each class, as ``"class: variable"``.
+    A number gets the average derivative, through every term that holds it. A 0/1 number gets the average
+    difference between 1 and 0, and a factor each level's from the reference. The rows are taken as fixed,
+    except in a survey. A model of many classes gets a row for each class, as ``"class: variable"``.
 
     Parameters
     ----------
@@ -69,18 +69,32 @@ def marginal_effects(
     prefixes = [""] if has(fit, ONE_MEAN) else [f"{each}: " for each in fit.classes]
     names = predictors.names if variables is None else listed(variables)
     predictors.check(names)
+    indicators = list(filter(predictors.is_indicator, names))
     frames = []
     stepped: list[str] = []
     for group, setting in product(predictors.groups(listed(by)), predictors.settings(at or {})):
         each = []
         for completion in fit.completions:
-            effects, stepped = _effects_within(_averages(completion, group, setting), names, len(prefixes))
+            effects, stepped = _effects_within(_averages(completion, group, setting), names, indicators)
             rows = [row[output] for output in range(len(prefixes)) for row in effects.values()]
             each.append(with_errors(completion, rows))
         where = f" at {describe({**group, **setting})}" if group or setting else ""
         labels = [prefix + label + where for prefix in prefixes for label in effects]
         frames.append(wald_table(fit, pooled_estimates(fit, each), level, labels))
     frame = pd.concat(frames)
+    footnotes = _on_slopes(predictors, [name for name in names if name not in indicators], stepped)
+    if indicators:
+        footnotes.append(f"For {text.joined(indicators)}, the effect is the difference between 1 and 0.")
+    if frame["estimate"].isna().sum() > len(stepped) * len(prefixes) * len(frames):
+        footnotes.append(UNDETERMINED)
+    title = f"Average marginal effects on {fit.modelled}{with_limits(fit, level)}"
+    if by is not None:
+        footnotes.append(f"Each is the average over the rows with that value of {text.joined(listed(by))}.")
+    return model_table(fit, frame, title, level, footnotes + _on_sampling(fit))
+
+
+def _on_slopes(predictors: Variables, names: list[str], stepped: list[str]) -> list[str]:
+    """Footnotes on the numbers whose derivative does not tell all."""
     footnotes = [
         f"{name} acts only in steps, so it has no slope. Compare its values with adjusted_risks."
         for name in stepped
@@ -91,17 +105,17 @@ def marginal_effects(
         if factor.levels or has_steps(factor.expression.node)
         for name in factor.expression.variables
     }
-    footnotes += [
+    return footnotes + [
         f"The slope of {name} leaves out its jumps."
         for name in names
         if name in jumping and not (predictors.levels(name) or predictors.bands(name)) and name not in stepped
     ]
-    if frame["estimate"].isna().sum() > len(stepped) * len(prefixes) * len(frames):
-        footnotes.append(UNDETERMINED)
-    title = f"Average marginal effects on {fit.modelled}{with_limits(fit, level)}"
-    if by is not None:
-        footnotes.append(f"Each is the average over the rows with that value of {text.joined(listed(by))}.")
-    return model_table(fit, frame, title, level, footnotes)
+
+
+def _on_sampling(fit: Fit) -> list[str]:
+    if fit.sample.strata is None or fit.coefs.covariance is None:
+        return []
+    return ["The errors allow for the survey's sampling of the predictors."]
 
 
 def _averages(fit: Fit, group: Setting, setting: Setting) -> Averages:
@@ -113,20 +127,28 @@ def _averages(fit: Fit, group: Setting, setting: Setting) -> Averages:
 
 
 def _effects_within(
-    averages: Averages, names: list[str], outputs: int
+    averages: Averages, names: list[str], indicators: list[str]
 ) -> tuple[dict[str, list[Average]], list[str]]:
-    """By label, the effect on each output; and the variables that act only in steps."""
+    """By label, the effect on each output; and the variables that act only in steps.
+
+    ``indicators`` are the numbers that are 0 or 1 in the whole fit, whatever they are in these rows.
+    """
     effects: dict[str, list[Average]] = {}
     stepped = []
     for name in names:
         with np.errstate(all="ignore"):
-            rows = _effects_of(averages, name)
+            rows = _difference(averages, name) if name in indicators else _effects_of(averages, name)
         if not rows:
             stepped.append(name)
         if not rows or averages.variables.is_redundant(name):
-            rows = {label: [averages.unknown] * outputs for label in rows or [name]}
+            rows = {label: [averages.unknown] * averages.outputs for label in rows or [name]}
         effects |= rows
     return effects, stepped
+
+
+def _difference(averages: Averages, name: str) -> dict[str, list[Average]]:
+    at_zero, at_one = means_along(averages, name, [0.0, 1.0])
+    return {name: list(map(Average.minus, at_one, at_zero))}
 
 
 def _effects_of(averages: Averages, name: str) -> dict[str, list[Average]]:
@@ -148,7 +170,8 @@ def adjusted_risks(
 
     Each risk is the average prediction with every row given that value and keeping its others. For a
     family that is not binomial they are means. Errors are by the delta method; the limits of a risk
-    are formed on the logit scale, and those of a ratio or a positive mean on the log scale.
+    are formed on the logit scale, and those of a ratio or a positive mean on the log scale. A survey's
+    errors also allow for the sampling of the other predictors, as in R's ``svypredmeans``.
 
     Parameters
     ----------
@@ -203,7 +226,7 @@ def adjusted_risks(
     frame = pd.concat([part for part in parts if len(part)])
     title = f"Adjusted {word}s of {fit.terms.outcome.describe()} by {variable}{with_limits(fit, level)}"
     footnotes = [UNDETERMINED] if is_undetermined else []
-    return model_table(fit, frame, title, level, footnotes, unprinted=("measure", "value"))
+    return model_table(fit, frame, title, level, footnotes + _on_sampling(fit), unprinted=("measure", "value"))
 
 
 def _tabulated(fit: Fit, in_each: Sequence[Sequence[Average]], level: float) -> pd.DataFrame:

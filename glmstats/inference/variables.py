@@ -138,6 +138,10 @@ class Variables:
         high = float(values.max())
         return (low, high) if low < high and ((values == low) | (values == high)).all() else None
 
+    def is_indicator(self, name: str) -> bool:
+        """Whether the variable is a number that is always 0 or 1."""
+        return not (self.levels(name) or self.bands(name)) and self.two_values(name) == (0, 1)
+
     def deviation(self, name: str) -> float:
         return deviation(self.numbers(name), self.weights)
 

@@ -58,9 +58,12 @@ def numeric_predictors(variables: Variables) -> list[str]:
 
 
 def _spread_rows(fit: Fit) -> Sample:
-    """All rows; or some that are evenly spaced, by weight, in the order of their predictions."""
+    """All rows; or some that are evenly spaced, by weight, in the order of their predictions.
+
+    A survey keeps them all, since its limits depend on how they vary between its sampling units.
+    """
     rows = fit.population
-    if len(rows.y) <= _MOST_ROWS:
+    if len(rows.y) <= _MOST_ROWS or rows.strata is not None:
         return rows
     order = fit.population_order if has(fit, ONE_MEAN) else np.argsort(rows.y)
     reached = np.cumsum(rows.or_ones(rows.population_weights)[order])

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from glmstats import notes, text
-from glmstats.arrays import Matrix, dense, floats
+from glmstats.arrays import Indices, Matrix, Vector, dense, floats
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded
 from glmstats.errors import InputError
 from glmstats.families.classes import PairWeights
+from glmstats.rows.sample import Sample
 from glmstats.variance.base import AtMaximum, Covariance, Variance, sandwich
 from glmstats.variance.last_step import LastStep
 
@@ -91,4 +92,61 @@ class Linearised(Variance):
             clusters=design_df + 1,
             method=f"linearised over {text.counted(sums.units, 'sampling unit')}{strata}",
             notes=tuple(findings),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurveyMeans:
+    """The sampling error of weighted means over some rows of a survey, which may be a domain."""
+
+    #: Each row's share of the population, and its sampling unit.
+    shares: Vector
+    units: Indices
+    #: Each unit's stratum, and how many alike it stands for.
+    strata: Indices
+    repeats: Vector
+    #: By stratum: the units sampled, with rows here or not; and the multiplier of their squared deviations.
+    sampled: Vector
+    multipliers: Vector
+
+    @classmethod
+    def of(cls, sample: Sample) -> SurveyMeans | None:
+        """None if the rows are no survey's."""
+        if sample.strata is None or sample.stratum_sizes is None:
+            return None
+        if sample.groups is None:
+            first_rows = units = np.arange(len(sample.y))
+            repeats = sample.or_ones(sample.frequencies)
+        else:
+            _, first_rows, units = np.unique(sample.groups, return_index=True, return_inverse=True)
+            repeats = np.ones(len(first_rows))
+        weights = sample.or_ones(sample.population_weights)
+        return cls(
+            shares=weights / weights.sum(),
+            units=units,
+            strata=sample.strata[first_rows],
+            repeats=repeats,
+            sampled=sample.stratum_sizes.units,
+            multipliers=sample.stratum_sizes.multipliers[0],
+        )
+
+    @property
+    def size(self) -> int:
+        """The number of ``deviations``."""
+        return len(self.strata) + len(self.sampled)
+
+    def deviations(self, values: Vector) -> Vector:
+        """Terms whose squares add up to the variance of the mean of ``values``. They are linear in those.
+
+        There is one for each unit with rows, and one for all the other units of each stratum.
+        """
+        strata = len(self.sampled)
+        totals = np.bincount(self.units, self.shares * (values - self.shares @ values))
+        # A stratum of one unit is centred on the grand mean, which is 0.
+        centres = np.bincount(self.strata, totals, strata) / np.where(self.sampled > 1, self.sampled, np.inf)
+        absent = np.maximum(self.sampled - np.bincount(self.strata, self.repeats, strata), 0)
+        of_present = totals / self.repeats - centres[self.strata]
+        return np.append(
+            of_present * np.sqrt(self.multipliers[self.strata] * self.repeats),
+            centres * np.sqrt(self.multipliers * absent),
         )
