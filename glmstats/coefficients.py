@@ -124,7 +124,7 @@ class Coefficients:
         if self.covariance is None or self.covariance.small_sample is None:
             return np.inf if self.covariance is None else self.covariance.df
         identity = Design(self.basis.width, (Sparse(self._identity),))
-        return self._df(identity, self.basis.apply(identity), self.std_errors)
+        return self._df(identity, self.basis.apply(identity), self.std_errors, are_many=False)
 
     @property
     def estimates(self) -> Estimates:
@@ -143,8 +143,9 @@ class Coefficients:
         """Without anything that tells of single clusters. Each coefficient keeps its degrees of freedom."""
         if self.covariance is None or self.covariance.small_sample is None:
             return self
+        summary = self.covariance.small_sample.summary
         return replace(
-            self, covariance=replace(self.covariance, small_sample=None, coefficient_df=floats(self.df))
+            self, covariance=replace(self.covariance, small_sample=summary, coefficient_df=floats(self.df))
         )
 
     # What aliasing and separation leave open
@@ -212,14 +213,19 @@ class Coefficients:
     def linear(self, functions: Design, *, are_many: bool = False) -> Estimates:
         """Linear functions. One that the data do not determine is NaN.
 
-        Where degrees of freedom vary, those of functions that ``are_many``, as predictions are, are the
-        least among the coefficients that each involves.
+        Where degrees of freedom vary, those of functions that ``are_many``, as predictions are, come
+        from the summary that a saved model keeps.
         """
         working = self.basis.apply(functions)
         value = passes.times(working, self.beta)
         if (infinite := self.infinite_part(functions)) is not None:
             value += infinite
         return self._estimates(value, functions, working, are_many)
+
+    def for_testing(self, functions: Matrix) -> Estimates:
+        """Linear functions for a joint test, which has no use for the degrees of freedom of each."""
+        covariance = self.covariance and replace(self.covariance, small_sample=None, coefficient_df=None)
+        return replace(self, covariance=covariance).linear(Design.of(functions))
 
     def delta(self, value: Vector, gradients: Matrix) -> Estimates:
         """Smooth functions with these values and gradients, by the delta method.
@@ -250,11 +256,7 @@ class Coefficients:
         errors = self._errors(value, passes.quadratic_forms(working, covariance.matrix))
         if covariance.on_one_cluster is not None:
             errors[passes.quadratic_forms(working, covariance.on_one_cluster) > 0] = np.nan
-        df = (
-            self._df(functions, None if are_many else working, errors)
-            if covariance.varies_df
-            else covariance.df
-        )
+        df = self._df(functions, working, errors, are_many) if covariance.varies_df else covariance.df
 
         def joint() -> Matrix:
             return _where_known(working.times_each(working.times_each(covariance.matrix).T), errors)
@@ -271,18 +273,25 @@ class Coefficients:
             is_known &= variance > 0
         return np.where(is_known, np.sqrt(np.maximum(variance, 0)), np.nan)
 
-    def _df(self, functions: Design, working: Design | None, errors: Vector) -> Vector:
-        """Each function's degrees of freedom: its own, if ``working`` is given and clusters are known."""
+    def _df(self, functions: Design, working: Design, errors: Vector, are_many: bool) -> Vector:
+        """Each function's degrees of freedom."""
         assert self.covariance is not None
+        small_sample = self.covariance.small_sample
         df = np.full(len(errors), np.nan)
         rows = np.flatnonzero(errors > 0)
-        if working is not None and self.covariance.small_sample is not None:
-            df[rows] = self.covariance.small_sample.df(working.rows(rows).dense())
+        if len(rows) == 0:
             return df
+        if small_sample is not None:
+            df[rows] = (small_sample.summary if are_many else small_sample).df(working.rows(rows))
+            if are_many or self.covariance.coefficient_df is None:
+                return df
+        # In a saved model, a multiple of one coefficient agrees with that coefficient's test. An older file
+        # can give any other function only the least among the coefficients that it involves.
         entries = functions.rows(rows).sparse()
         entries.eliminate_zeros()
         by_entry = np.fmin(self.df, self.covariance.df)[entries.indices]
-        df[rows] = np.minimum.reduceat(by_entry, entries.indptr[:-1]) if len(rows) else []
+        least = np.minimum.reduceat(by_entry, entries.indptr[:-1])
+        df[rows] = least if small_sample is None else np.where(np.diff(entries.indptr) == 1, least, df[rows])
         return df
 
     def can_test(self, functions: int) -> bool:
@@ -296,7 +305,7 @@ class Coefficients:
         blank = Test(np.nan, count, np.nan)
         if covariance is None or not self.can_test(count):
             return blank
-        estimates = self.linear(Design.of(functions), are_many=True)
+        estimates = self.for_testing(functions)
         if not (estimates.std_error > 0).all():
             return blank
         values, axes = np.linalg.eigh(estimates.correlation())

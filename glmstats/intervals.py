@@ -73,7 +73,10 @@ class FTest(Test):
 
     @classmethod
     def of(cls, statistic: float, df: float, df_denominator: float) -> FTest:
-        p_value = float(special.fdtrc(df, df_denominator, max(statistic, 0)))
+        if np.isinf(df_denominator):
+            p_value = Test.chi_square(statistic * df, df).p_value
+        else:
+            p_value = float(special.fdtrc(df, df_denominator, max(statistic, 0)))
         return cls(statistic, df, p_value, df_denominator=df_denominator)
 
 

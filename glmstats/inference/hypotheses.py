@@ -42,13 +42,10 @@ def wald_test(fit: Model, *hypotheses: str) -> Test:
         raise InputError("Give each hypothesis as a text, as in wald_test(fit, 'a = b', 'c = 0').")
     if not fit.likelihood.has_tests:
         raise InputError("This model's terms were chosen on its rows, so no test holds. Test the plain fit.")
-    if (
-        (covariance := fit.coefs.covariance)
-        and covariance.small_sample is None
-        and covariance.coefficient_df is not None
-    ):
+    covariance = fit.coefs.covariance
+    if covariance and covariance.coefficient_df is not None and (covariance.clusters or not covariance.small_sample):
         raise InputError(
-            "A saved model keeps only each coefficient's degrees of freedom. Refit it to test them jointly."
+            "This saved model keeps too little to give a joint test its degrees of freedom. Refit it."
         )
     names = list(map(str, fit.likelihood.names(fit.terms)))
     functions, values = (

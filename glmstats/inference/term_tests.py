@@ -11,7 +11,6 @@ from scipy import linalg
 
 from glmstats import text
 from glmstats.design.formula import Term, is_shrunk, term_label
-from glmstats.design.matrix import Design
 from glmstats.errors import ConvergenceError
 from glmstats.inference.hypotheses import joint_test
 from glmstats.inference.refits import Submodels, without_columns
@@ -91,7 +90,9 @@ def uses_likelihood_ratio(fit: Fit) -> bool:
 
 def chi_squares(table: pd.DataFrame) -> pd.Series:
     """The statistics of an ``anova`` table, on the scale of chi-square."""
-    return table["statistic"] * table["df"] if "df_denominator" in table else table["statistic"]
+    if "df_denominator" not in table:
+        return table["statistic"]
+    return table["statistic"] * table["df"].where(table["df_denominator"].notna(), 1)
 
 
 def term_tests(fit: Fit) -> dict[str, Test]:
@@ -162,7 +163,7 @@ def _wald(fit: Fit, term: Term, containing: frozenset[Term]) -> Test:
     if theirs.shape[0] == 0:
         return coefs.wald_test(both.toarray())
     functions = np.vstack([both.toarray(), theirs.toarray()])
-    estimates = coefs.linear(Design.of(functions), are_many=True)
+    estimates = coefs.for_testing(functions)
     if not (estimates.std_error > 0).all():
         return Test(np.nan, df, np.nan)
     count = both.shape[0]

@@ -18,6 +18,7 @@ from glmstats.rows.terms import Terms
 from glmstats.storage import Location, replacing
 from glmstats.text import json_number
 from glmstats.variance.base import Covariance
+from glmstats.variance.saved import df_entry
 
 FORMAT = "glmstats-model"
 VERSION = 2
@@ -111,6 +112,8 @@ def _covariance_entry(covariance: Covariance) -> Entry:
         entry["may_be_negative"] = True
     if covariance.coefficient_df is not None:
         entry["coefficient_df"] = list(map(json_number, covariance.coefficient_df))
+    if covariance.small_sample is not None:
+        entry["function_df"] = df_entry(covariance.small_sample)
     if covariance.on_one_cluster is not None:
         entry["on_one_cluster"] = _packed(covariance.on_one_cluster)
     if covariance.shape is not None:

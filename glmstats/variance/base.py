@@ -16,6 +16,10 @@ from glmstats.notes import Note
 from glmstats.variance.last_step import LastStep
 
 
+#: Rows are made dense in pieces of about this many numbers.
+_DENSE_NUMBERS = 1_000_000
+
+
 class FReference(NamedTuple):
     """Wald's statistic over the number of functions, times ``scale``, is F with this denominator."""
 
@@ -26,11 +30,25 @@ class FReference(NamedTuple):
 class SmallSample(Protocol):
     """Degrees of freedom that depend on the function tested, which is a row of weights on ``beta``."""
 
-    def df(self, functions: Matrix) -> Vector:
+    @property
+    def summary(self) -> SmallSample:
+        """What predictions use and a saved model keeps: quick for many rows, and with no single cluster."""
+
+    def df(self, functions: Design) -> Vector:
         """Those of each function's own t test."""
 
     def joint(self, functions: Matrix, gaps: Vector) -> FReference:
         """What their joint test is compared with. ``gaps`` are their estimates less the values tested."""
+
+
+def in_dense_pieces(functions: Design, work: Callable[[Matrix], Vector], width: int) -> Vector:
+    """A value for each function, from ``work`` that holds ``width`` numbers for each."""
+    size = _DENSE_NUMBERS // max(width, 1) + 1
+    result = np.empty(functions.size)
+    for start in range(0, functions.size, size):
+        rows = slice(start, min(start + size, functions.size))
+        result[rows] = work(functions.rows(rows).dense())
+    return result
 
 
 class ShapeCovariance(NamedTuple):
@@ -53,7 +71,8 @@ class Covariance:
     matrix: Matrix
     #: The degrees of freedom of Wald tests, unless one of the next two is set. Infinite means z tests.
     df: float = np.inf
-    #: Each function's own degrees of freedom; and what a saved model keeps of that, each coefficient's.
+    #: Each function's own degrees of freedom; and in a saved model each coefficient's, which is all that
+    #: older files have.
     small_sample: SmallSample | None = None
     coefficient_df: Vector | None = None
     #: A function c of the coefficients rests on one cluster, and has no error, where c' this c is positive.

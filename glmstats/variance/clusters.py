@@ -37,6 +37,9 @@ class ClusterScores:
     labels: pd.Index
     scores: Matrix | SparseMatrix
     leverage: Vector
+    #: For CR2 under sampling weights: the information with each weight squared. ``scores`` then has the
+    #: unweighted scores and, after them, the weighted ones.
+    twice_weighted: Matrix | None = None
     #: Once they are condensed: how many more clusters there are, and the products of their scores.
     others: int = 0
     other_products: Matrix | None = None
@@ -52,7 +55,13 @@ class ClusterScores:
             scores = sparse.vstack([sparse.csr_array(part.scores) for part in parts], format="csr")
         by_label = Coded(codes, len(labels)).sparse().T.tocsr()
         leverage = by_label @ np.concatenate([part.leverage for part in parts])
-        return cls(labels=labels, scores=by_label @ scores, leverage=leverage)
+        twice_weighted = [part.twice_weighted for part in parts if part.twice_weighted is not None]
+        return cls(
+            labels=labels,
+            scores=by_label @ scores,
+            leverage=leverage,
+            twice_weighted=floats(sum(twice_weighted)) if twice_weighted else None,
+        )
 
     @property
     def clusters(self) -> int:
@@ -61,6 +70,8 @@ class ClusterScores:
     def keeping(self, is_kept: np.ndarray) -> ClusterScores:
         kept = np.flatnonzero(is_kept)
         others = self.scores[np.flatnonzero(~is_kept)]
+        if self.twice_weighted is not None:
+            others = others[:, len(self.twice_weighted) :]
         return replace(
             self,
             labels=self.labels[kept],
@@ -87,12 +98,25 @@ def _cluster_scores(step: LastStep, with_leverage: bool) -> ClusterScores:
     is_present = np.bincount(groups, minlength=len(labels)) > 0
     codes = groups if is_present.all() else (np.cumsum(is_present) - 1)[groups]
     clusters = int(is_present.sum())
+    scores = step.cluster_scores(codes, clusters)
     leverage = np.zeros(clusters)
+    twice_weighted = None
     if with_leverage:
         leverage = floats(np.bincount(codes, step.repeated(step.leverage(), slice(None))))
+    if with_leverage and (weights := step.sample.sampling_weights) is not None:
+        scores = _side_by_side(step.reweighted(1 / weights).cluster_scores(codes, clusters), scores)
+        twice_weighted = dense(step.for_beta(step.for_beta(step.reweighted(weights).information()).T))
     return ClusterScores(
-        labels=pd.Index(labels)[is_present], scores=step.cluster_scores(codes, clusters), leverage=leverage
+        labels=pd.Index(labels)[is_present], scores=scores, leverage=leverage, twice_weighted=twice_weighted
     )
+
+
+def _side_by_side(first: Matrix | SparseMatrix, second: Matrix | SparseMatrix) -> Matrix | SparseMatrix:
+    from scipy import sparse
+
+    if isinstance(first, np.ndarray):
+        return np.hstack([first, second])
+    return sparse.hstack([first, second], format="csr")
 
 
 @dataclass(frozen=True)
@@ -121,7 +145,10 @@ class ClassicalClusters(Variance):
 
 @dataclass(frozen=True)
 class BiasReducedClusters(Variance):
-    """CR2: each cluster's residuals are inflated by (I - H) ** -1/2, for its block H of the hat matrix."""
+    """CR2: each cluster's residuals are inflated by (I - H) ** -1/2, for its block H of the hat matrix.
+
+    Under sampling weights, I - H is the residuals' covariance as if the weights told nothing of the variances.
+    """
 
     @property
     def name(self) -> str:
@@ -152,24 +179,29 @@ def _bias_reduced(sums: ClusterScores, other_meat: Matrix, fit: AtMaximum) -> Co
     from glmstats.variance.cluster_leverage import ClusterLeverage
     from glmstats.variance.satterthwaite import Satterthwaite
 
-    hat = fit.over_rows(partial(ClusterLeverage.of, wanted=sums.labels))
-    directions = hat.directions
     inverse = fit.inverse
+    metric = working_covariance = inverse
+    if sums.twice_weighted is not None:
+        working_covariance = inverse @ sums.twice_weighted @ inverse
+        metric = np.block([[-working_covariance, inverse], [inverse, np.zeros_like(inverse)]])
+    weighted = slice(-len(inverse), None)
+    hat = fit.over_rows(partial(ClusterLeverage.of, wanted=sums.labels, metric=metric))
+    directions = hat.directions
     owners = sums.labels.get_indexer(hat.labels)
     is_full = hat.leverage > FULL_LEVERAGE
     # A cluster's adjusted score is s + C' diag(gain) C B s. Where the leverage is 1, C B s is 0.
     scores = dense(sums.scores)
-    moves = scores @ inverse
+    moves = scores @ metric
     entry_rows = np.repeat(np.arange(len(owners)), np.diff(directions.indptr))
     along = np.bincount(
         entry_rows, directions.data * moves[owners[entry_rows], directions.indices], len(owners)
     )
     gains = Coded(owners, len(scores), along * inflation_gain(hat.leverage, 0.5))
-    scores = scores + dense(gains.sparse().T @ directions)
+    scores = (scores + dense(gains.sparse().T @ directions))[:, weighted]
 
     def share_of(chosen: SparseMatrix) -> Matrix:
-        """The part of the inverse information that some directions bear."""
-        return floats(inverse @ dense(chosen.T @ chosen) @ inverse)
+        """The part of the working covariance that some directions bear."""
+        return floats(inverse @ dense(chosen.T @ chosen)[weighted, weighted] @ inverse)
 
     seen = directions[np.flatnonzero(~is_full)]
     small_sample = Satterthwaite(
@@ -177,10 +209,14 @@ def _bias_reduced(sums: ClusterScores, other_meat: Matrix, fit: AtMaximum) -> Co
         leverage=hat.leverage[~is_full],
         owners=np.unique(owners[~is_full], return_inverse=True)[1],
         inverse=inverse,
+        metric=metric,
+        covariance=working_covariance,
         light_clusters=sums.others,
-        light_inverse=inverse - share_of(directions) if sums.others else None,
+        light_covariance=working_covariance - share_of(directions) if sums.others else None,
     )
-    unseen = share_of(directions[np.flatnonzero(is_full)]) - _MOST_UNSEEN * inverse if is_full.any() else None
+    unseen = None
+    if is_full.any():
+        unseen = share_of(directions[np.flatnonzero(is_full)]) - _MOST_UNSEEN * working_covariance
     return Covariance(
         matrix=sandwich(other_meat + scores.T @ scores, fit),
         df=sums.clusters - 1,

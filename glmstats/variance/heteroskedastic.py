@@ -75,7 +75,7 @@ class Heteroskedastic(Variance):
 
 def inflation_gain(leverage: Vector, power: float) -> Vector:
     """((1 - h) ** -power - 1) / h, which is ``power`` in the limit at h = 0, and here also at h = 1."""
-    is_inside = (leverage > 1e-12) & (leverage <= FULL_LEVERAGE)
+    is_inside = (np.abs(leverage) > 1e-12) & (leverage <= FULL_LEVERAGE)
     inside = np.where(is_inside, leverage, 0.5)
     return np.where(is_inside, np.expm1(-power * np.log1p(-inside)) / inside, power)
 

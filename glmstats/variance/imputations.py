@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from glmstats.arrays import Matrix, Vector, floats
-from glmstats.variance.base import FReference
+from glmstats.design.matrix import Design
+from glmstats.engine import passes
+from glmstats.variance.base import FReference, SmallSample, in_dense_pieces
 
 
 def barnard_rubin(lost: Vector, imputations: int, complete_df: float | Vector) -> Vector:
@@ -18,6 +20,16 @@ def barnard_rubin(lost: Vector, imputations: int, complete_df: float | Vector) -
         return floats(1 / (lost**2 / (imputations - 1) + 1 / observed))
 
 
+@dataclass(frozen=True, eq=False)
+class CompleteDf:
+    """The degrees of freedom with no missing values, which are those of the first fit."""
+
+    df: float | Vector
+    small_sample: SmallSample | None
+    #: Takes that fit's working coefficients to the pooled ones. Only ``small_sample`` needs it.
+    back: Matrix | None
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rubin:
     """``between`` includes the allowance for a finite number of imputations, so the two parts add up."""
@@ -25,14 +37,28 @@ class Rubin:
     within: Matrix
     between: Matrix
     imputations: int
-    #: For some functions, the degrees of freedom that each would have with no missing values.
-    complete_df: Callable[[Matrix], Vector]
+    complete_df: CompleteDf
 
-    def df(self, functions: Matrix) -> Vector:
-        within, between = (
-            ((functions @ part) * functions).sum(axis=1) for part in (self.within, self.between)
+    @cached_property
+    def summary(self) -> Rubin:
+        complete = self.complete_df
+        if complete.small_sample is None:
+            return replace(self, complete_df=CompleteDf(float(complete.df), None, None))
+        return replace(
+            self, complete_df=CompleteDf(float(complete.df), complete.small_sample.summary, complete.back)
         )
-        return barnard_rubin(between / (within + between), self.imputations, self.complete_df(functions))
+
+    def _complete(self, functions: Design) -> Vector:
+        small_sample = self.complete_df.small_sample
+        back = self.complete_df.back
+        if small_sample is None or back is None:
+            return np.full(functions.size, self.complete_df.df)
+        return in_dense_pieces(functions, lambda rows: small_sample.df(Design.of(rows @ back)), len(back))
+
+    def df(self, functions: Design) -> Vector:
+        within = passes.quadratic_forms(functions, self.within)
+        between = passes.quadratic_forms(functions, self.between)
+        return barnard_rubin(between / (within + between), self.imputations, self._complete(functions))
 
     def joint(self, functions: Matrix, gaps: Vector) -> FReference:
         """D1 (Li, Raghunathan and Rubin 1991), which takes the same share to be lost from every function."""
@@ -49,7 +75,7 @@ class Rubin:
             float(values @ np.linalg.solve(each, values))
             for each in ((1 + increase) * within, within + between)
         )
-        df = _joint_df(increase, count, self.imputations, float(self.complete_df(functions).min()))
+        df = _joint_df(increase, count, self.imputations, float(self._complete(Design.of(functions)).min()))
         return FReference(statistic / wald if wald else 1.0, df)
 
 

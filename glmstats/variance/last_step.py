@@ -7,14 +7,14 @@ Each row then has a score of K numbers and a K by K information.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from glmstats.arrays import Indices, Matrix, Rows, SparseMatrix, Vector, dense, floats
+from glmstats.arrays import Indices, Matrix, Rows, SparseMatrix, Vector, dense, floats, product
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.stacks import Stack
@@ -65,6 +65,10 @@ class LastStep:
         """The values of one repeat of some rows, times their frequencies."""
         return values if self.sample.frequencies is None else values * self.sample.frequencies[rows]
 
+    def reweighted(self, factors: Vector) -> LastStep:
+        """With each row's share of every sum multiplied by its factor."""
+        return replace(self, sample=replace(self.sample, frequencies=product(self.sample.frequencies, factors)))
+
     def products(self, weights: Callable[[Design, slice], PairWeights]) -> Matrix:
         """The sum over rows of ``weights`` (x) xx', in the stack. The information is such a sum."""
 
@@ -75,6 +79,10 @@ class LastStep:
         extra = 4 * (len(self.pairs) - 1)
         pieces = passes.add_up(self.design, work, with_gram=True, extra=extra)
         return self.stack.products(self.design, self.pairs, pieces)
+
+    def information(self) -> Matrix:
+        """That of these rows, in the stack."""
+        return self.products(lambda block, rows: self.terms(block, rows, True)[1])
 
     def blocks(self, by_pair: PairWeights, size: int) -> RowMatrices:
         """Values by pair of predictors, as a symmetric matrix for each row."""
