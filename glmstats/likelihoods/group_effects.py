@@ -11,6 +11,7 @@ import numpy as np
 from glmstats.arrays import Indices, Vector, floats, pack, unpack
 from glmstats.design.columns import Columns
 from glmstats.design.groups import Groups
+from glmstats.engine.groups.doubt import Doubt
 from glmstats.engine.groups.integral import Atoms, Posterior
 from glmstats.families.averaged import Atom, normal_atoms
 from glmstats.families.links import Link
@@ -24,7 +25,9 @@ class RandomIntercept:
     sd: float
     #: The standard error of ``sd``, which is NaN at 0.
     sd_error: float
+    #: Given the estimates; and with the doubt about them.
     posterior: Posterior
+    doubt: Doubt
 
     def to_json(self) -> dict[str, Any]:
         groups = self.groups
@@ -41,6 +44,7 @@ class RandomIntercept:
             "atoms": None
             if atoms is None
             else {name: pack(values) for name, values in atoms._asdict().items()},
+            "doubt": {name: pack(values) for name, values in self.doubt._asdict().items()},
         }
 
     @classmethod
@@ -59,13 +63,34 @@ class RandomIntercept:
             nodes = unpack(packed["nodes"], (-1,))
             modes, spreads = (unpack(packed[name], (size,)) for name in ("modes", "spreads"))
             atoms = Atoms(modes, spreads, nodes, unpack(packed["weights"], (size, len(nodes))))
+        sd = float(entry["sd"])
+        posterior = Posterior(unpack(entry["means"], (size,)), unpack(entry["variances"], (size,)), atoms)
+        doubt = Doubt.none(sd, posterior.means, posterior.variances)
+        if "doubt" in entry:
+            doubt = _doubt(entry["doubt"], size)
         return cls(
             groups=Groups(tuple(map(str, entry["variables"])), levels, cells),
             sizes=unpack(entry["sizes"], (size,)),
-            sd=float(entry["sd"]),
+            sd=sd,
             sd_error=np.nan if entry["sd_error"] is None else float(entry["sd_error"]),
-            posterior=Posterior(unpack(entry["means"], (size,)), unpack(entry["variances"], (size,)), atoms),
+            posterior=posterior,
+            doubt=doubt,
         )
+
+
+def _doubt(packed: Mapping[str, str], groups: int) -> Doubt:
+    sds = unpack(packed["sds"], (-1,))
+    doubt = Doubt(
+        sds=sds,
+        deviances=unpack(packed["deviances"], sds.shape),
+        noise=float(unpack(packed["noise"], ())),
+        means=unpack(packed["means"], (len(sds), groups)),
+        variances=unpack(packed["variances"], (len(sds), groups)),
+    )
+    is_finite = all(np.isfinite(values).all() for values in doubt)
+    if not (is_finite and len(sds) and doubt.noise > 0 and (np.diff(sds) > 0).all()):
+        raise ValueError("the profile of its groups' deviation is not one")
+    return doubt
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

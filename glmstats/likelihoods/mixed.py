@@ -38,7 +38,7 @@ from glmstats.rows.terms import Terms
 from glmstats.variance.base import Covariance, ShapeCovariance
 from glmstats.variance.components import VarianceComponents
 
-#: With fewer groups than this their deviation is too rough for z tests of whatever is constant within them.
+#: With fewer groups than this their deviation is often too small, which t limits do not fully make up for.
 _FEW_GROUPS = 15
 #: The step in the groups' total variance for a derivative, as a share of it.
 _NUDGE = 1e-5
@@ -110,6 +110,10 @@ class Mixed(Additive):
                 working, np.where(share == 0, np.nan_to_num(by_shape), 0.0)
             )
         eta = eta._replace(value=eta.value + effects.mean, std_error=np.sqrt(variance))
+        if covariance.varies_df:
+            # The more a seen group's own rows settle its mean, the less the groups' variance matters to it.
+            odds = np.maximum(share / np.maximum(1 - share, 1e-9), 1)
+            eta = eta._replace(df=np.minimum(eta.df * odds**2, covariance.df))
         return Predicted(eta, link, effects.unknown_variance)
 
     # Fitting
@@ -153,9 +157,10 @@ class Mixed(Additive):
                 sd=float(sd),
                 sd_error=float(error) or np.nan,
                 posterior=posterior,
+                doubt=doubt,
             )
-            for (groups, codes), sd, error, posterior in zip(
-                learned, fitted.sds, errors, fitted.posteriors, strict=False
+            for (groups, codes), sd, error, posterior, doubt in zip(
+                learned, fitted.sds, errors, fitted.posteriors, fitted.doubts, strict=False
             )
         )
         likelihood = replace(
@@ -241,12 +246,10 @@ class Mixed(Additive):
             shape=ShapeCovariance((joint @ by_sd)[:width], float(by_sd @ joint @ by_sd)),
             method="model-based",
         )
-        if not self.fitted.covariance_slopes:
+        if (components := self.fitted.components) is None:
             return covariance
-        components = VarianceComponents(
-            covariance.matrix, floats(self.fitted.covariance_slopes), joint[width:, width:], optimum.df_resid
-        )
-        return replace(covariance, df=optimum.df_resid, small_sample=components)
+        most = optimum.df_resid if self.family.estimates_scale else np.inf
+        return replace(covariance, df=most, small_sample=VarianceComponents(**components._asdict(), most=most))
 
     # Words
 
@@ -258,9 +261,10 @@ class Mixed(Additive):
 
     @property
     def criterion(self) -> str:
-        if self.family.is_least_squares and self.is_restricted:
-            return "restricted maximum likelihood (REML)"
-        how = "adaptive Gauss-Hermite quadrature" if len(self.groupings) == 1 else "Laplace's approximation"
+        if self.family.is_least_squares:
+            return "restricted maximum likelihood (REML)" if self.is_restricted else "maximum likelihood"
+        has_nodes = any(intercept.posterior.atoms for intercept in self.intercepts)
+        how = "adaptive Gauss-Hermite quadrature" if has_nodes else "Laplace's approximation"
         what = "maximum likelihood" if self.family.has_likelihood else "extended quasi-likelihood"
         return f"{what}, with the random intercepts integrated out by {how}"
 

@@ -93,15 +93,23 @@ def is_curve(term: Term, structure: Structure) -> bool:
     return is_shrunk(term) and (len(term) > 1 or structure.by_expression[term[0]].levels is None)
 
 
+def _sd_limits(intercept: RandomIntercept, level: float) -> tuple[float, float]:
+    """From the restricted profile likelihood; or, for a deviation known closely, Wald's on the log scale."""
+    sd = intercept.sd
+    z = critical_value(level, np.inf)
+    if intercept.doubt.is_profiled:
+        low, high = intercept.doubt.sd_limits(z**2)
+        return min(low, sd), max(high, sd)
+    margin = z * intercept.sd_error
+    if not margin <= sd:  # only in an older saved model, which has no profile
+        return 0.0, sd + margin
+    return sd * np.exp(-margin / sd), sd * np.exp(margin / sd)
+
+
 def groups_table(intercepts: Sequence[RandomIntercept], family: Family, level: float) -> Table:
-    """Each grouping factor's standard deviation, with Wald limits that are formed on the log scale."""
-    sds, errors = floats([(each.sd, each.sd_error) for each in intercepts]).T
-    with np.errstate(all="ignore"):
-        factors = np.exp(critical_value(level, np.inf) * errors / sds)
-        # A deviation that could well be 0 has limits on its own scale, where they keep their meaning.
-        is_near_zero = factors > np.e
-        low = np.where(is_near_zero, 0.0, sds / factors)
-        high = np.where(is_near_zero, sds * (1 + np.log(factors)), sds * factors)
+    """Each grouping factor's standard deviation, with its limits."""
+    sds = floats([each.sd for each in intercepts])
+    low, high = floats([_sd_limits(each, level) for each in intercepts]).T
     columns = {"groups": [len(each.groups) for each in intercepts], "sd": sds, "low": low, "high": high}
     footnotes = []
     measure = effect_measure(family)

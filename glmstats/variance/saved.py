@@ -27,8 +27,7 @@ _KINDS: dict[str, Any] = {
 def df_entry(value: Any) -> Any:
     """A summary as JSON; or any of its fields."""
     if isinstance(value, np.ndarray):
-        is_symmetric = np.array_equal(value, value.mT)
-        if is_symmetric:
+        if np.array_equal(value, value.mT):
             return {"shape": value.shape, "triangle": pack(value[_lower(value.shape)])}
         return {"shape": value.shape, "values": pack(value)}
     for kind, record in _KINDS.items():

@@ -5,12 +5,13 @@ suppressMessages({
   library(rms)
 })
 
-# The final least-squares step, with its rows scaled by the root of the working weights.
+# The final least-squares step, with its rows scaled by the root of the working weights. The prior weights are
+# sampling weights, which stay the weights of that step.
 clustered <- function(fit, cluster, joint, contrast) {
-  root <- sqrt(fit$weights)
+  root <- sqrt(fit$weights / fit$prior.weights)
   x <- model.matrix(fit) * root
   z <- (fit$linear.predictors + fit$residuals) * root
-  step <- lm(z ~ 0 + x)
+  step <- lm(z ~ 0 + x, weights = fit$prior.weights)
   v <- vcovCR(step, cluster, type = "CR2")
   tests <- coef_test(step, v)
   htz <- Wald_test(step, diag(ncol(x))[joint, ], v, test = "HTZ")
@@ -37,6 +38,14 @@ jsonlite::write_json(list(
   ),
   fixed_effects = clustered(
     glm(y ~ factor(period) + factor(subject), gaussian, epil), epil$subject, 2:4, c(0, 1, -1, rep(0, 59))
+  ),
+  weighted_fixed_effects = clustered(
+    glm(y ~ factor(period) + factor(subject), gaussian, epil, weights = base + period^2),
+    epil$subject, 2:4, c(0, 1, -1, rep(0, 59))
+  ),
+  weighted_trees = clustered(
+    glm(circumference ~ poly(age, 2, raw = TRUE), gaussian, Orange, weights = as.numeric(as.character(Tree))^2),
+    Orange$Tree, 2:3, c(1, 500, 250000)
   ),
   knots = list(
     lwt3 = knots(births$lwt, 3), lwt4 = knots(births$lwt, 4), lwt7 = knots(births$lwt, 7),

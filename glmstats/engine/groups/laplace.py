@@ -39,7 +39,7 @@ _LEAST_SIZE = 1e-5
 _STEP = 1e-4
 
 
-class _System:
+class System:
     """A, in the blocks [[D, C], [C', E]] with D diagonal. ``regression`` is inverse(D) C."""
 
     def __init__(self, factors: Sequence[Coded], sds: Vector, weights: Vector) -> None:
@@ -131,7 +131,7 @@ class _Mode(NamedTuple):
     eta: Vector
     terms: _WeightedTerms
     penalised_loss: float
-    system: _System
+    system: System
 
 
 class Laplace:
@@ -184,17 +184,19 @@ class Laplace:
                 trial = (sound + trial) / 2
                 continue
             sound, loss = trial, trial_loss
-            system = _System(self.factors, sds, terms.weight)
+            system = System(self.factors, sds, terms.weight)
             is_definite = np.isfinite(system.log_determinant)
             if not is_definite:
-                system = _System(self.factors, sds, self._terms(eta, shape, Information.EXPECTED).weight)
+                system = System(self.factors, sds, self._terms(eta, shape, Information.EXPECTED).weight)
             if not np.isfinite(system.log_determinant):
                 return None
             score = self._transposed_times(sds, terms.score) - sound
             step = system.solve(score)
             if step @ score <= _AT_MODE * (1 + abs(loss)) ** 0.5:
-                self.modes = sound
-                return _Mode(eta, terms, loss, system)
+                # Under huge counts even this step changes the scores greatly, so it is taken to first order.
+                self.modes = sound + step
+                move = self._times(sds, step)
+                return _Mode(eta + move, terms._replace(score=terms.score - terms.weight * move), loss, system)
             trial = sound + step
         return None
 
@@ -260,14 +262,6 @@ class Laplace:
         )
         responses = mode.system.solve(products)
         return passes.gram(design, weights) - products.T @ responses, responses
-
-    def shares_of_information(self, parameters: Vector, shape: OutcomeDistribution) -> list[Matrix]:
-        """In the linear model, each factor's part of the coefficients' information: B'B, over its groups."""
-        fixed, sds = self._split(parameters, shape)
-        mode = self._find_mode(fixed, sds, shape)
-        assert mode is not None
-        responses = self._information(mode, sds)[1][:, : -len(sds)]
-        return [responses[span].T @ responses[span] for span in self.spans]
 
     def posteriors(self, parameters: Vector, shape: OutcomeDistribution) -> list[Posterior]:
         fixed, sds = self._split(parameters, shape)

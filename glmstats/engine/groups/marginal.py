@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from glmstats.engine.additive import UnpenalisedFit
 from glmstats.engine.all_rows import on_all_rows
 from glmstats.engine.cholesky import Cholesky, plus_diagonal
 from glmstats.engine.driver import Solution
+from glmstats.engine.groups.doubt import Doubt, Walk
 from glmstats.engine.groups.integral import Atoms, OutcomeDistribution, Posterior
 from glmstats.engine.groups.laplace import Laplace
 from glmstats.engine.groups.objective import (
@@ -22,6 +24,7 @@ from glmstats.engine.groups.objective import (
     first_parameters,
 )
 from glmstats.engine.groups.quadrature import Quadrature
+from glmstats.engine.groups.working import Components, WorkingModel
 from glmstats.engine.newton import Point, Stopping, minimise, with_ridge
 from glmstats.engine.problem import Problem
 from glmstats.engine.shrinkage import Blocks, Hyperprior, Shrunk, shrink
@@ -43,6 +46,17 @@ _VANISHED = 1e-5
 _MOST_DIFFERENCED = 60
 #: Without a likelihood, the dispersion is brought to Pearson's in this many rounds.
 _PEARSON_ROUNDS = 3
+#: Quadrature finds the information between groups as a difference, whose rounding grows as the square of a
+#: group's own information. Beyond this much it would show, and Laplace's approximation takes over.
+_MOST_FOR_QUADRATURE = 3e6
+#: The same holds for Laplace's once all the information, times the groups' variance, is this large. With
+#: several factors it holds at a hundredth of this.
+_MOST_PRECISION = 1e15
+#: A deviation of this many standard errors is known closely: the doubt would add under 1% to a group's error.
+_KNOWN_CLOSELY = 10
+#: Along a profile, a step that gains less than this is taken unchecked; and there are at most so many.
+_PROFILE_SETTLED = 0.2
+_MOST_PROFILE_STEPS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,11 +65,12 @@ class MixedSolution:
     shape: OutcomeDistribution
     sds: Vector
     posteriors: list[Posterior]
+    doubts: list[Doubt]
     llf: float
     #: The covariance of the working coefficients, the deviations and any shape parameter.
     covariance: Matrix
-    #: In the linear model, the derivative of the coefficients' covariance by each of those other parameters.
-    covariance_slopes: list[Matrix]
+    #: What Satterthwaite's degrees of freedom need. Outside the linear model, only few groups have them.
+    components: Components | None
     method: str
 
 
@@ -72,6 +87,8 @@ class _Search:
         self.prior = prior
         self.strengths: Vector | None = None
         self.ridge = np.zeros(len(parameters))
+        #: The root of each parameter's information, as last seen.
+        self.sizes = np.ones(len(parameters))
         self.history: list[float] = []
         self.last: tuple[Vector, Point] | None = None
 
@@ -85,12 +102,27 @@ class _Search:
         self.last = None
         return self.objective(self.parameters, True).value + float(self.ridge @ self.parameters**2) / 2
 
+    def profile(self, place: int, value: float, start: Vector) -> tuple[float, Vector]:
+        """The least objective with one parameter held at a value, and the parameters there."""
+        others = np.delete(np.arange(len(start)), place)
+        penalised = with_ridge(self.objective, np.zeros(len(self.ridge)), self.ridge)
+
+        def held(free: Vector, with_hessian: bool) -> Point:
+            point = penalised(np.insert(free, place, value), with_hessian)
+            hessian = None if point.hessian is None else point.hessian[np.ix_(others, others)]
+            return Point(point.value, point.gradient[others], hessian)
+
+        stopping = Stopping(self.sizes[others], move=np.inf, gain=_PROFILE_SETTLED)
+        result = minimise(held, start[others], stopping, _MOST_PROFILE_STEPS)
+        return result.value, np.insert(result.beta, place, value)
+
     def improve(self, settled: float, *, is_approximate: bool) -> bool:
         """Says whether the search converged."""
         start = self.objective(self.parameters, True)
         if start.hessian is None:
             return False
-        stopping = Stopping(np.sqrt(np.abs(start.hessian.diagonal())), move=np.inf, gain=settled)
+        self.sizes = np.sqrt(np.abs(start.hessian.diagonal()))
+        stopping = Stopping(self.sizes, move=np.inf, gain=settled)
         if self.blocks.count:
             shrunk = shrink(
                 self.objective,
@@ -159,34 +191,63 @@ class _MixedFit:
         #: The factors, from the largest down.
         self.order = np.argsort([-factor.slots for factor in factors], kind="stable")
         self.width = len(unpenalised.beta)
+        self.integral: Quadrature | Laplace
         self.sd_places = self.width + np.arange(len(factors))
 
     def search_for_optimum(
         self, estimates_theta: bool, is_restricted: bool, prior: Hyperprior | None
     ) -> None:
-        problem, beta = self.problem, self.unpenalised.beta
+        problem = self.problem
         ordered = [self.factors[place] for place in self.order]
         #: For quadrature, the groups that have rows once any separated ones are set aside.
         self.present, codes = np.unique(ordered[0].codes, return_inverse=True)
-        self.integral: Quadrature | Laplace
-        if len(ordered) == 1 and not problem.family.is_least_squares:
-            self.integral = Quadrature(problem, codes, _NODES[0])
-        else:
-            restricted = np.flatnonzero(self.unpenalised.blocks.block_of < 0) if is_restricted else None
-            self.integral = Laplace(problem, ordered, restricted)
-        eta = problem.predictor(beta)
-        self.marginal = Marginal(self.integral, problem, eta, self.rows, estimates_theta)
+        eta = problem.predictor(self.unpenalised.beta)
         others = first_parameters(problem, eta, ordered, self.rows.nobs, estimates_theta)
-        self.search = _Search(self.marginal, np.append(beta, others), self.unpenalised.blocks, prior)
-        has_converged = self._converge()
-        for _ in range(0 if problem.family.has_likelihood else _PEARSON_ROUNDS):
-            self._aim_at_pearson()
+
+        def converges_by(integral: Quadrature | Laplace) -> bool:
+            self.integral = integral
+            self.marginal = Marginal(integral, problem, eta, self.rows, estimates_theta)
+            start = np.append(self.unpenalised.beta, others)
+            self.search = _Search(self.marginal, start, self.unpenalised.blocks, prior)
             has_converged = self._converge()
+            for _ in range(0 if problem.family.has_likelihood else _PEARSON_ROUNDS):
+                self._aim_at_pearson()
+                has_converged = self._converge()
+            return has_converged
+
+        information = self._most_information(eta)
+        by_quadrature = len(ordered) == 1 and not problem.family.is_least_squares
+        by_quadrature &= problem.family.estimates_scale or information <= _MOST_FOR_QUADRATURE
+        has_converged = by_quadrature and converges_by(Quadrature(problem, codes, _NODES[0]))
+        if not by_quadrature or (
+            information > _MOST_FOR_QUADRATURE * self.marginal.shape(self.search.parameters).dispersion
+        ):
+            restricted = np.flatnonzero(self.unpenalised.blocks.block_of < 0) if is_restricted else None
+            has_converged = converges_by(Laplace(problem, ordered, restricted))
+        self._check_precision(eta)
         if not has_converged:
             raise ConvergenceError(
                 "The model with random intercepts did not converge. Its groups may leave no variation within "
                 "them. Try the log or the default link, fewer grouping factors, or cluster errors."
             )
+
+    def _check_precision(self, eta: Vector) -> None:
+        parameters = self.search.parameters
+        information = self.problem.score_and_information(eta)[1].sum() / self.marginal.shape(parameters).dispersion
+        most = _MOST_PRECISION if len(self.factors) == 1 else _MOST_PRECISION / 100
+        if information * (parameters[self.sd_places] ** 2).max() > most:
+            raise ConvergenceError(
+                "The rows fix each group's effect so exactly that rounding would spoil the errors of the "
+                "random intercepts. Make the groups an ordinary factor; or, for huge counts that vary more "
+                "than Poisson counts do, use the gamma family with the log link."
+            )
+
+    def _most_information(self, eta: Vector) -> float:
+        """The most that a group has at unit dispersion; on a share of eta, if that has units."""
+        score, information = self.problem.score_and_information(eta)
+        # Counts that lie far above the plain fit will have more information than they have now.
+        by_row = information + np.abs(score) if self.problem.family.link.unitless else information * eta**2
+        return max(float(factor.transposed_times(by_row).max()) for factor in self.factors)
 
     def _converge(self) -> bool:
         if isinstance(self.integral, Quadrature):
@@ -260,7 +321,18 @@ class _MixedFit:
         signs[head] = signs[self.sd_places[-1] + 1 :] = 1
         own_order = np.arange(len(parameters))
         own_order[self.sd_places] = self.sd_places[np.argsort(self.order)]
-        slopes = self._covariance_slopes(parameters, shape, covariance[head, head])
+        covariance *= np.outer(signs, signs)
+        parameters[self.sd_places] = np.abs(parameters[self.sd_places])
+        working = WorkingModel(
+            unpenalised.problem,
+            [self.factors[place] for place in self.order],
+            beta=shrunk.beta,
+            effects=effects,
+            ridge=ridge,
+            dispersion=shape.dispersion,
+        )
+        components = self._components(parameters, covariance, working)
+        doubts = self._doubts(parameters, covariance, [posteriors[place] for place in self.order], working)
         return MixedSolution(
             solution=replace(
                 solution,
@@ -269,28 +341,43 @@ class _MixedFit:
                 is_shape_on_edge=shape.family.parameters.get("theta") == np.inf,
             ),
             shape=shape,
-            sds=np.abs(parameters[own_order][self.sd_places]),
+            sds=parameters[own_order][self.sd_places],
             posteriors=posteriors,
+            doubts=[doubts[place] for place in np.argsort(self.order)],
             llf=self.marginal.llf(self.search.least - float(ridge @ shrunk.beta**2) / 2, shape),
-            covariance=(covariance * np.outer(signs, signs))[np.ix_(own_order, own_order)],
-            covariance_slopes=[slopes[place - self.width] for place in own_order[self.width :]]
-            if slopes
-            else [],
+            covariance=covariance[np.ix_(own_order, own_order)],
+            components=components,
             method=self._method(),
         )
 
-    def _covariance_slopes(
-        self, parameters: Vector, shape: OutcomeDistribution, covariance: Matrix
-    ) -> list[Matrix]:
+    def _components(self, parameters: Vector, joint: Matrix, working: WorkingModel) -> Components | None:
+        """The linear model's are lmerTest's, from the observed information."""
+        sds = parameters[self.sd_places]
         if not (isinstance(self.integral, Laplace) and self.problem.family.is_least_squares):
-            return []
-        shares = [
-            covariance @ each @ covariance
-            for each in self.integral.shares_of_information(parameters[:-1], shape)
-        ]
-        sds = np.abs(parameters[self.sd_places])
+            return working.components(sds)
+        covariance = joint[: self.width, : self.width]
+        moves = working.solve(sds).responses @ covariance
+        shares = [moves[span].T @ moves[span] for span in working.spans]
         by_sd = [share * (2 / sd if sd else 0) for share, sd in zip(shares, sds, strict=True)]
-        return [*by_sd, covariance - sum(shares)]
+        slopes = floats([*by_sd, covariance - sum(shares)])
+        return Components(covariance, slopes, joint[self.width :, self.width :])
+
+    def _doubts(
+        self, parameters: Vector, joint: Matrix, posteriors: Sequence[Posterior], working: WorkingModel
+    ) -> list[Doubt]:
+        """For the factors from the largest down, as are ``posteriors``."""
+        solved = working.solve(parameters[self.sd_places])
+        is_restricted = isinstance(self.integral, Laplace) and self.integral.restricted is not None
+        doubts = []
+        for factor, (place, posterior) in enumerate(zip(self.sd_places, posteriors, strict=True)):
+            sd = float(parameters[place])
+            doubt = None
+            if sd <= _KNOWN_CLOSELY * joint[place, place] ** 0.5:
+                walk = Walk(working, factor, parameters, posterior, solved)
+                doubt = walk.doubt(partial(self.search.profile, int(place)), is_restricted=is_restricted)
+            variances = posterior.variances + solved.added_variances[working.spans[factor]]
+            doubts.append(doubt or Doubt.none(sd, posterior.means, variances))
+        return doubts
 
     def _method(self) -> str:
         if isinstance(self.integral, Quadrature):
