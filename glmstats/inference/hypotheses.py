@@ -43,7 +43,11 @@ def wald_test(fit: Model, *hypotheses: str) -> Test:
     if not fit.likelihood.has_tests:
         raise InputError("This model's terms were chosen on its rows, so no test holds. Test the plain fit.")
     covariance = fit.coefs.covariance
-    if covariance and covariance.coefficient_df is not None and (covariance.clusters or not covariance.small_sample):
+    if (
+        covariance
+        and covariance.coefficient_df is not None
+        and (covariance.clusters or not covariance.small_sample)
+    ):
         raise InputError(
             "This saved model keeps too little to give a joint test its degrees of freedom. Refit it."
         )

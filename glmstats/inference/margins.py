@@ -226,7 +226,9 @@ def adjusted_risks(
     frame = pd.concat([part for part in parts if len(part)])
     title = f"Adjusted {word}s of {fit.terms.outcome.describe()} by {variable}{with_limits(fit, level)}"
     footnotes = [UNDETERMINED] if is_undetermined else []
-    return model_table(fit, frame, title, level, footnotes + _on_sampling(fit), unprinted=("measure", "value"))
+    return model_table(
+        fit, frame, title, level, footnotes + _on_sampling(fit), unprinted=("measure", "value")
+    )
 
 
 def _tabulated(fit: Fit, in_each: Sequence[Sequence[Average]], level: float) -> pd.DataFrame:

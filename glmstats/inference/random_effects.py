@@ -58,4 +58,6 @@ def _with_limits(intercept: RandomIntercept, level: float) -> dict[str, Vector]:
         "high": np.maximum(doubt.quantiles(z), estimates),
     }
     # An older saved model knows nothing of the doubt about a deviation of 0.
-    return {"estimate": estimates} | {name: np.where(errors > 0, each, np.nan) for name, each in limits.items()}
+    return {"estimate": estimates} | {
+        name: np.where(errors > 0, each, np.nan) for name, each in limits.items()
+    }

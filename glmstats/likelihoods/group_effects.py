@@ -86,6 +86,7 @@ def _doubt(packed: Mapping[str, str], groups: int) -> Doubt:
         noise=float(unpack(packed["noise"], ())),
         means=unpack(packed["means"], (len(sds), groups)),
         variances=unpack(packed["variances"], (len(sds), groups)),
+        excess=unpack(packed["excess"], (groups,)),
     )
     is_finite = all(np.isfinite(values).all() for values in doubt)
     if not (is_finite and len(sds) and doubt.noise > 0 and (np.diff(sds) > 0).all()):
@@ -102,6 +103,8 @@ class RowEffects:
     #: not.
     known_variance: Vector | float = 0.0
     unknown_variance: Vector | float
+    #: What the doubt about the deviations adds to the first. It widens limits, and moves no prediction.
+    doubt_variance: Vector | float = 0.0
     #: How much of a shift in the intercept the effects of a row's groups would take up.
     absorbed_share: Vector | float = 0.0
     #: With one factor, the exact posteriors, and each row's group or -1.
@@ -111,7 +114,8 @@ class RowEffects:
     def of(
         cls, intercepts: Sequence[RandomIntercept], columns: Columns, more_variance: Vector | float
     ) -> RowEffects:
-        mean, known, unknown, left = floats([[0], [0], [0], [1]]).repeat(len(columns), axis=1)
+        mean, known, unknown, doubt = np.zeros((4, len(columns)))
+        left = np.ones(len(columns))
         exact = None
         for intercept in intercepts:
             codes = intercept.groups.codes(columns)
@@ -119,6 +123,7 @@ class RowEffects:
             means, variances, atoms = intercept.posterior
             mean += is_seen * means[codes]
             known += is_seen * variances[codes]
+            doubt += is_seen * intercept.doubt.excess[codes]
             unknown += ~is_seen * intercept.sd**2
             if intercept.sd:
                 left *= np.where(is_seen, np.minimum(variances[codes] / intercept.sd**2, 1), 1)
@@ -127,6 +132,7 @@ class RowEffects:
             mean=mean,
             known_variance=known,
             unknown_variance=unknown + more_variance,
+            doubt_variance=doubt,
             absorbed_share=1 - left,
             exact=exact,
         )

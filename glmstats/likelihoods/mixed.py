@@ -100,7 +100,7 @@ class Mixed(Additive):
         working = coefs.basis.apply(design)
         with_centre = covariance.matrix @ self.centre
         share = effects.absorbed_share
-        variance = eta.std_error**2 + effects.known_variance
+        variance = eta.std_error**2 + effects.known_variance + effects.doubt_variance
         variance += share * (share * (self.centre @ with_centre) - 2 * passes.times(working, with_centre))
         if which == "mean" and covariance.shape is not None and (nudged := self.nudged()) is not None:
             # A new group's mean moves with the groups' variance, as it would with this much of eta.
@@ -249,7 +249,9 @@ class Mixed(Additive):
         if (components := self.fitted.components) is None:
             return covariance
         most = optimum.df_resid if self.family.estimates_scale else np.inf
-        return replace(covariance, df=most, small_sample=VarianceComponents(**components._asdict(), most=most))
+        return replace(
+            covariance, df=most, small_sample=VarianceComponents(**components._asdict(), most=most)
+        )
 
     # Words
 

@@ -67,7 +67,9 @@ class LastStep:
 
     def reweighted(self, factors: Vector) -> LastStep:
         """With each row's share of every sum multiplied by its factor."""
-        return replace(self, sample=replace(self.sample, frequencies=product(self.sample.frequencies, factors)))
+        return replace(
+            self, sample=replace(self.sample, frequencies=product(self.sample.frequencies, factors))
+        )
 
     def products(self, weights: Callable[[Design, slice], PairWeights]) -> Matrix:
         """The sum over rows of ``weights`` (x) xx', in the stack. The information is such a sum."""

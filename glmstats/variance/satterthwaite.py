@@ -87,7 +87,9 @@ class Satterthwaite:
         """The variance's terms from the diagonals of the P_st. ``loadings`` is directions by functions."""
         by_cluster = Coded(self.owners, self._clusters)
         traces = by_cluster.transposed_times(weights * (loadings**2).sum(axis=1))
-        squares = sum(float((by_cluster.totals(loadings, weights * column) ** 2).sum()) for column in loadings.T)
+        squares = sum(
+            float((by_cluster.totals(loadings, weights * column) ** 2).sum()) for column in loadings.T
+        )
         return squares + float(traces @ traces)
 
     def _adjusted_sums(self, loadings: Matrix) -> Matrix:

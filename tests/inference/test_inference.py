@@ -211,3 +211,12 @@ def test_term_tests_of_a_wide_model_are_those_of_separate_fits(family):
         gs.glm(f"y ~ . - {name}", rows, family=family).deviance - fit.deviance for name in rows.columns[:-1]
     ]
     assert_allclose(gs.anova(fit)["statistic"], np.array(rises) / fit.scale, rtol=1e-7, atol=1e-8)
+
+
+def test_the_effect_of_a_zero_one_number_is_that_of_a_factor(table):
+    table["treated"] = (table.x > 0.5) * 1
+    as_number, as_factor = (
+        gs.marginal_effects(gs.logit(f"y ~ {term} * g", table), "treated", by="g")
+        for term in ("treated", "C(treated)")
+    )
+    assert_allclose(as_number, as_factor, rtol=1e-8)

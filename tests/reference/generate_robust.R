@@ -15,10 +15,12 @@ clustered <- function(fit, cluster, joint, contrast) {
   v <- vcovCR(step, cluster, type = "CR2")
   tests <- coef_test(step, v)
   htz <- Wald_test(step, diag(ncol(x))[joint, ], v, test = "HTZ")
-  one <- linear_contrast(step, v, matrix(contrast, 1))
+  # linear_contrast fails under weights in clubSandwich 0.5.8. HTZ of one function is the same t test.
+  one <- Wald_test(step, matrix(contrast, 1), v, test = "HTZ")
   list(
     bse = tests$SE, df = tests$df_Satt, pvalues = tests$p_Satt,
-    joint = c(htz$Fstat, htz$df_num, htz$df_denom, htz$p_val), contrast = c(one$Est, one$SE, one$df)
+    joint = c(htz$Fstat, htz$df_num, htz$df_denom, htz$p_val),
+    contrast = c(contrast %*% coef(step), sqrt(contrast %*% v %*% contrast), one$df_denom)
   )
 }
 exact <- glm.control(epsilon = 1e-14, maxit = 100)
@@ -44,8 +46,8 @@ jsonlite::write_json(list(
     epil$subject, 2:4, c(0, 1, -1, rep(0, 59))
   ),
   weighted_trees = clustered(
-    glm(circumference ~ poly(age, 2, raw = TRUE), gaussian, Orange, weights = as.numeric(as.character(Tree))^2),
-    Orange$Tree, 2:3, c(1, 500, 250000)
+    glm(circumference ~ poly(age / 1000, 2, raw = TRUE), gaussian, Orange, weights = as.numeric(as.character(Tree))^2),
+    Orange$Tree, 2:3, c(1, 0.5, 0.25)
   ),
   knots = list(
     lwt3 = knots(births$lwt, 3), lwt4 = knots(births$lwt, 4), lwt7 = knots(births$lwt, 7),

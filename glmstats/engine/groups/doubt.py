@@ -40,10 +40,19 @@ class Doubt(NamedTuple):
     noise: float
     means: Matrix
     variances: Matrix
+    #: What the doubt adds to each effect's mean squared error, given the coefficients.
+    excess: Vector
 
     @classmethod
     def none(cls, sd: float, means: Vector, variances: Vector) -> Doubt:
-        return cls(sds=floats([sd]), deviances=np.zeros(1), noise=1.0, means=means[None], variances=variances[None])
+        return cls(
+            sds=floats([sd]),
+            deviances=np.zeros(1),
+            noise=1.0,
+            means=means[None],
+            variances=variances[None],
+            excess=np.zeros(len(means)),
+        )
 
     @property
     def is_profiled(self) -> bool:
@@ -98,6 +107,7 @@ class _Node(NamedTuple):
     parameters: Vector
     means: Vector
     variances: Vector
+    added_variances: Vector
 
 
 class Walk:
@@ -136,7 +146,8 @@ class Walk:
             deviance=2 * value + (0 if is_restricted else solved.information.log_determinant),
             parameters=parameters,
             means=solved.means[self.span] + self.shifts * (sd > 0),
-            variances=solved.variances[self.span] * self.ratios + solved.added_variances[self.span],
+            variances=solved.variances[self.span] * self.ratios,
+            added_variances=solved.added_variances[self.span],
         )
 
     def doubt(self, profile: Profile, *, is_restricted: bool) -> Doubt | None:
@@ -150,7 +161,10 @@ class Walk:
             last = middle
             for _ in range(_MOST_STEPS):
                 trial = max(noise * float(np.sinh(np.arcsinh(sd / noise) + step)), 0.0)
-                if trial == sd or (node := self._node(profile, trial, last.parameters, is_restricted)) is None:
+                if (
+                    trial == sd
+                    or (node := self._node(profile, trial, last.parameters, is_restricted)) is None
+                ):
                     break
                 if last is middle and node.deviance > middle.deviance + _FIRST_RISE:
                     step /= 2
@@ -160,11 +174,20 @@ class Walk:
                 if node.deviance > min(each.deviance for each in nodes.values()) + _FAR:
                     break
                 step *= _GROWTH
-        in_order = [nodes[sd] for sd in sorted(nodes)]
-        return Doubt(
-            sds=floats(sorted(nodes)),
-            deviances=floats([node.deviance - middle.deviance for node in in_order]),
-            noise=noise,
-            means=floats([node.means for node in in_order]),
-            variances=floats([node.variances for node in in_order]),
-        )
+        return _gathered(nodes, middle, noise)
+
+
+def _gathered(nodes: dict[float, _Node], middle: _Node, noise: float) -> Doubt:
+    in_order = [nodes[sd] for sd in sorted(nodes)]
+    given_coefficients = Doubt(
+        sds=floats(sorted(nodes)),
+        deviances=floats([node.deviance - middle.deviance for node in in_order]),
+        noise=noise,
+        means=floats([node.means for node in in_order]),
+        variances=floats([node.variances for node in in_order]),
+        excess=np.zeros(len(middle.means)),
+    )
+    return given_coefficients._replace(
+        variances=floats([node.variances + node.added_variances for node in in_order]),
+        excess=np.maximum(given_coefficients.errors(middle.means) ** 2 - middle.variances, 0),
+    )

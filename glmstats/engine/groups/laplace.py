@@ -196,7 +196,9 @@ class Laplace:
                 # Under huge counts even this step changes the scores greatly, so it is taken to first order.
                 self.modes = sound + step
                 move = self._times(sds, step)
-                return _Mode(eta + move, terms._replace(score=terms.score - terms.weight * move), loss, system)
+                return _Mode(
+                    eta + move, terms._replace(score=terms.score - terms.weight * move), loss, system
+                )
             trial = sound + step
         return None
 

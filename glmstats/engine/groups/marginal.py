@@ -233,7 +233,9 @@ class _MixedFit:
 
     def _check_precision(self, eta: Vector) -> None:
         parameters = self.search.parameters
-        information = self.problem.score_and_information(eta)[1].sum() / self.marginal.shape(parameters).dispersion
+        information = (
+            self.problem.score_and_information(eta)[1].sum() / self.marginal.shape(parameters).dispersion
+        )
         most = _MOST_PRECISION if len(self.factors) == 1 else _MOST_PRECISION / 100
         if information * (parameters[self.sd_places] ** 2).max() > most:
             raise ConvergenceError(

@@ -19,6 +19,8 @@ from glmstats.families.discrete import NegativeBinomial
 #: Differences are taken over this step in the shape parameter, and over this many errors in any other.
 _SHAPE_STEP = 1e-3
 _STEP_IN_ERRORS = 0.01
+#: A step to a larger shape parameter is too long: the dispersion would overflow or underflow.
+_MOST_SHAPE = 700
 
 
 class SampleLikelihood(NamedTuple):
@@ -65,6 +67,8 @@ class Marginal:
     def __call__(self, parameters: Vector, with_hessian: bool) -> Point:
         if not self.shapes:
             return self.integral.at(parameters, self.shape(parameters), with_hessian)
+        if abs(parameters[-1]) > _MOST_SHAPE:
+            return Point(np.inf, parameters, None)
         middle = self._given_shape(parameters, with_hessian)
         if not np.isfinite(middle.value):
             return Point(np.inf, parameters, None)

@@ -62,7 +62,9 @@ class WorkingModel:
         residuals = score / dispersion + weights * effects  # W (z - X beta), for the working outcome z
         self.gram = plus_diagonal(passes.gram(design, weights), ridge)
         self.score = passes.transposed_times(design, residuals) - ridge * beta
-        self.products = np.vstack([dense(design.group_sums(weights, each.codes, each.slots)) for each in factors])
+        self.products = np.vstack(
+            [dense(design.group_sums(weights, each.codes, each.slots)) for each in factors]
+        )
         self.group_scores = np.concatenate([each.transposed_times(residuals) for each in factors])
         order = np.argsort(factors[0].codes, kind="stable")
         self.factors = [each.rows(order) for each in factors]
