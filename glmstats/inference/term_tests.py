@@ -52,7 +52,9 @@ def anova(fit: Fit) -> Table:
         frame.insert(
             2, "df_denominator", [getattr(test, "df_denominator", np.nan) for test in tests.values()]
         )
-        footnotes.append("The statistics are F.")
+        is_chi_square = frame["df_denominator"].isna() & frame["statistic"].notna()
+        others = ", or chi-square where there is no denominator" if is_chi_square.any() else ""
+        footnotes.append(f"The statistics are F{others}.")
     if fit.likelihood.shrinks and len(fit.edf):
         frame.insert(0, "edf", fit.edf)
         footnotes.append(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Indices, Vector, floats, pack, unpack
+from glmstats.arrays import Indices, Vector, pack, unpack
 from glmstats.design.columns import Columns
 from glmstats.design.groups import Groups
 from glmstats.engine.groups.doubt import Doubt

@@ -15,7 +15,6 @@ from glmstats.engine import passes
 from glmstats.notes import Note
 from glmstats.variance.last_step import LastStep
 
-
 #: Rows are made dense in pieces of about this many numbers.
 _DENSE_NUMBERS = 1_000_000
 

@@ -41,6 +41,7 @@ class ClusterMoments:
         return np.maximum(df, 1)
 
     def _exact_df(self, functions: Matrix) -> Vector:
+        assert self.root is not None
         weights = functions @ self.root
         first, second = np.triu_indices(weights.shape[1])
         pairs = weights[:, first] * weights[:, second]

@@ -147,7 +147,7 @@ class ClassicalClusters(Variance):
 class BiasReducedClusters(Variance):
     """CR2: each cluster's residuals are inflated by (I - H) ** -1/2, for its block H of the hat matrix.
 
-    Under sampling weights, I - H is the residuals' covariance as if the weights told nothing of the variances.
+    Under sampling weights, I - H is the residuals' covariance if the weights tell nothing of the variances.
     """
 
     @property

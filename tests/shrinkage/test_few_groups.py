@@ -60,7 +60,7 @@ def test_groups_known_exactly_get_the_limits_of_a_normal_sample():
     """The doubt is then all about the intercept, as a mean of twelve values; and about their deviation."""
     rows = trial(2, groups=12)
     fit = gs.ols("level ~ 1 + (1 | g)", rows)
-    means = rows.groupby("g").level.mean()
+    means = rows.groupby("g")["level"].mean()
     effects = gs.random_effects(fit)
     margin = stats.t.ppf(0.975, 11) * means.std() / 12**0.5
     assert_allclose(effects["high"] - effects["estimate"], margin, rtol=0.01)

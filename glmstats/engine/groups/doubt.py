@@ -111,7 +111,7 @@ class _Node(NamedTuple):
 
 
 class Walk:
-    """Along the deviation of the factor at ``place``. ``optimum`` has the coefficients, then the deviations."""
+    """Along the deviation of the factor at ``place``. ``optimum`` has coefficients, then deviations."""
 
     def __init__(
         self, working: WorkingModel, place: int, optimum: Vector, posterior: Posterior, solved: Solved

@@ -97,7 +97,7 @@ class WorkingModel:
 
     def off_zero(self, sds: Vector) -> Vector:
         noise = floats([each.transposed_times(self.weights).max() for each in self.factors]) ** -0.5
-        return np.maximum(sds, _OFF_ZERO * np.maximum(noise, sds.max()))
+        return floats(np.maximum(sds, _OFF_ZERO * np.maximum(noise, sds.max())))
 
     def components(self, sds: Vector) -> Components | None:
         """For the factors of few groups, by REML's expected information (Giesbrecht and Burns 1985).
