@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Indices, Vector, floats, pack, unpack
+from glmstats.arrays import Indices, Vector, pack, unpack
 from glmstats.design.columns import Columns
 from glmstats.design.groups import Groups
+from glmstats.engine.groups.doubt import Doubt
 from glmstats.engine.groups.integral import Atoms, Posterior
 from glmstats.families.averaged import Atom, normal_atoms
 from glmstats.families.links import Link
@@ -24,7 +25,9 @@ class RandomIntercept:
     sd: float
     #: The standard error of ``sd``, which is NaN at 0.
     sd_error: float
+    #: Given the estimates; and with the doubt about them.
     posterior: Posterior
+    doubt: Doubt
 
     def to_json(self) -> dict[str, Any]:
         groups = self.groups
@@ -41,6 +44,7 @@ class RandomIntercept:
             "atoms": None
             if atoms is None
             else {name: pack(values) for name, values in atoms._asdict().items()},
+            "doubt": {name: pack(values) for name, values in self.doubt._asdict().items()},
         }
 
     @classmethod
@@ -59,13 +63,35 @@ class RandomIntercept:
             nodes = unpack(packed["nodes"], (-1,))
             modes, spreads = (unpack(packed[name], (size,)) for name in ("modes", "spreads"))
             atoms = Atoms(modes, spreads, nodes, unpack(packed["weights"], (size, len(nodes))))
+        sd = float(entry["sd"])
+        posterior = Posterior(unpack(entry["means"], (size,)), unpack(entry["variances"], (size,)), atoms)
+        doubt = Doubt.none(sd, posterior.means, posterior.variances)
+        if "doubt" in entry:
+            doubt = _doubt(entry["doubt"], size)
         return cls(
             groups=Groups(tuple(map(str, entry["variables"])), levels, cells),
             sizes=unpack(entry["sizes"], (size,)),
-            sd=float(entry["sd"]),
+            sd=sd,
             sd_error=np.nan if entry["sd_error"] is None else float(entry["sd_error"]),
-            posterior=Posterior(unpack(entry["means"], (size,)), unpack(entry["variances"], (size,)), atoms),
+            posterior=posterior,
+            doubt=doubt,
         )
+
+
+def _doubt(packed: Mapping[str, str], groups: int) -> Doubt:
+    sds = unpack(packed["sds"], (-1,))
+    doubt = Doubt(
+        sds=sds,
+        deviances=unpack(packed["deviances"], sds.shape),
+        noise=float(unpack(packed["noise"], ())),
+        means=unpack(packed["means"], (len(sds), groups)),
+        variances=unpack(packed["variances"], (len(sds), groups)),
+        excess=unpack(packed["excess"], (groups,)),
+    )
+    is_finite = all(np.isfinite(values).all() for values in doubt)
+    if not (is_finite and len(sds) and doubt.noise > 0 and (np.diff(sds) > 0).all()):
+        raise ValueError("the profile of its groups' deviation is not one")
+    return doubt
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,6 +103,8 @@ class RowEffects:
     #: not.
     known_variance: Vector | float = 0.0
     unknown_variance: Vector | float
+    #: What the doubt about the deviations adds to the first. It widens limits, and moves no prediction.
+    doubt_variance: Vector | float = 0.0
     #: How much of a shift in the intercept the effects of a row's groups would take up.
     absorbed_share: Vector | float = 0.0
     #: With one factor, the exact posteriors, and each row's group or -1.
@@ -86,7 +114,8 @@ class RowEffects:
     def of(
         cls, intercepts: Sequence[RandomIntercept], columns: Columns, more_variance: Vector | float
     ) -> RowEffects:
-        mean, known, unknown, left = floats([[0], [0], [0], [1]]).repeat(len(columns), axis=1)
+        mean, known, unknown, doubt = np.zeros((4, len(columns)))
+        left = np.ones(len(columns))
         exact = None
         for intercept in intercepts:
             codes = intercept.groups.codes(columns)
@@ -94,6 +123,7 @@ class RowEffects:
             means, variances, atoms = intercept.posterior
             mean += is_seen * means[codes]
             known += is_seen * variances[codes]
+            doubt += is_seen * intercept.doubt.excess[codes]
             unknown += ~is_seen * intercept.sd**2
             if intercept.sd:
                 left *= np.where(is_seen, np.minimum(variances[codes] / intercept.sd**2, 1), 1)
@@ -102,6 +132,7 @@ class RowEffects:
             mean=mean,
             known_variance=known,
             unknown_variance=unknown + more_variance,
+            doubt_variance=doubt,
             absorbed_share=1 - left,
             exact=exact,
         )
