@@ -193,8 +193,8 @@ def no_group_variance(*, grouping: str) -> str:
 @warning
 def few_groups(*, grouping: str, groups: int) -> str:
     return (
-        f"With only {groups} groups of {grouping}, their variance is rough, and the errors of the intercept "
-        "and of whatever is constant within groups are too small. Trust those only as a guide."
+        f"With only {groups} groups of {grouping}, their variance is rough. The intercept and whatever is "
+        "constant within groups have t limits, which may still be a little narrow."
     )
 
 

@@ -44,6 +44,7 @@ from glmstats.rows.terms import Terms
 from glmstats.storage import Location, examined, file_errors
 from glmstats.variance.base import Covariance, ShapeCovariance
 from glmstats.variance.registry import SAVED_VARIANCES
+from glmstats.variance.saved import df_from_entry
 
 
 def read(path: Location) -> Parts:
@@ -173,6 +174,7 @@ def _covariance(entry: Entry, estimated: int, size: int) -> Covariance:
         shape=None if shape is None else ShapeCovariance(shape[:-1], float(shape[-1])),
         matrix=_unpacked(entry["matrix"], estimated),
         df=float(entry["df"]),
+        small_sample=df_from_entry(entry.get("function_df"), estimated),
         coefficient_df=floats(entry["coefficient_df"]).reshape(size) if "coefficient_df" in entry else None,
         on_one_cluster=_unpacked(entry["on_one_cluster"], estimated) if "on_one_cluster" in entry else None,
         clusters=None if entry.get("clusters") is None else int(entry["clusters"]),

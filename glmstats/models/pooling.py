@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from glmstats.errors import InputError
 from glmstats.models.aliasing import with_aliased_terms
 from glmstats.models.fit import Fit
 from glmstats.notes import Note
-from glmstats.variance.base import Covariance, SmallSample
-from glmstats.variance.imputations import Rubin, barnard_rubin
+from glmstats.variance.base import Covariance
+from glmstats.variance.imputations import CompleteDf, Rubin, barnard_rubin
 
 
 def _complete_df(df: float | Vector, fit: Fit) -> Vector:
@@ -47,20 +47,6 @@ def pooled_estimates(fit: Fit, each: Sequence[Estimates]) -> Estimates:
         covariance=lambda: np.mean([one.covariance() for one in each], axis=0) + _between(values),
         information_lost=lost,
     )
-
-
-@dataclass(frozen=True, eq=False)
-class _CompleteDf:
-    """That of the first fit. ``back`` takes its working coefficients to the pooled ones."""
-
-    df: Vector
-    small_sample: SmallSample | None
-    back: Matrix
-
-    def __call__(self, functions: Matrix) -> Vector:
-        if self.small_sample is None:
-            return np.full(len(functions), self.df)
-        return self.small_sample.df(functions @ self.back)
 
 
 def _common_basis(bases: Sequence[Basis]) -> Basis:
@@ -101,7 +87,7 @@ def _pooled_coefficients(fits: Sequence[Fit]) -> Coefficients:
         within=within,
         between=_between(betas),
         imputations=len(fits),
-        complete_df=_CompleteDf(_complete_df(first.df, fits[0]), first.small_sample, maps[0]),
+        complete_df=CompleteDf(_complete_df(first.df, fits[0]), first.small_sample, maps[0]),
     )
     covariance = replace(
         first,

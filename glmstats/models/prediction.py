@@ -75,13 +75,11 @@ def predict_rows(
             error = np.sqrt(
                 error**2 + unknown_variance + model.scale / (1 if rows.weights is None else rows.weights)
             )
-        eta = eta._replace(
-            value=rows.scattered(eta.value),
-            std_error=rows.scattered(error),
-            df=eta.df if isinstance(eta.df, float | int) else rows.scattered(eta.df),
-        )
-    table = prediction_table(model, eta, link if which == "mean" else None, level, rows.index)
-    return table.assign(estimate=rows.scattered(values[0]))
+    of_mean = link if which == "mean" else None
+    complete = pd.RangeIndex(rows.design.size)
+    table = prediction_table(model, eta._replace(std_error=error), of_mean, level, complete)
+    table = table.assign(estimate=values[0])
+    return pd.DataFrame({name: rows.scattered(floats(table[name])) for name in table.columns}, rows.index)
 
 
 def _class_limits(model: Parts, rows: NewRows, probabilities: Matrix, level: float) -> pd.DataFrame:

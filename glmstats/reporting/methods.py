@@ -100,6 +100,8 @@ def _errors(subject: Subject) -> Iterator[str]:
         )
     elif not model.variance.is_robust:
         yield f"We give model-based standard errors and {limits}."
+        if covariance.varies_df and covariance.within is None:
+            yield "Tests and limits are on Satterthwaite's degrees of freedom."
     else:
         df = f" on {text.count(covariance.df)} degrees of freedom" if covariance.tests == "t tests" else ""
         yield (
