@@ -112,7 +112,7 @@ def wald_columns(
             "high": estimate + margin,
         }
         if with_tests:
-            columns["statistic"] = estimate / std_error
+            columns["statistic"] = np.where(std_error == 0, np.nan, estimate / std_error)
             if np.ndim(df):
                 columns["df"] = floats(df)
             columns["p_value"] = two_sided(columns["statistic"], df)

@@ -387,8 +387,8 @@ def refined(*, curves: Sequence[str], pairs: Sequence[Sequence[str]], factors: S
 def unshrunk() -> str:
     return (
         "Effects come from the refined form with its slopes and levels unshrunk, since shrinking a "
-        "confounder undoes the adjustment for it. The terms were chosen on these rows, so they have no "
-        "p-values."
+        "confounder undoes the adjustment for it. They have no p-values, because the form was chosen on "
+        "these rows."
     )
 
 

@@ -300,7 +300,7 @@ ANALYSES = {
 
 
 def held(kind, draw):
-    """By analysis, whether its limits hold the truth. Blank limits do not. One that is refused is left out."""
+    """By analysis, whether its limits hold the truth. Blank limits do not. A refusal is left out."""
     rng = np.random.default_rng(draw)
     study = KINDS[kind](rng)
     results = {}

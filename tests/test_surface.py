@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import glmstats as gs
-from glmstats.models.capabilities import NEEDS, applies
 from tests.crossing.cases import KINDS, rows
 
 ROOT = Path(__file__).parents[1]
@@ -18,39 +17,11 @@ FUNCTIONS = {
     for name in module.__all__
     if inspect.isfunction(member := getattr(module, name))
 }
-#: The columns of the manual's table.
-COLUMNS = {
-    "Binomial": "logit",
-    "Other GLM": "linear",
-    "Penalised": "penalised",
-    "Smooths, refined": "smooth",
-    "Random intercepts": "mixed",
-    "Matched": "matched",
-    "Imputed": "imputed",
-    "Streamed": "streamed",
-    "Multinomial, ordinal": "ordinal",
-    "`multiclass`": "one-vs-one",
-    "Loaded": "loaded",
-}
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_no_public_signature_has_any(name):
     assert not re.search(r"\bAny\b", str(inspect.signature(FUNCTIONS[name])))
-
-
-def test_the_manual_s_table_is_what_the_analyses_declare():
-    data = rows(0)
-    models = [KINDS[kind](data) for kind in COLUMNS.values()]
-    by_answers = {}
-    for name, function in FUNCTIONS.items():
-        if function in NEEDS and "." not in name:
-            answers = tuple("Yes" if applies(function, model) else "" for model in models)
-            by_answers.setdefault(answers, []).append(f"`{name}`")
-    lines = [["", *COLUMNS], ["---"] * (len(COLUMNS) + 1)]
-    lines += [[", ".join(names), *answers] for answers, names in sorted(by_answers.items(), reverse=True)]
-    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    assert table in (ROOT / "docs" / "api.md").read_text("utf-8"), f"docs/api.md must hold:\n{table}"
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -62,6 +62,8 @@ class Answer:
         scored = self.scored
         others = scored.size - scored.events
         fewer, noun = (scored.events, "event") if scored.events <= others else (others, "non-event")
+        if scored.sample.has_shares and scored.sample.variance_weights is None:  # which count no events
+            fewer, noun = scored.size, "row"
         verb = "is" if round(fewer) == 1 else "are"
         few = f"{text.counted(round(fewer), noun)} {verb} too few"
         if scored.is_held_out or self.evidence.coefficients < constants.LEAST_COEFFICIENTS:

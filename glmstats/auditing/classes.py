@@ -7,22 +7,26 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from glmstats.arrays import Vector, floats
+from glmstats.arrays import Matrix, Vector, floats
 from glmstats.auditing import constants
 from glmstats.auditing.diagnosis import DIAGNOSES
 from glmstats.auditing.findings import Finding
 from glmstats.auditing.own_rows import without_imputed
 from glmstats.auditing.result import Audit
+from glmstats.design.matrix import Design
 from glmstats.errors import InputError, listing
 from glmstats.models.capabilities import LIKELIHOOD, as_fit, has
 from glmstats.models.fit import Fit
 from glmstats.models.model import Model
+from glmstats.models.parts import Parts
 from glmstats.probability.scored import Scored
 from glmstats.probability.scoring import (
     HeldOutOptions,
     are_same_rows,
     check_options_have_rows,
+    level_averaged,
     new_rows,
     of_model,
 )
@@ -37,7 +41,7 @@ def by_class(model: Model, data: Any, options: HeldOutOptions) -> Iterator[tuple
     names, sides = model.likelihood.questions(model.terms.outcome)
     is_held_out = False
     if data is not None:
-        sample, footnotes = new_rows(model, data, options)
+        sample, footnotes, is_new = new_rows(model, data, options)
         is_held_out = fit is None or not _are_fitted_rows(fit, sample)
     if data is None or not (is_held_out or options):
         if fit is None:
@@ -47,10 +51,18 @@ def by_class(model: Model, data: Any, options: HeldOutOptions) -> Iterator[tuple
         if fit.components:
             return
         sample = fit.sample
-        footnotes = ()
+        footnotes, is_new = (), {}
     most = len(names) if has(model, LIKELIHOOD) else constants.MOST_BINARY_AUDITS
-    with np.errstate(all="ignore"):
-        stated = model.likelihood.question_logits(model.coefs, sample.design, sample.offset, most)
+
+    def log_odds(model: Parts, design: Design, offset: Vector | None) -> Matrix:
+        with np.errstate(all="ignore"):
+            return model.likelihood.question_logits(model.coefs, design, offset, most)
+
+    stated = log_odds(model, sample.design, sample.offset)
+    if is_new:
+        stated = special.logit(
+            level_averaged(model, sample, is_new, lambda *at: special.expit(log_odds(*at)))
+        )
     # For each question and row: 1 for yes, -1 for no, and 0 if the row's class takes no part.
     answers = sides[:most, sample.y.astype(np.intp)]
     for name, answer, logits in zip(names, answers, stated, strict=False):

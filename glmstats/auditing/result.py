@@ -23,8 +23,8 @@ _UNKNOWN = Error(math.nan, 1.0, math.inf)
 GIVEN = '"True" means given these predictors.'
 BLIND_SPOTS = (
     "No audit can see a predictor that was left out, a population that has changed since, rows that were "
-    "resampled without saying so, or a predictor that leaks the outcome. This one also assumes independent "
-    "rows, and a formula that was chosen without looking at them."
+    "resampled without saying so, or a predictor that leaks the outcome. This one also assumes that the "
+    "formula was chosen without looking at the rows, and that they are independent outside any clusters."
 )
 
 

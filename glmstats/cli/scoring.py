@@ -71,7 +71,13 @@ class Scorer:
         if self.model.distributions:
             self.odd.update(odd_rows(self.model, frame))
         self.blank += int(added[self.column].isna().sum())
-        kind = pa.float64() if has(self.model, ONE_PREDICTOR) else pa.array(self.model.classes).type
+        kind = pa.float64()
+        if not has(self.model, ONE_PREDICTOR):
+            classes = self.model.classes
+            if any(isinstance(each, str) for each in classes):  # a column cannot mix them with numbers
+                classes = list(map(str, classes))
+                added[self.column] = added[self.column].astype(object).map(str, na_action="ignore")
+            kind = pa.array(classes).type
         return {
             name: pa.array(each.to_numpy(), kind if name == self.column else pa.float64(), from_pandas=True)
             for name, each in added.items()

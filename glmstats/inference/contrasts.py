@@ -68,6 +68,7 @@ def contrast(
     >>> bool(abs(by_setting["ratio"].iloc[0] - by_weight["ratio"].iloc[0]) < 1e-12)
     True
     """
+    fit = fit.unshrunk
     check_choice("scale", scale, ("link", "mean"))
     if scale == "mean":
         require(fit, "A difference in means", OUTPUTS)

@@ -65,6 +65,7 @@ def marginal_effects(
     >>> gs.marginal_effects(fit).index.tolist()
     ['age', 'party[Independent]', 'party[Republican]']
     """
+    fit = fit.unshrunk
     predictors = Variables(fit)
     prefixes = [""] if has(fit, ONE_MEAN) else [f"{each}: " for each in fit.classes]
     names = predictors.names if variables is None else listed(variables)
@@ -191,6 +192,7 @@ def adjusted_risks(
     >>> gs.adjusted_risks(fit, "treated")["estimate"].round(6).tolist()
     [0.2, 0.1, -0.1, 0.5]
     """
+    fit = fit.unshrunk
     averages = Averages(fit)
     averages.variables.check([variable])
     values = (

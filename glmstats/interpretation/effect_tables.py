@@ -182,7 +182,7 @@ def effects(
     >>> gs.effects(fit, per={"age": 10}).loc["age", ["measure", "comparison"]].tolist()
     ['rate ratio', 'per 10']
     """
-    plan = EffectPlan.of(fit, per, at, variables)
+    plan = EffectPlan.of(fit.unshrunk, per, at, variables)
     return effects_table(plan, Labels.of(fit.terms, labels), crude=crude, interval=interval, level=level)
 
 

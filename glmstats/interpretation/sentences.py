@@ -66,6 +66,7 @@ def interpret(
     >>> gs.interpret(fit)[1].split(" with ")[0]
     'Each doubling of age is associated'
     """
+    fit = fit.unshrunk
     plan = EffectPlan.of(fit, per, at, variables, rounded_units=True)
     words = Labels.of(fit.terms, labels)
     opening = [f"The model describes {words.modelled(fit)}."]

@@ -308,10 +308,6 @@ class Likelihood(ABC):
         return []
 
     @property
-    def effect_footnotes(self) -> list[str]:
-        return []
-
-    @property
     def in_a_sentence(self) -> str:
         """The description, to follow "modelled by"."""
         return self.description[0].lower() + self.description[1:]

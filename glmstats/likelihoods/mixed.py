@@ -18,7 +18,7 @@ from glmstats.design.encoder import Encoder
 from glmstats.design.groups import Groups, group_codes
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded
-from glmstats.design.shrunk_terms import Grouping, grouping_label, grouping_term
+from glmstats.design.shrunk_terms import Grouping, grouping_term
 from glmstats.engine import passes
 from glmstats.engine.driver import Solution
 from glmstats.engine.groups.integral import OutcomeDistribution
@@ -269,11 +269,6 @@ class Mixed(Additive):
         how = "adaptive Gauss-Hermite quadrature" if has_nodes else "Laplace's approximation"
         what = "maximum likelihood" if self.family.has_likelihood else "extended quasi-likelihood"
         return f"{what}, with the random intercepts integrated out by {how}"
-
-    @property
-    def effect_footnotes(self) -> list[str]:
-        within = " and ".join(map(grouping_label, self.groupings))
-        return [f"Each effect is within a group: it compares rows that have the same {within}."]
 
     def equation(self, terms: Terms, values: Vector) -> list[str]:
         lines = super().equation(terms, values)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import evenly_spaced
+from glmstats.arrays import Matrix, Vector, evenly_spaced, floats, mean
 from glmstats.likelihoods.base import Optimum
 
 #: At most so many rows and slopes are examined.
@@ -20,8 +20,7 @@ _FALSE_ALARMS = 0.005
 def understated_error(optimum: Optimum) -> float | None:
     """The largest factor by which a slope's robust error clearly exceeds its usual one, if any does.
 
-    That happens where the rows that weigh most on a slope have the largest residuals. The test takes the
-    residuals' ranks, so that a few outliers do not pass for a pattern.
+    That happens where the rows that weigh most on a slope have the largest residuals.
     """
     sample = optimum.sample
     solution = optimum.solution
@@ -32,14 +31,18 @@ def understated_error(optimum: Optimum) -> float | None:
     slopes = optimum.inverse[int(optimum.terms.structure.has_intercept) :][:_MOST_SLOPES]
     if len(slopes) == 0 or not squares.any():
         return None
-    influences = precisions * solution.basis.apply(sample.design.rows(rows)).times_each(slopes) ** 2
-    factors = np.sqrt(
-        influences @ (repeats * squares) / (influences @ repeats) / np.average(squares, weights=repeats)
-    )
+    influences = precisions**0.5 * solution.basis.apply(sample.design.rows(rows)).times_each(slopes)
+    weighed = influences**2 @ (repeats * squares) / (influences**2 @ repeats)
+    factors = np.sqrt(weighed / mean(squares, repeats))
+    z = np.fmax(abs(_trend(squares, influences, repeats)), _trend(squares, influences**2, repeats))
+    is_clear = (3 * len(z) * special.ndtr(-z) < _FALSE_ALARMS) & (factors > _MATTERS_FROM)
+    return float(factors[is_clear].max()) if is_clear.any() else None
+
+
+def _trend(squares: Vector, scores: Matrix, repeats: Vector) -> Vector:
+    """For each row of scores, the z of its correlation with the squares' ranks, which resist outliers."""
     _, places = np.unique(squares.astype(np.float32), return_inverse=True)
     sizes = np.bincount(places, repeats)
     ranks = (np.cumsum(sizes) - sizes / 2)[places] / repeats.sum() - 0.5
-    centred = influences - np.average(influences, axis=1, weights=repeats)[:, None]
-    z = centred @ (repeats * ranks) / np.sqrt(centred**2 @ repeats * np.average(ranks**2, weights=repeats))
-    is_clear = (special.ndtr(-z) < _FALSE_ALARMS / len(z)) & (factors > _MATTERS_FROM)
-    return float(factors[is_clear].max()) if is_clear.any() else None
+    centred = scores - np.average(scores, axis=1, weights=repeats)[:, None]
+    return floats(centred @ (repeats * ranks) / np.sqrt(centred**2 @ repeats * mean(ranks**2, repeats)))

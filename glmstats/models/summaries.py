@@ -65,7 +65,8 @@ def of_optimum(model: Parts, optimum: Optimum, deviance: float, aic: float) -> I
     yield "Status", f"{model.status}, {how}"
     yield from _of_errors(model)
     yield from model.likelihood.facts(optimum)
-    if family is not None and family.is_least_squares and totals.null_deviance and not model.terms.groupings:
+    is_linear = family is not None and family.is_least_squares and not model.terms.groupings
+    if is_linear and totals.null_deviance and np.ptp(optimum.sample.y):
         yield "R²", text.number(1 - deviance / totals.null_deviance, 4)
     residual_df = (
         "" if family is None else f" on {text.count(int_if_whole(optimum.df_resid))} degrees of freedom"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +24,9 @@ from glmstats.spelling import option
 #: A row with new levels of several factors is averaged over at most this many combinations, evenly spaced.
 _MOST_COMBINATIONS = 10_000
 _ROWS_AT_ONCE = 200_000
+
+#: Takes a model, a design and an offset to a row for each output.
+Outputs: TypeAlias = Callable[[Parts, Design, Vector | None], Matrix]
 
 
 class _Expansion(NamedTuple):
@@ -91,15 +95,22 @@ def _expansions(model: Parts, rows: NewRows) -> Iterator[_Expansion]:
             )
 
 
+def averages_over_levels(model: Parts, rows: NewRows, compute: Outputs) -> Iterator[tuple[Indices, Matrix]]:
+    """In blocks: the rows that have a new level, and the averages of what ``compute`` gives them."""
+    for expansion in _expansions(model, rows):
+        with np.errstate(all="ignore"):
+            averages = expansion.averaged(compute(expansion.model, expansion.design, expansion.offset))
+        yield expansion.rows, averages
+
+
 def average_outputs(model: Parts, rows: NewRows, which: str, values: Matrix) -> None:
     """Overwrite the ``values`` of the rows that have a new level. It is means that are averaged."""
     likelihood = model.likelihood
-    with np.errstate(all="ignore"):
-        for expansion in _expansions(model, rows):
-            each_level = outputs(
-                expansion.model, expansion.design, expansion.offset, likelihood.averaged_output
-            )
-            values[:, expansion.rows] = likelihood.from_averaged(expansion.averaged(each_level), which)
+    for some, averages in averages_over_levels(
+        model, rows, partial(outputs, which=likelihood.averaged_output)
+    ):
+        with np.errstate(all="ignore"):
+            values[:, some] = likelihood.from_averaged(averages, which)
 
 
 def average_predictors(model: Parts, rows: NewRows, eta: Estimates) -> Estimates:

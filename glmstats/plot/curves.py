@@ -130,6 +130,7 @@ def effect(
     >>> gs.plot.effect(fit, "age", reference=40).axes[0].get_ylabel()
     'Odds ratio, against 40'
     """
+    fit = fit if reference is None else fit.unshrunk
     variables = Variables(fit)
     variables.check([variable, *filter(None, [by])])
     words = Labels.of(fit.terms, labels)

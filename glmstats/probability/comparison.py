@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple, Unpack
 
@@ -28,7 +28,13 @@ from glmstats.models.capabilities import (
 from glmstats.models.model import Model
 from glmstats.models.outputs import outputs
 from glmstats.probability.scored import Scored
-from glmstats.probability.scoring import HeldOutOptions, check_options_have_rows, new_rows, of_model
+from glmstats.probability.scoring import (
+    HeldOutOptions,
+    check_options_have_rows,
+    level_averaged,
+    new_rows,
+    of_model,
+)
 from glmstats.rows.sample import Sample
 from glmstats.tables import Table
 from glmstats.variance.units import SamplingUnits
@@ -163,11 +169,12 @@ def _loss_columns(name: str, sample: Sample, losses: Sequence[Sequence[_Part]]) 
 def _of_classes(
     models: Sequence[Model], data: Any, options: HeldOutOptions
 ) -> tuple[dict[str, list[float]], list[str]]:
-    samples = [new_rows(model, data, options)[0] for model in models]
+    samples, _, new_levels = zip(*(new_rows(model, data, options) for model in models), strict=True)
     places, note = _shared_rows(samples)
     losses = []
-    for model, sample, rows in zip(models, samples, places, strict=True):
-        p = outputs(model, sample.design, sample.offset, "probability")[sample.y[rows].astype(np.intp), rows]
+    for model, sample, is_new, rows in zip(models, samples, new_levels, places, strict=True):
+        of_classes = level_averaged(model, sample, is_new, partial(outputs, which="probability"))
+        p = of_classes[sample.y[rows].astype(np.intp), rows]
         losses.append([_Part(sample.or_ones(sample.weights)[rows], -np.log(p))])
     return _loss_columns("log_loss", samples[0].rows(places[0]), losses), [note]
 

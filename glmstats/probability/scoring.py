@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import astuple, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from glmstats import notes, text
-from glmstats.arrays import Mask, Vector, count, total
+from glmstats.arrays import Mask, Matrix, Vector, count, total
 from glmstats.diagnostics.binary import Ranked
 from glmstats.errors import InputError, check_choice, check_share
 from glmstats.families.base import Family
@@ -20,7 +21,7 @@ from glmstats.models.distributions import has_fitted_totals
 from glmstats.models.model import Model
 from glmstats.models.outputs import outputs, settled_predictor, stated, to_calibration_scale
 from glmstats.models.plan import RowOptions
-from glmstats.models.unseen import average_outputs
+from glmstats.models.unseen import Outputs, averages_over_levels
 from glmstats.probability.scored import Scored
 from glmstats.rows.missing import imputed_rows
 from glmstats.rows.new_rows import UNSEEN, NewRows, encoded, with_known_levels
@@ -28,7 +29,6 @@ from glmstats.rows.options import by_role
 from glmstats.rows.reading import read_labelled
 from glmstats.rows.sample import Sample
 from glmstats.rows.weights import Weighting
-from glmstats.spelling import option
 from glmstats.variance.registry import find_variance
 from glmstats.variance.survey import Linearised
 
@@ -74,20 +74,19 @@ def row_options_of(options: Mapping[str, Any]) -> dict[str, Any]:
     )
 
 
-def new_rows(model: Model, data: Any, options: HeldOutOptions) -> tuple[Sample, tuple[str, ...]]:
-    """Rows with their outcome, for a model; and what must be said of how they were read."""
-    sample, footnotes, is_new = _read(model, data, options)
-    if is_new:
-        raise InputError(
-            f"Many classes cannot be judged on averaged levels. Use {option('unseen', 'missing')}."
-        )
-    return sample, footnotes
+def level_averaged(model: Model, sample: Sample, is_new: Mapping[str, Mask], compute: Outputs) -> Matrix:
+    """What ``compute`` gives for some rows, averaged over the known levels where a row's is new."""
+    values = compute(model.conditional_on(sample.columns), sample.design, sample.offset)
+    rows = NewRows(sample.index, None, sample.columns, sample.design, sample.offset, None, is_new)
+    for some, averages in averages_over_levels(model, rows, compute) if is_new else ():
+        values[:, some] = averages
+    return values
 
 
-def _read(
+def new_rows(
     model: Model, data: Any, options: HeldOutOptions
 ) -> tuple[Sample, tuple[str, ...], dict[str, Mask]]:
-    """As ``new_rows``; and by factor, the rows whose new level is to be averaged."""
+    """Rows with their outcome; how they were read; and by factor, the rows whose level is to be averaged."""
     for name in options:
         check_choice("An option here", name, sorted(HeldOutOptions.__optional_keys__))
     check_choice("unseen", unseen := options.get("unseen", "error"), UNSEEN)
@@ -217,7 +216,7 @@ def of_model(
 
 
 def _on_data(model: Model, data: Any, options: HeldOutOptions) -> Scored:
-    sample, footnotes, is_new = _read(model, data, options)
+    sample, footnotes, is_new = new_rows(model, data, options)
     eta = stated(model, sample.design, sample.offset)  # with every group as a new one
     scored = Scored(
         sample=sample,
@@ -236,13 +235,7 @@ def _on_data(model: Model, data: Any, options: HeldOutOptions) -> Scored:
         return scored
     for_rows = model.conditional_on(sample.columns)
     if is_new:
-        means = outputs(for_rows, sample.design, sample.offset, "mean")
-        average_outputs(
-            model,
-            NewRows(sample.index, None, sample.columns, sample.design, sample.offset, None, is_new),
-            "mean",
-            means,
-        )
+        means = level_averaged(model, sample, is_new, partial(outputs, which="mean"))
         eta = scored.family.link.predictor(means[0])
     elif for_rows is not model:
         eta = stated(for_rows, sample.design, sample.offset)

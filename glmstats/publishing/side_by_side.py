@@ -31,7 +31,7 @@ from glmstats.models.capabilities import (
 )
 from glmstats.models.fit import Fit
 from glmstats.models.summaries import observed
-from glmstats.notes import Severity
+from glmstats.notes import Severity, unshrunk
 from glmstats.publishing import coefficients, tariff, trend
 from glmstats.publishing.lines import Lines
 from glmstats.publishing.named_models import by_name, check_known, known_to
@@ -103,7 +103,8 @@ def table(
     check_digits(digits)
     check_share("level", level)
     named = {
-        name: require_fit(checked(each, "table", LIKELIHOOD), "table") for name, each in by_name(fits).items()
+        name: require_fit(checked(each, "table", LIKELIHOOD), "table").unshrunk
+        for name, each in by_name(fits).items()
     }
     if not named:
         raise InputError("table needs at least one fit.")
@@ -412,7 +413,9 @@ def _on_errors(fit: Fit) -> Iterator[str]:
 def _warnings(named: Mapping[str, Fit]) -> list[str]:
     return _by_model(
         {
-            name: [str(note) for note in fit.findings if note.severity == Severity.WARNING]
+            name: [
+                str(note) for note in fit.findings if note.severity == Severity.WARNING or note == unshrunk()
+            ]
             for name, fit in named.items()
         }
     )

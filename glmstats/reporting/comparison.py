@@ -126,7 +126,7 @@ def _effects(
 def _cautions(subjects: Mapping[str, Subject]) -> Iterator[Block]:
     for name, each in subjects.items():
         notes: Sequence[object] = (
-            *each.model.notes,
+            *each.notes,
             *(each.audit.findings if each.audit and each.focus is None else ()),
             *(fit.input_notes if (fit := as_fit(each.model)) else ()),
         )

@@ -111,8 +111,8 @@ def warnings(subject: Subject) -> Iterator[Block]:
         yield Paragraph(
             f"{subject.check.verdict} See the cross-check before you use these figures.", "warning"
         )
-    for note in subject.model.findings:
-        yield Paragraph(str(note), "warning" if note.severity == Severity.WARNING else "open")
+    for sentence, severity in subject.notes.items():
+        yield Paragraph(sentence, "warning" if severity == Severity.WARNING else "open")
     if subject.needs_prevalence_correction:
         yield Paragraph(_on_prevalence(subject), "open")
 

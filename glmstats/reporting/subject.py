@@ -22,6 +22,7 @@ from glmstats.models.fit import Fit
 from glmstats.models.importance import strongest_first
 from glmstats.models.model import Model
 from glmstats.models.pooling import from_each
+from glmstats.notes import Severity
 from glmstats.probability.calibration import Calibration, calibration_of
 from glmstats.probability.scored import Scored
 from glmstats.probability.scoring import HeldOutOptions, has_own_rows, of_model
@@ -89,7 +90,15 @@ class Subject:
 
     @property
     def for_effects(self) -> Fit | None:
-        return self.for_risks or self.fit_for(effects)
+        fit = self.for_risks or self.fit_for(effects)
+        return None if fit is None else fit.unshrunk
+
+    @property
+    def notes(self) -> dict[str, Severity]:
+        """The model's, and then those of a refined fit's effects."""
+        fit = self.fit_for(effects)
+        of_effects = () if fit is None else fit.unshrunk.findings
+        return {str(note): note.severity for note in (*self.model.findings, *of_effects)}
 
     def plan(self, names: list[str]) -> EffectPlan:
         assert self.for_effects is not None

@@ -138,6 +138,11 @@ def _model(given):
     return getattr(given, "best", given)
 
 
+def _last_coefficient(given):
+    model = _model(given)
+    return model.likelihood.names(model.terms)[-1]
+
+
 #: Each takes a model and new rows.
 ANALYSES = {
     "summary": lambda fit, new: fit.summary(),
@@ -162,13 +167,17 @@ ANALYSES = {
     "drift": gs.drift,
     "anova": lambda fit, new: gs.anova(fit),
     "audit": lambda fit, new: gs.audit(fit),
-    "audit of new rows": gs.audit,
+    "audit of new rows": lambda fit, new: gs.audit(
+        fit, new.assign(h=new.h.replace("q", "new")), unseen="average"
+    ),
     "calibration": lambda fit, new: gs.calibration(fit),
     "calibration of new rows": gs.calibration,
     "compare": lambda fit, new: gs.compare(fit, fit),
     "contrast": lambda fit, new: gs.contrast(fit, {"x": 1}, {"x": 0}),
+    "contrast of coefficients": lambda fit, new: gs.contrast(fit, {_last_coefficient(fit): 2}),
     "crosscheck": lambda fit, new: gs.crosscheck(fit),
     "decision_curve": lambda fit, new: gs.decision_curve(fit, cutoffs=[0.2, 0.5]),
+    "decision_curve of new rows": lambda fit, new: gs.decision_curve(fit, new, cutoffs=[0.2]),
     "dfbetas": lambda fit, new: gs.dfbetas(fit),
     "effects": lambda fit, new: gs.effects(fit, per="sd"),
     "effects, crude": lambda fit, new: gs.effects(fit, crude=True),
@@ -184,10 +193,12 @@ ANALYSES = {
     "recalibrate": lambda fit, new: gs.recalibrate(fit, new).predict(new),
     "residuals": lambda fit, new: gs.residuals(fit, "quantile"),
     "subgroups": lambda fit, new: gs.subgroups(fit, "x", by="h"),
+    "subgroups of a factor": lambda fit, new: gs.subgroups(fit, "h", by="x > 0"),
     "table": lambda fit, new: gs.table(fit),
     "table of coefficients": lambda fit, new: gs.table([fit, fit], style="coefficients"),
-    "wald_test": lambda fit, new: gs.wald_test(fit, "x = 0.1"),
+    "wald_test": lambda fit, new: gs.wald_test(fit, f"{_last_coefficient(fit)} = 0.1"),
     "thresholds": lambda fit, new: gs.thresholds(fit, cutoffs=[0.2, 0.5]),
+    "thresholds of new rows": lambda fit, new: gs.thresholds(fit, new, cutoffs=[0.2]),
     "validate": lambda fit, new: gs.validate(fit, resamples=3, folds=2),
     "vif": lambda fit, new: gs.vif(fit),
 }

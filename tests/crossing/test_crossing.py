@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 import glmstats as gs
 from glmstats.cli.results import plain_data
 from glmstats.reporting import budget
-from tests.crossing import cases
+from tests.crossing import cases, refusals
 from tests.crossing.cases import ANALYSES, KINDS, PLOTS, ROW_OPTIONS
 from tests.data import repeated
 
@@ -33,8 +33,8 @@ def no_warning_leaks():
         yield
 
 
-def fitted(kind, data, options):
-    """The model, with those of the options that its kind has."""
+def fitted(kind, data, options, more=None):
+    """The model, with those of the options that its kind has, and with all of ``more``."""
     calls = {"multinomial": gs.multinomial, "ordinal": gs.ordinal, "one-vs-one": gs.multiclass}
     call = calls.get(kind.split()[-1], gs.glm)
     options = {name: value for name, value in options.items() if name in inspect.signature(call).parameters}
@@ -47,7 +47,7 @@ def fitted(kind, data, options):
         options = {}
     if "streamed" in kind and isinstance(options.get("groups"), list):
         options = {}
-    return KINDS[kind](data, **options)
+    return KINDS[kind](data, **options | (more or {}))
 
 
 def leaves(value, path=()):
@@ -78,6 +78,10 @@ def crossed(kind, row_option):
     return model, results(model)
 
 
+def refused_by(kind, row_option):
+    return {name for name, result in crossed(kind, row_option)[1].items() if result == REFUSED}
+
+
 def differences(first, second, skipped=()):
     """Where two sets of results disagree, in a number or in whether the call applies."""
     for name in ANALYSES.keys() - set(skipped):
@@ -105,10 +109,15 @@ def test_every_public_function_is_crossed():
     assert functions - ANALYSES.keys() - cases.MAKERS == {"report"}
 
 
+def test_the_manual_s_table_is_made_from_the_recorded_refusals():
+    assert refusals.manual_table() in refusals.MANUAL.read_text("utf-8")
+
+
 @pytest.mark.parametrize("row_option", ROW_OPTIONS)
 @each_of(KINDS)
 def test_each_call_gives_a_result_or_a_refusal(kind, row_option, tmp_path, monkeypatch):
     model, gathered = crossed(kind, row_option)
+    assert refused_by(kind, row_option) == refusals.recorded(kind, row_option)
     assert REFUSED not in (gathered["summary"], gathered["predict"], gathered["load"])
     assert gathered["load"] == gathered["predict"]
     if gathered["crosscheck"] != REFUSED and kind != "stopped":

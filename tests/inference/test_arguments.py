@@ -30,7 +30,7 @@ def test_whole_numbers_of_any_type(fit):
 
 
 def test_bad_names_and_seeds_are_refused(fit):
-    with pytest.raises(gs.InputError, match="no coefficient 1"):
+    with pytest.raises(gs.InputError, match="names takes a list of texts"):
         gs.profile_intervals(fit, names=[1])
     with pytest.raises(gs.InputError, match="seed"):
         gs.residuals(fit, "quantile", seed=-1)
@@ -64,3 +64,34 @@ def test_a_pooled_r_squared_is_that_of_the_deviances_beside_it():
 def test_an_outcome_takes_a_name_that_no_column_has():
     x = pd.DataFrame({"y": [0, 1, 2, 4], "y_": [1, 0, 1, 3]})
     assert gs.glm_arrays(x, [1, 2, 4, 3], family="poisson").formula == "y__ ~ y + y_"
+
+
+@pytest.mark.parametrize(
+    ("call", "option", "value"),
+    [
+        (gs.effects, "level", "0.9"),
+        (gs.effects, "crude", "False"),
+        (gs.effects, "at", ["age"]),
+        (gs.effects, "variables", [1, 2]),
+        (gs.adjusted_risks, "variable", ["age"]),
+        (gs.importance, "reference", pd.Series([1.0, 2.0])),
+        (gs.Fit.coefficients, "level", [0.9]),
+        (gs.Fit.save, "path", 3),
+        (gs.plot.qq, "ax", "age"),
+        (lambda fit, **options: gs.subgroups(fit, "age", **options), "by", pd.Series([1, 2])),
+        (
+            lambda fit, **options: gs.glm("age ~ 1", gs.datasets.election(), family="tweedie", **options),
+            "power",
+            "1.5",
+        ),
+        (lambda fit, **options: gs.Undersample(**options), "correct", "no"),
+    ],
+)
+def test_an_argument_of_a_wrong_kind_is_named(fit, call, option, value):
+    with pytest.raises(gs.InputError, match=f"^{option} takes "):
+        call(fit, **{option: value})
+
+
+def test_another_failure_is_not_blamed_on_a_good_argument(fit):
+    with pytest.raises(gs.InputError, match="'height' is not a predictor"):
+        gs.effects(fit, variables=("height",), level=np.float32(0.9), per=np.int64(10))

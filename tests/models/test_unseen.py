@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmstats as gs
+from tests.data import simulated
 
 FITS = {
     "logit": lambda rows: gs.logit("y ~ x * g + h", rows),
@@ -59,3 +60,24 @@ def test_a_file_without_the_shares_says_what_to_do():
     rows = pd.read_csv(fixtures / "model_v1_splines.csv").assign(g="new")
     with pytest.raises(gs.InputError, match="Refit and save"):
         model.predict(rows, unseen="average")
+
+
+@pytest.mark.parametrize("call", [gs.logit, gs.multinomial, gs.ordinal, gs.multiclass])
+def test_held_out_rows_with_a_new_level_are_judged_as_they_are_predicted(call):
+    rows = simulated(0, 600).assign(k=lambda rows: rows.y + (call is not gs.logit) * (rows.level > 1))
+    fit, later = call("k ~ x + g", rows[:400]), rows[400:].replace({"g": {"d": "new"}})
+    assert "Averaged over the known levels" in " ".join(gs.audit(fit, later, unseen="average").notes)
+    if call is not gs.multiclass:
+        p = fit.predict(later, unseen="average").to_numpy()
+        own = np.where(later.k, p, 1 - p) if p.ndim == 1 else p[np.arange(200), later.k]
+        losses = gs.compare(fit, fit, data=later, unseen="average")["log_loss"]
+        assert losses.iloc[0] == pytest.approx(-np.log(own).mean())
+
+
+def test_a_mixed_model_gives_limits_beside_a_row_with_a_gap():
+    rows = simulated(0)
+    fit = gs.logit("y ~ x + (1 | g)", rows)
+    new = rows[:5].assign(x=rows.x[:5].mask(rows.index[:5] == 2))
+    limits = fit.predict(new, interval="confidence")
+    assert limits.loc[2].isna().all()
+    np.testing.assert_allclose(limits.drop(2), fit.predict(new.drop(2), interval="confidence"))

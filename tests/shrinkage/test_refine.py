@@ -122,3 +122,55 @@ def test_validation_repeats_the_choice():
     refined = gs.refine(gs.glm_arrays(rng.normal(size=(300, 15)), rng.random(300) < 0.5, family="binomial"))
     scores = gs.validate(refined, resamples=None, folds=5).loc["auc"]
     assert scores["cross_validated"] < 0.56 < scores["apparent"]
+
+
+def confounded_by_site(seed=0):
+    rng = np.random.default_rng(seed)
+    level, site = rng.normal(size=25), rng.integers(25, size=700)
+    treated = 1 * (rng.logistic(size=700) < 2 * level[site])
+    y = 1 * (rng.logistic(size=700) < 0.7 * level[site])
+    return pd.DataFrame({"treated": treated, "site": [f"s{each}" for each in site], "y": y})
+
+
+@pytest.mark.parametrize(
+    "analysis",
+    [
+        lambda fit: gs.effects(fit),
+        lambda fit: gs.contrast(fit, {"treated": 1}, {"treated": 0}),
+        lambda fit: gs.contrast(fit, {"treated": 1}),
+        lambda fit: gs.marginal_effects(fit),
+        lambda fit: gs.adjusted_risks(fit, "treated"),
+    ],
+)
+def test_with_no_curve_or_pair_the_effects_are_the_plain_fits(analysis):
+    plain = gs.logit("y ~ treated + site", confounded_by_site())
+    refined = gs.refine(plain)
+    assert abs(refined.params["treated"] - plain.params["treated"]) > 0.05
+    found, expected = (analysis(each)[["estimate", "low", "high"]] for each in (refined, plain))
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+    assert " ".join(str(analysis(refined)).split()).count("unshrunk") == 1
+
+
+def test_tables_sentences_and_reports_give_the_unshrunk_effect(tmp_path):
+    plain = gs.logit("y ~ treated + site", confounded_by_site())
+    refined = gs.refine(plain)
+    ratio = f"{np.exp(plain.params['treated']):.2f}"
+    page = gs.report(refined, tmp_path / "report.md", focus="treated").read_text("utf-8")
+    for words in (gs.table(refined), gs.interpret(refined, variables="treated"), page):
+        assert ratio in str(words)
+        assert " ".join(str(words).split()).count("unshrunk") == 1
+
+
+def test_a_separated_effect_of_a_refined_fit_is_infinite_and_its_predictions_are_not():
+    rows = confounded_by_site().assign(y=lambda rows: rows.y | rows.treated)
+    for formula in ("y ~ treated + site", "y ~ treated"):
+        refined = gs.refine(gs.logit(formula, rows))
+        assert gs.effects(refined).loc["treated", "estimate"] == np.inf
+        assert refined.predict(rows).max() < 1
+
+
+def test_a_contrast_of_a_loaded_refined_model_has_no_limits(tmp_path):
+    gs.refine(gs.logit("y ~ treated + site", confounded_by_site())).save(tmp_path / "model.json")
+    table = gs.contrast(gs.load(tmp_path / "model.json"), {"treated": 1})
+    assert table[["low", "high"]].isna().all(axis=None)
+    assert "not fully adjusted" in " ".join(str(table).split())
