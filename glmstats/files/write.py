@@ -101,7 +101,7 @@ def _lines(rows: Iterable[Iterable[str | None]], separator: str) -> bytes:
     """Rows as UTF-8 lines, with quotes only where a spreadsheet could split a cell."""
     # The writer quotes a cell that holds any character of its line ending. So the ending lists both line
     # breaks and the other separators that a spreadsheet may split on, and is then swapped for a real one.
-    ending = "\r\n\t;" if separator == ";" else "\r\n\t;,"
+    ending = ("\r\n\t;" if separator == ";" else "\r\n\t;,").replace(separator, "")
     lines: list[str] = []
     csv.writer(SimpleNamespace(write=lines.append), delimiter=separator, lineterminator=ending).writerows(
         rows

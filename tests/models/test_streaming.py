@@ -82,7 +82,10 @@ def test_grouped_counts_and_a_text_outcome(rows):
 
 def test_separation_and_aliasing(rows):
     streamed, whole = both(rows, gs.logit, "y ~ x + twice + h + spike")
-    assert streamed.notes[:2] == whole.notes
+    assert [note.partition(" For finite")[0] for note in streamed.notes[:2]] == [
+        note.partition(" For finite")[0] for note in whole.notes
+    ]
+    assert "Firth" not in streamed.notes[0]  # which needs the rows in memory
 
 
 @pytest.mark.parametrize("kind", [gs.multinomial, gs.ordinal])
