@@ -33,7 +33,7 @@ def rusty(frame, family):
 
 
 def newton():
-    return LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-6)
+    return LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-6)
 
 
 def array_peers(x, y, family):

@@ -3,24 +3,24 @@
 Whatever works is left alone, so the annotations are compared with the arguments only after a failure.
 """
 
-from __future__ import annotations
-
-import builtins
 import inspect
-from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, wraps
 from numbers import Real
 from os import PathLike
 from types import NoneType, UnionType
-from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Any,
+    Literal,
+    TypeAliasType,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 
 from glmstats.errors import InputError
-
-_Parameters = ParamSpec("_Parameters")
-_Result = TypeVar("_Result")
 
 #: For each annotation that can be checked: the types that it admits, and its words.
 _KINDS: dict[Any, tuple[Any, str]] = {
@@ -39,24 +39,28 @@ _KINDS: dict[Any, tuple[Any, str]] = {
 
 @cache
 def _annotations(function: Callable[..., Any]) -> dict[str, Any]:
-    """By parameter, with those of ``**options``. A name that only type checkers import is ``Any``."""
-    function = inspect.unwrap(function)
-    names = ChainMap(function.__globals__, vars(builtins), defaultdict(lambda: Any))
-    hints = inspect.get_annotations(function, locals=names, eval_str=True)
+    """By parameter, with those of ``**options``."""
+    hints = inspect.get_annotations(inspect.unwrap(function))
     for options in get_args(hints.pop("options", None)):
         hints |= get_type_hints(options)
     return hints
 
 
-def _alternatives(hint: Any) -> tuple[Any, ...]:
-    return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+def _alternatives(hint: Any) -> list[Any]:
+    if isinstance(hint, TypeAliasType):
+        return _alternatives(hint.__value__)
+    if isinstance(hint, UnionType):
+        return [each for member in get_args(hint) for each in _alternatives(member)]
+    return [hint]
 
 
 def _admits(hint: Any, value: Any) -> bool:
+    return any(_is_of_kind(each, value) for each in _alternatives(hint))
+
+
+def _is_of_kind(hint: Any, value: Any) -> bool:
     """An annotation that cannot be checked admits anything."""
     kind = get_origin(hint) or hint
-    if kind in (Union, UnionType):
-        return any(_admits(each, value) for each in get_args(hint))
     if kind not in _KINDS:
         return True
     if not isinstance(value, _KINDS[kind][0]):
@@ -84,11 +88,13 @@ def check_flag(name: str, value: object) -> None:
         raise _wrong_kind(name, bool, value)
 
 
-def naming_wrong_kinds(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+def naming_wrong_kinds[**Parameters, Result](
+    function: Callable[Parameters, Result],
+) -> Callable[Parameters, Result]:
     """Decorates a public function."""
 
     @wraps(function)
-    def call(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> _Result:
+    def call(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
         for name, value in options.items():
             if isinstance(value, str) and _annotations(function).get(name) is bool:
                 check_flag(name, value)

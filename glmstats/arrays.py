@@ -1,28 +1,25 @@
 """Array types, and weighted summaries that treat weights as repeated rows."""
 
-from __future__ import annotations
-
 import base64
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Vector: TypeAlias = NDArray[np.float64]
-Matrix: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.intp]
-Mask: TypeAlias = NDArray[np.bool_]
-Rows: TypeAlias = slice | Indices
+type Vector = NDArray[np.float64]
+type Matrix = NDArray[np.float64]
+type Indices = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
+type Rows = slice | Indices
 #: A SciPy sparse array. SciPy ships no type information.
-SparseMatrix: TypeAlias = Any
+type SparseMatrix = Any
 
-_Array = TypeVar("_Array", bound=NDArray[Any])
 
 #: Sums of weights are rounded to these decimals, so that one that should be a whole rank is.
 _RANK_DECIMALS = 6
 
 
-def read_only(array: _Array) -> _Array:
+def read_only[Array: NDArray[Any]](array: Array) -> Array:
     """Lock an array against writes and return it."""
     array.setflags(write=False)
     return array
@@ -85,7 +82,7 @@ def as_repeats(weights: Vector) -> Vector:
     Those that average less than 1, such as shares that add up to 1, are scaled up to that average. Whole
     numbers never are.
     """
-    average = weights.sum() / max(np.count_nonzero(weights), 1)
+    average = weights.sum() / max(int(np.count_nonzero(weights)), 1)
     return weights / average if 0 < average < 1 else weights
 
 

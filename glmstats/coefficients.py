@@ -1,7 +1,5 @@
 """A model's coefficients with their covariance, and estimates of functions of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy import linalg, sparse
 
 from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, floats, read_only
 from glmstats.design.matrix import Design
@@ -90,8 +89,6 @@ class Coefficients:
 
     @property
     def _identity(self) -> SparseMatrix:
-        from scipy import sparse
-
         return sparse.eye_array(self.basis.width, format="csr")
 
     @cached_property
@@ -188,8 +185,6 @@ class Coefficients:
 
     def testable(self, places: Indices) -> SparseMatrix:
         """The hypothesis that some coefficients are 0: rows that span their estimable functions."""
-        from scipy import linalg, sparse
-
         unit_rows = self._identity[places]
         if self.non_estimable is None:
             return unit_rows

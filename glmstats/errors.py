@@ -1,15 +1,12 @@
 """The errors that glmstats raises, the checks of options, and the phrases that they share."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:  # the command line imports this module before it shows its help
-    import numpy as np
-    from numpy.typing import NDArray
+lazy import numpy as np
+lazy from numpy.typing import NDArray
 
 #: The share of their letters that a name and its misspelling have in common: one wrong letter in five.
 _SLIP = 0.8
@@ -100,7 +97,7 @@ def in_rows(
     wrong: NDArray[np.bool_], labels: Sequence[Any] | NDArray[Any], values: NDArray[Any] | None = None
 ) -> str:
     """Count the wrong rows and show the first few, by the caller's own row labels."""
-    positions = wrong.nonzero()[0]
+    positions = wrong.nonzero()[0].tolist()
     shown = [
         f"{labels[row]}" if values is None else f"{labels[row]}: {_shown(values[row])}"
         for row in positions[:4]

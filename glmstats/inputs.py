@@ -1,14 +1,12 @@
 """What callers pass: the types of data, and one value for a list of it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from numpy.typing import ArrayLike
 
 #: A level of a factor, or a class of an outcome.
-Level: TypeAlias = str | int | float | bool
+type Level = str | int | float | bool
 
 
 class HasColumns(Protocol):
@@ -26,15 +24,15 @@ class HasShape(Protocol):
 
 
 #: One value for each row.
-Values: TypeAlias = ArrayLike | HasShape
+type Values = ArrayLike | HasShape
 #: Columns by name.
-Data: TypeAlias = HasColumns | Mapping[str, object]
+type Data = HasColumns | Mapping[str, object]
 #: Columns by name, or a matrix.
-Predictors: TypeAlias = Data | Values
+type Predictors = Data | Values
 #: Rows with their outcome: columns by name, or a matrix and its outcomes as a pair.
-Labelled: TypeAlias = Data | tuple[Predictors, Values]
+type Labelled = Data | tuple[Predictors, Values]
 #: The name of a column, or one value for each row.
-ByRow: TypeAlias = str | Values
+type ByRow = str | Values
 
 
 def one_or_several(values: Any) -> list[Any]:

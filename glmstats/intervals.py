@@ -1,7 +1,5 @@
 """Tests and Wald limits, from estimates and their errors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -3,19 +3,15 @@
 Saved models hold codes and values, so a code keeps its values' names for good. Its sentence may change.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Generic, ParamSpec
+from typing import Any
 
 from glmstats import text
 from glmstats.errors import listing
 from glmstats.spelling import option
-
-_Values = ParamSpec("_Values")
 
 
 class Severity(StrEnum):
@@ -40,23 +36,23 @@ class Note:
 _SENTENCES: dict[str, Callable[..., str]] = {}
 
 
-class NoteKind(Generic[_Values]):
+class NoteKind[**Values]:
     """Makes the notes of one code, which is the name of the function that words them."""
 
-    def __init__(self, severity: Severity, sentence: Callable[_Values, str]) -> None:
+    def __init__(self, severity: Severity, sentence: Callable[Values, str]) -> None:
         self.code = sentence.__name__
         self.severity = severity
         _SENTENCES[self.code] = sentence
 
-    def __call__(self, *_: _Values.args, **values: _Values.kwargs) -> Note:
+    def __call__(self, *_: Values.args, **values: Values.kwargs) -> Note:
         return Note(self.code, self.severity, values)
 
 
-def information(sentence: Callable[_Values, str]) -> NoteKind[_Values]:
+def information[**Values](sentence: Callable[Values, str]) -> NoteKind[Values]:
     return NoteKind(Severity.INFORMATION, sentence)
 
 
-def warning(sentence: Callable[_Values, str]) -> NoteKind[_Values]:
+def warning[**Values](sentence: Callable[Values, str]) -> NoteKind[Values]:
     return NoteKind(Severity.WARNING, sentence)
 
 

@@ -5,8 +5,6 @@ leave every warning off. The filter here matches only on a thread that asked for
 anywhere else.
 """
 
-from __future__ import annotations
-
 import threading
 import warnings
 from collections.abc import Iterator

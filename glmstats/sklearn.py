@@ -3,8 +3,6 @@
 After ``fit``, the attribute ``fit_`` is the glmstats fit, for errors, odds ratios, audits and reports.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -444,5 +442,6 @@ class GLMClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         scores = self.decision_function(X)
         if np.isnan(scores).any():
             raise InputError(f"Some rows have no probability, and so no class. {_FILL_GAPS}")
-        classes: NDArray[np.generic] = self.classes_
-        return classes[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp)]
+        return np.asarray(
+            self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp)]
+        )

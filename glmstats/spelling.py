@@ -1,7 +1,5 @@
 """Names an option in a message as its reader would type it: in Python, or at the command line."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

@@ -1,19 +1,17 @@
 """Paths that cannot be used, and writes that leave either the whole new file or the old one."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Literal, TypeAlias
+from typing import BinaryIO, Literal
 
 from glmstats.errors import InputError
 
-Location: TypeAlias = str | os.PathLike[str]
-Action: TypeAlias = Literal["read", "write"]
+type Location = str | os.PathLike[str]
+type Action = Literal["read", "write"]
 
 _REMEDIES = {"read": "Check the path.", "write": "Choose another place."}
 

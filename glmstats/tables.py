@@ -1,7 +1,5 @@
 """The frames and summaries that results are returned in, and how they print."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,6 +13,7 @@ from glmstats.arrays import floats
 from glmstats.documents.model import Block, Cells, Document, Paragraph, Section
 from glmstats.errors import check_digits
 from glmstats.storage import Location
+lazy from glmstats.documents.saving import TABLE_FORMATS, check_path, write
 
 #: A printed table shows this many rows; the frame holds them all.
 _MOST_PRINTED = 200
@@ -206,8 +205,6 @@ class Table(Shown, pd.DataFrame):  # type: ignore[misc]
 
     def save(self, path: Location, *, digits: int | None = None) -> Path:
         """Write the table with its title and notes, as docx, xlsx, tex, md, html or csv. Gives the path."""
-        from glmstats.documents.saving import TABLE_FORMATS, check_path, write
-
         check_digits(digits)
         target = check_path(path, TABLE_FORMATS)
         return write(Document("", "", [Section("", list(self.blocks(digits=digits)))]), target)

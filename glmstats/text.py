@@ -1,7 +1,5 @@
 """Numbers and tables as plain text."""
 
-from __future__ import annotations
-
 import math
 import re
 import textwrap

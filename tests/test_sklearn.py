@@ -27,7 +27,7 @@ def test_the_estimator_checks_pass(estimator):
 def test_probabilities_and_coefficients_match_scikit_learns(table, outcome):
     x = table[["x", "z"]]
     ours = GLMClassifier().fit(x, table[outcome], table.w)
-    theirs = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(x, table[outcome], table.w)
+    theirs = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12).fit(x, table[outcome], table.w)
     assert_allclose(ours.predict_proba(x), theirs.predict_proba(x), atol=1e-8)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
     assert gs.odds_ratios(ours.fit_)["variable"].unique().tolist() == ["x", "z"]
@@ -85,7 +85,7 @@ def test_many_classes_score_alike_by_formula_and_by_matrix():
 def test_coef_follows_the_columns_of_x_and_not_the_formula(table, outcome):
     x = table[["x", "size", "z"]]
     ours = GLMClassifier(formula="z + x").fit(x, table[outcome])
-    theirs = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(
+    theirs = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12).fit(
         x[["x", "z"]], table[outcome]
     )
     assert_allclose(ours.coef_, np.insert(theirs.coef_, 1, 0, axis=1), atol=1e-7)

@@ -1,7 +1,5 @@
 """The smooth ways in which a model can be wrong, each as some columns to add to it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product

@@ -1,7 +1,5 @@
 """The audit's three sentences: what is wrong, by how much, and what to do."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

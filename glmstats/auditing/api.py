@@ -1,7 +1,5 @@
 """The calls that audit probabilities."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Unpack
 

@@ -8,8 +8,6 @@ A distribution is held as its quantiles at ``_LEVELS``. The sum of two independe
 all sums of their quantiles.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

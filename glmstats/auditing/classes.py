@@ -1,7 +1,5 @@
 """Audits a model of many classes as a set of binary questions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any

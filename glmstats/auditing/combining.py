@@ -1,7 +1,5 @@
 """One test of misfit, and how several are combined."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

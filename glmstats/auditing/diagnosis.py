@@ -1,9 +1,7 @@
 """Names what is wrong with some outputs in one word, and says how many events would be enough."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from scipy import special
@@ -11,7 +9,7 @@ from scipy import special
 from glmstats.auditing import constants
 from glmstats.auditing.findings import Finding
 
-Diagnosis: TypeAlias = Literal["miscalibrated", "misspecified", "imprecise", "uninformative", "sound"]
+type Diagnosis = Literal["miscalibrated", "misspecified", "imprecise", "uninformative", "sound"]
 #: The first that applies is given.
 DIAGNOSES: tuple[Diagnosis, ...] = get_args(Diagnosis)
 

@@ -1,7 +1,5 @@
 """A predictor as the audit sees it: its ranks, spline columns, contrasts and indicators."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

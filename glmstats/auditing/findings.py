@@ -1,7 +1,5 @@
 """One reason why outputs are not true probabilities."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -4,8 +4,6 @@ Each grid cuts one, two, three, four or all of the predictors into bands of equa
 a spike or a checkerboard that no spline or product follows still makes some cells run high and others low.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations

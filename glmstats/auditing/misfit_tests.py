@@ -1,7 +1,5 @@
 """Runs the audit's tests on some rows: the fitted rows of a fit, or held-out rows for any predictions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple

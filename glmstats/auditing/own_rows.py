@@ -1,7 +1,5 @@
 """Examines outputs on the rows that they were fitted to, through the plain fit of those rows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The predictors that the audit examines: a model's own, or those given with some outputs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

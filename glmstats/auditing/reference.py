@@ -4,8 +4,6 @@ The draws come from the posterior of a refined model. On a fit's own rows that i
 held-out rows it starts from the stated log-odds, and learns how they should differ.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -86,7 +84,7 @@ class PointsEstimator:
         weights = weights[some] / weights[some].sum()
         logits = scored.eta[some]
         stated = special.expit(logits)
-        per_log_error = 100 * np.sqrt(2 / np.pi) * float(weights @ (stated * (1 - stated)))
+        per_log_error: float = 100 * np.sqrt(2 / np.pi) * float(weights @ (stated * (1 - stated)))
         noise = per_log_error * self.log_noise
         bounds = np.log(floats(self.error))
         features = {

@@ -1,7 +1,5 @@
 """Puts each defect into words, with its remedy and a formula to try."""
 
-from __future__ import annotations
-
 import contextlib
 from dataclasses import dataclass, replace
 

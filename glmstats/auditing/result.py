@@ -1,7 +1,5 @@
 """What an audit returns, and how it reads."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field

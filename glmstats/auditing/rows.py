@@ -1,7 +1,5 @@
 """The rows that an audit examines, and how a large set is thinned without bias."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple

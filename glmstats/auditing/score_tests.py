@@ -1,7 +1,5 @@
 """Score tests of all the alternatives at once, allowing for the columns already fitted."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Formulas that might mend a defect. One is offered only if it does better on held-out folds."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace

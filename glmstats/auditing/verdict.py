@@ -1,7 +1,5 @@
 """Chooses how some scored rows are examined, and turns the examination into a verdict."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

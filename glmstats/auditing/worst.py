@@ -4,12 +4,10 @@ A beam search adds one condition at a time. The limits of a group's rate then al
 have been found, so a group is named only if it is surely beyond the tolerance.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from math import comb
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -48,7 +46,9 @@ class _Bands(NamedTuple):
         if isinstance(column, Categories):
             return cls(name, column.codes, list(column.levels), True)
         some = evenly_spaced(len(column), constants.ROWS_FOR_CUTS)
-        least, *cuts = np.unique(quantiles(column[some], sizes[some], (0, *constants.CUT_QUANTILES, 1)))
+        least, *cuts = np.unique(
+            quantiles(column[some], sizes[some], (0, *constants.CUT_QUANTILES, 1))
+        ).tolist()
         if len(cuts) == 1 and ((column == least) | (column == cuts[0])).all():
             return cls(name, (column != least).astype(np.intp), [least, *cuts], True)
         cuts = _rounded(floats([least, *cuts]))
@@ -99,7 +99,7 @@ def _rounded(values: Vector) -> list[float]:
     )
 
 
-_Rule: TypeAlias = tuple[tuple[_Bands, int], ...]
+type _Rule = tuple[tuple[_Bands, int], ...]
 
 
 class _Group(NamedTuple):

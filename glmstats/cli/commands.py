@@ -1,13 +1,12 @@
 """The commands. Each imports the library only once it runs, so that help is instant."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import click
+lazy import matplotlib
 
 import glmstats as gs
 from glmstats.cli import guards, judging, monitoring, options, papers
@@ -16,9 +15,12 @@ from glmstats.cli.output import show, standard_output, tell
 from glmstats.errors import ConvergenceError, InputError, check_choice
 from glmstats.spelling import command_line
 from glmstats.storage import check_target, replacing
-
-if TYPE_CHECKING:
-    from glmstats.interpretation.effect_tables import EffectOptions
+lazy from glmstats.cli.loading import frame_for_models, frames_to_score
+lazy from glmstats.cli.results import RESULTS, ResultOptions, fit_as_data
+lazy from glmstats.cli.scoring import Scorer
+lazy from glmstats.documents.saving import check_path
+lazy from glmstats.files.write import check_writable_format, write_chunks
+lazy from glmstats.interpretation.effect_tables import EffectOptions
 
 _PLOTS = (
     *("forest", "effect", "boundary", "binned-residuals", "qq", "influence", "reliability", "roc"),
@@ -97,9 +99,6 @@ def report(
     **given: Any,
 ) -> None:
     """Write a cross-checked report. Several formulas give a comparison."""
-    from glmstats.cli.loading import frame_for_models
-    from glmstats.documents.saving import check_path
-
     check_path(output)
     guards.check_report_not_input(output, data, external)
     settings = options.take_effects(given) | {
@@ -165,8 +164,6 @@ def fit(
     **given: Any,
 ) -> None:
     """Fit a model and print it."""
-    from glmstats.cli.results import RESULTS, ResultOptions, fit_as_data
-
     effects = options.take_effects(given)
     wanted = [name.strip() for names in shown for name in names.split(",")]
     for name in wanted:
@@ -230,10 +227,6 @@ def fit(
 @options.reading_options
 def predict(model: str, data: str, output: str, column: str, stream: bool, **given: Any) -> None:
     """Score a file with a saved model. Every row is kept, in order."""
-    from glmstats.cli.loading import frames_to_score
-    from glmstats.cli.scoring import Scorer
-    from glmstats.files.write import check_writable_format, write_chunks
-
     check_writable_format(output)
     guards.check_not_input(output, data, model)
     loaded = gs.load(model)
@@ -262,8 +255,6 @@ def compare(
     data: str, formulas: tuple[str, ...], external: str | None, unseen: Any, as_json: bool, **given: Any
 ) -> None:
     """Compare models by likelihood ratio, AIC and BIC; or on held-out rows."""
-    from glmstats.cli.loading import frame_for_models
-
     guards.check_not_input(None, data, external)
     reading = options.take_reading(dict(given))
     fits = [each.fit for each in fits_of(data, formulas, given)]
@@ -336,8 +327,6 @@ def contrast(
 @options.reading_options
 def plot(kind: str, data: str, formula: str, output: str, variable: str | None, **given: Any) -> None:
     """Draw one plot."""
-    import matplotlib
-
     form = check_target(output).suffix.lower().lstrip(".")
     check_choice("The output's ending", form, ("png", "svg", "pdf"))
     if kind == "effect" and variable is None:

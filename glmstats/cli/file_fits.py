@@ -1,7 +1,5 @@
 """Fits formulas to a file, whole or streamed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any

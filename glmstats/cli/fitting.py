@@ -1,23 +1,18 @@
 """Fits a command's formulas to its file."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from glmstats.cli import options
 from glmstats.errors import InputError
-
-if TYPE_CHECKING:
-    from glmstats.cli.models import Fitted
+lazy from glmstats.cli.file_fits import fit_file
+lazy from glmstats.cli.models import Fitted
 
 
 def fits_of(data: str, formulas: tuple[str, ...], given: dict[str, Any]) -> list[Fitted]:
     """A fit for each formula. The options that it takes are removed from ``given``."""
-    from glmstats.cli.file_fits import fit_file
-
     scheduler = given.pop("scheduler")
     stream = given.pop("stream")
     with scheduled(scheduler):

@@ -1,7 +1,5 @@
 """Keeps a command from writing to its own input."""
 
-from __future__ import annotations
-
 import os
 import stat
 import sys
@@ -10,6 +8,7 @@ from typing import TextIO
 
 from glmstats.errors import InputError
 from glmstats.storage import examined
+lazy from glmstats.documents.saving import image_folder
 
 
 def check_not_input(output: str | None, *inputs: str | None) -> None:
@@ -32,8 +31,6 @@ def check_not_input(output: str | None, *inputs: str | None) -> None:
 
 def check_report_not_input(report: str, *inputs: str | None) -> None:
     """A Markdown report also writes a folder of pictures."""
-    from glmstats.documents.saving import image_folder
-
     check_not_input(report, *inputs)
     if (folder := image_folder(Path(report))) is not None:
         check_not_input(str(folder), *inputs)
@@ -61,5 +58,5 @@ def _identity(file: Path | int) -> tuple[int, int] | None:
 def _stream_identity(stream: TextIO | None) -> tuple[int, int] | None:
     try:
         return None if stream is None else _identity(stream.fileno())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None

@@ -1,7 +1,5 @@
 """The commands that judge and repair probabilities."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click
@@ -11,6 +9,10 @@ from glmstats.cli import guards, options, output
 from glmstats.errors import InputError
 from glmstats.files.options import ReadOptions
 from glmstats.storage import check_target
+lazy from glmstats.cli.loading import frame_for_models, named_frame
+lazy from glmstats.documents.saving import check_path, write
+lazy from glmstats.probability.plain_arrays import of_arrays
+lazy from glmstats.reporting.contents import of_predictions
 
 _prevalence = click.option(
     "--prevalence", type=float, help="The real share of events, if the rows were sampled by outcome."
@@ -45,8 +47,6 @@ def audit(data: str, model: str | None, path: str | None, as_json: bool, unseen:
 
     To audit a formula on its own rows, use fit --show audit, or report.
     """
-    from glmstats.documents.saving import check_path
-
     reading = options.take_reading(given)
     settings = {name: given.pop(name) for name in ("tolerance", "prevalence")}
     if (model is not None and any(given.values())) or (
@@ -78,8 +78,6 @@ def _check_unseen(unseen: str, *, has_model: bool) -> None:
 def _of_model(
     data: str, reading: ReadOptions, path: str | None, model: str, settings: dict[str, Any]
 ) -> tuple[Any, list[str]]:
-    from glmstats.cli.loading import frame_for_models
-
     frame, notes = frame_for_models(data, [loaded := gs.load(model)], reading)
     result = gs.audit(loaded, frame, **settings)
     if path is not None:
@@ -90,8 +88,6 @@ def _of_model(
 def _of_columns(
     data: str, reading: ReadOptions, path: str | None, given: dict[str, Any], settings: dict[str, Any]
 ) -> tuple[Any, list[str]]:
-    from glmstats.cli.loading import named_frame
-
     features = list(options.split(given["features"]) or ())
     by_row = {option: given[option] for option in ("freq_weights", "var_weights", "groups") if given[option]}
     if given["outcome"] in (given["probability"], *features):
@@ -107,10 +103,6 @@ def _of_columns(
     rows |= {"event": given["event"], "cov_type": given["cov_type"]}
     result = gs.audit_predictions(y, p, frame[features] if features else None, **rows, **settings)
     if path is not None:
-        from glmstats.documents.saving import check_path, write
-        from glmstats.probability.plain_arrays import of_arrays
-        from glmstats.reporting.contents import of_predictions
-
         scored, _ = of_arrays(y, p, settings["prevalence"], rows)
         write(of_predictions(scored, result, None), check_path(path))
     return result, notes
@@ -149,8 +141,6 @@ def recalibrate(
 
     To repair any model's probabilities, give DATA alone, with --outcome and --probability.
     """
-    from glmstats.cli.loading import frame_for_models, named_frame
-
     check_target(path)
     guards.check_not_input(path, model, data)
     reading = options.take_reading(given)

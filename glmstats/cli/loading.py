@@ -1,7 +1,5 @@
 """From a file to the frame that a model or a command needs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From the command line's model options to the call that fits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,13 +1,12 @@
 """The commands that check a saved model on new rows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click
 
 import glmstats as gs
 from glmstats.cli import guards, options, output
+lazy from glmstats.cli.loading import frame_for_models
 
 
 @click.command()
@@ -22,8 +21,6 @@ from glmstats.cli import guards, options, output
 @options.reading_options
 def validate(model: str, data: str, by: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """A saved model's calibration, and actual against expected, on rows with the outcome."""
-    from glmstats.cli.loading import frame_for_models
-
     guards.check_not_input(None, data, model)
     loaded = gs.load(model)
     frame, notes = frame_for_models(data, [loaded], options.take_reading(given), by)
@@ -45,8 +42,6 @@ def validate(model: str, data: str, by: tuple[str, ...], as_json: bool, **given:
 @options.reading_options
 def drift(model: str, data: str, as_json: bool, **given: Any) -> None:
     """Whether a file's rows still resemble those that a saved model was fitted to."""
-    from glmstats.cli.loading import frame_for_models
-
     guards.check_not_input(None, data, model)
     loaded = gs.load(model)
     frame, notes = frame_for_models(data, [loaded], options.take_reading(given), has_outcome=False)

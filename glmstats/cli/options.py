@@ -1,20 +1,16 @@
 """Groups of options that several commands share, and their values as the library takes them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from glmstats.errors import InputError
 from glmstats.files.options import ReadOptions, separator_character
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 
-
-def _group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
-    def decorate(command: _Command) -> _Command:
+def _group[Command: Callable[..., Any]](*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
         return command

@@ -1,7 +1,5 @@
 """What the commands print: results, and notes on standard error."""
 
-from __future__ import annotations
-
 import errno
 import json
 import os
@@ -13,19 +11,17 @@ from typing import Any
 import click
 
 from glmstats.errors import InputError
+lazy from glmstats.cli.results import plain_data
+lazy from glmstats.text import paragraph
 
 
 def tell(*notes: str) -> None:
-    from glmstats.text import paragraph
-
     for note in notes:
         click.echo(paragraph(note), err=True)
 
 
 def show(results: dict[str, Any], as_json: bool) -> None:
     """Print results by name. One that has no name is the whole of the JSON."""
-    from glmstats.cli.results import plain_data
-
     if as_json:
         click.echo(json.dumps(plain_data(results.get("", results)), indent=2, allow_nan=False))
     else:

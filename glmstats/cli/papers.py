@@ -1,8 +1,6 @@
 """The commands that print or save tables for a paper."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -11,9 +9,8 @@ from glmstats.cli import guards, options
 from glmstats.cli.fitting import fits_of
 from glmstats.cli.output import tell
 from glmstats.errors import InputError
-
-if TYPE_CHECKING:
-    from glmstats.tables import Table
+lazy from glmstats.documents.saving import TABLE_FORMATS, check_path
+lazy from glmstats.tables import Table
 
 _output_option = click.option(
     "-o", "--output", help="A .docx, .xlsx, .tex, .md, .html or .csv file. By default the table is printed."
@@ -25,8 +22,6 @@ _digits_option = click.option("--digits", type=int, help="The number of decimals
 
 
 def _check_output(output: str | None, data: str) -> None:
-    from glmstats.documents.saving import TABLE_FORMATS, check_path
-
     if output is not None:
         check_path(output, TABLE_FORMATS)
     guards.check_not_input(output, data)

@@ -1,7 +1,5 @@
 """The results that ``glmstats fit`` can show, as text or as JSON."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """A model's predictions for the rows of a file, as columns to write beside them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

@@ -1,13 +1,11 @@
 """Multiplies the values of factors out into the columns of a design."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +28,7 @@ _MOST_CELLS_PER_COLUMN = 8
 
 #: Each factor's values: codes or numbers of shape (rows,), a basis of shape (columns, rows) or as a
 #: ``Lookup``, or None for numbers that are already in ``Columns.block``. A new level's code is -1.
-FactorValues: TypeAlias = dict[Expression, Any]
+type FactorValues = dict[Expression, Any]
 
 
 def assemble(

@@ -1,7 +1,5 @@
 """Cuts a number into bands, which are the levels of an ordered factor."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 

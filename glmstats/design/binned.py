@@ -1,7 +1,5 @@
 """Curves of large data, held as codes into small tables."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +54,7 @@ class Binned(Dense):
                 factors = [
                     table[:, place].take(codes) for (table, codes), place in zip(term, places, strict=True)
                 ]
-                return np.prod(factors, axis=0)  # type: ignore[no-any-return]
+                return np.prod(factors, axis=0)
             slot -= int(np.prod(shape))
         raise IndexError(slot)
 

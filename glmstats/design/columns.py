@@ -1,10 +1,8 @@
 """Named columns of float64 numbers and factor codes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,7 +13,7 @@ from glmstats.design.parts import Dense, Sparse
 from glmstats.errors import InputError, in_rows, missing_column
 from glmstats.inputs import Level
 
-Kind: TypeAlias = Literal["bool", "int", "float", "float32", "text"]
+type Kind = Literal["bool", "int", "float", "float32", "text"]
 #: A block of more numbers than this is used where it lies, because a copy would slow the fit.
 SHARED_FROM = 500_000
 
@@ -41,7 +39,7 @@ class Categories:
 
     def labels(self) -> np.ndarray:
         """Each row's level, or None."""
-        return np.array([*self.levels, None], dtype=object)[self.codes]
+        return np.asarray(np.array([*self.levels, None], dtype=object)[self.codes])
 
     def observed(self) -> Categories:
         """Without the levels that have no rows. No code may be missing."""
@@ -52,7 +50,7 @@ class Categories:
         return Categories((np.cumsum(seen) - 1)[self.codes], levels, self.declared, self.ordered)
 
 
-Column: TypeAlias = Vector | Categories
+type Column = Vector | Categories
 
 
 def row_index(labels: Sequence[Any]) -> pd.Index:

@@ -1,7 +1,5 @@
 """Finds the rows in which a model's terms can be evaluated."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

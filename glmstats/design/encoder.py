@@ -1,7 +1,5 @@
 """Turns columns into a design, in the same way for the rows fitted and for any later rows."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

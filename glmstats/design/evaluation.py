@@ -1,11 +1,9 @@
 """Interprets an expression on columns, with its exact derivative where one is asked for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +18,7 @@ from glmstats.design.transforms import BANDING, BINNABLE, TRANSFORMS, derivative
 from glmstats.design.values import Values
 from glmstats.errors import InputError, in_rows, listing, nearest
 
-Learner: TypeAlias = Callable[[Call, Vector, dict[str, State]], Values]
+type Learner = Callable[[Call, Vector, dict[str, State]], Values]
 
 
 class _Dual(NamedTuple):

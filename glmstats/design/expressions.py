@@ -4,15 +4,13 @@ Nothing is ever handed to ``eval``. An expression becomes a small tree of known 
 ``evaluation`` interprets, so a formula from a file or a saved model cannot run code.
 """
 
-from __future__ import annotations
-
 import ast
 import copy
 import math
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 from glmstats.design.functions import FUNCTIONS, SUMMARIES, SYNONYMS
 from glmstats.design.transforms import TRANSFORMS
@@ -38,7 +36,7 @@ class Call:
     options: tuple[tuple[Any, ...], tuple[tuple[str, Any], ...]] = ((), ())
 
 
-Node: TypeAlias = Name | Constant | Call
+type Node = Name | Constant | Call
 
 
 @dataclass(frozen=True)
@@ -203,7 +201,7 @@ class Masked:
             return Expression(label, source, self._node(tree, top=coding is None), coding)
         except InputError:
             raise
-        except (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError):
+        except SyntaxError, ValueError, RecursionError, MemoryError, OverflowError:
             raise InputError(
                 f"Cannot read {self.restore(text).strip()[:200]!r} in the formula. Check its brackets, "
                 "and put a column name that has spaces or punctuation in backticks: `body mass`."

@@ -1,17 +1,14 @@
 """Tables and columns of polars and Arrow, read through narwhals."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pandas as pd
+lazy import narwhals
 
 from glmstats.errors import InputError
 
 
 def narwhals_frame(data: Any) -> Any:
-    import narwhals
-
     try:
         return narwhals.from_native(data, eager_only=True)
     except TypeError:
@@ -23,8 +20,6 @@ def narwhals_frame(data: Any) -> Any:
 
 def pandas_series(native: Any, name: str) -> pd.Series:
     """A polars or Arrow column as a pandas one. It stays categorical only if it declares an order."""
-    import narwhals
-
     series = narwhals.from_native(native, series_only=True)
     if series.dtype in (narwhals.Int128, narwhals.UInt128):  # Arrow, which converts it, has no such type
         series = series.cast(narwhals.Float64)

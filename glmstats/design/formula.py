@@ -4,14 +4,15 @@ formulaic parses the operators. They are expanded here, so that a formula that w
 refused before it does.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
+
+lazy from formulaic.errors import FormulaicError
+lazy from formulaic.parser import DefaultFormulaParser
 
 from glmstats.design.expressions import Call, Constant, Expression, Masked
 from glmstats.design.shrunk_terms import STAND_IN, Grouping, shrunk_term, without_groupings
@@ -24,8 +25,8 @@ _LONGEST_TEXT = 500_000
 _MOST_PAIRS = 300_000
 
 #: The factors that a term multiplies. The intercept has none.
-Term: TypeAlias = tuple[Expression, ...]
-_Terms: TypeAlias = dict[frozenset[Expression], Term]
+type Term = tuple[Expression, ...]
+type _Terms = dict[frozenset[Expression], Term]
 _GROUPS = Expression(STAND_IN, STAND_IN, Constant(1), term="A random intercept")
 _SETS = Expression("strata()", "strata()", Constant(1))
 _STRATA = re.compile(r"\s*strata\s*\((.*)\)\s*")
@@ -86,9 +87,6 @@ def parse_formula(text: str, available: tuple[str, ...]) -> Formula:
 
 @lru_cache(maxsize=256)
 def _parse(text: str, available: tuple[str, ...]) -> Formula:
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
     masked = Masked(text.replace("\n", " "))
     left, tilde, right = masked.text.partition("~")
     if not (tilde and left.strip() and right.strip()):
@@ -99,7 +97,7 @@ def _parse(text: str, available: tuple[str, ...]) -> Formula:
         tree = DefaultFormulaParser().get_ast(right)
         expansion = _Expansion(masked, [name for name in available if name not in outcome.variables], text)
         terms = list(expansion.terms(tree).values())
-    except (FormulaicError, SyntaxError, RecursionError, MemoryError, IndexError):
+    except FormulaicError, SyntaxError, RecursionError, MemoryError, IndexError:
         raise InputError(
             f"Cannot read the formula {text[:300]!r}. Check its operators and brackets, and put a "
             "column name that has spaces or punctuation in backticks: `body mass`."

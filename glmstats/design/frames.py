@@ -1,7 +1,5 @@
 """Reads the caller's frames, arrays and matrices as columns. Nothing later touches them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
@@ -9,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import pyarrow
 
 from glmstats.arrays import Vector, floats
 from glmstats.design.columns import SHARED_FROM, Categories, Column, Columns, Kind
@@ -129,7 +128,7 @@ def read_column(series: Any, name: str) -> tuple[Column, Kind]:
         raise InputError(f"{name!r} holds complex numbers. Use their real part or their size.")
     try:
         codes, distinct = pd.factorize(series)
-    except (TypeError, NotImplementedError):
+    except TypeError, NotImplementedError:
         raise InputError(f"{name!r} holds lists or other containers. Give each cell one value.") from None
     distinct = distinct.tolist()
     if kind := _INFERRED.get(pd.api.types.infer_dtype(distinct, skipna=True)):
@@ -168,8 +167,6 @@ def _as_column(values: Any, name: str) -> Any:
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(values)
     if hasattr(values, "__arrow_c_array__"):
-        import pyarrow
-
         return pandas_series(pyarrow.chunked_array([values]), name)
     return pandas_series(values, name) if hasattr(values, "__arrow_c_stream__") else values
 

@@ -1,7 +1,5 @@
 """The row-by-row functions that a formula may call, with their derivatives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

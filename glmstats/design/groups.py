@@ -1,7 +1,5 @@
 """The groups of a random intercept: learning them from some rows, and finding them in others."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

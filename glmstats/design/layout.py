@@ -1,15 +1,14 @@
 """Which columns each term gets, and their names: formulaic's, in formulaic's order."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from formulaic.transforms.contrasts import ContrastsRegistry
 
 from glmstats.arrays import Indices, Matrix, floats
 from glmstats.design.expressions import FULL_CODINGS, Expression
@@ -68,8 +67,6 @@ class Factor:
 
     @cached_property
     def _scheme(self) -> Any:
-        from formulaic.transforms.contrasts import ContrastsRegistry
-
         return getattr(ContrastsRegistry, str(self.contrast))()
 
     @cached_property
@@ -121,7 +118,7 @@ class Subterm(NamedTuple):
         return [":".join(reversed(choice)) or "Intercept" for choice in choices]
 
 
-_Pieces: TypeAlias = tuple[Piece, ...]
+type _Pieces = tuple[Piece, ...]
 
 
 def lay_out(

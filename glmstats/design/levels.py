@@ -1,13 +1,12 @@
 """Factor levels: learning them, matching new values to them, and refusing text that is no factor."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from glmstats.arrays import Indices, Vector
 from glmstats.design.columns import Categories, Column, Columns, Kind
@@ -86,8 +85,6 @@ def as_categories(column: Column, kind: Kind, name: str) -> Categories:
     """A column's distinct values as levels, in order."""
     if isinstance(column, Categories):
         return column
-    import pandas as pd
-
     codes, distinct = pd.factorize(column, sort=True)
     if np.abs(distinct).max(initial=0) >= EXACT_INTEGERS_BELOW:
         raise InputError(f"{name!r} has numbers too long to tell apart as levels. Convert it to text first.")

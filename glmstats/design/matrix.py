@@ -1,14 +1,12 @@
 """The design matrix, held as parts so that dummies and copies are never needed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain
 from math import prod
-from typing import TypeVar
 
 import numpy as np
+lazy from scipy import sparse
 
 from glmstats.arrays import Indices, Mask, Matrix, Rows, SparseMatrix, Vector, floats
 from glmstats.design.parts import Bundle, Coded, Dense, Part, Single, Sparse, cross, row_products
@@ -285,8 +283,6 @@ class Design:
 
     def sparse(self) -> SparseMatrix:
         """The whole matrix in compressed rows."""
-        from scipy import sparse
-
         stacked = sparse.hstack([part.sparse() for part in self.parts], format="csr")
         return stacked if self.column_slots is None else stacked[:, self.column_slots]
 
@@ -306,16 +302,13 @@ class Design:
                 yield part, used[span]
 
 
-_Part = TypeVar("_Part", bound=Part)
-
-
-def _spans(parts: Sequence[_Part]) -> Iterator[tuple[_Part, slice]]:
+def _spans[Piece: Part](parts: Sequence[Piece]) -> Iterator[tuple[Piece, slice]]:
     """Each part with its slots."""
     for part, end in zip(parts, accumulate(part.slots for part in parts), strict=True):
         yield part, slice(end - part.slots, end)
 
 
-def _pairs(parts: Sequence[_Part]) -> Iterator[tuple[_Part, slice, _Part, slice]]:
+def _pairs[Piece: Part](parts: Sequence[Piece]) -> Iterator[tuple[Piece, slice, Piece, slice]]:
     """Each part with itself and with every later one."""
     spans = list(_spans(parts))
     for first, (left, left_span) in enumerate(spans):

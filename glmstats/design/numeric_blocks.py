@@ -1,10 +1,9 @@
 """The caller's numbers as one block of a design, sharing their memory where that is possible."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from glmstats.arrays import Vector, floats
 from glmstats.design.parts import BORROWED_FROM, Borrowed, Dense, Sparse
@@ -52,8 +51,6 @@ def copied_block(columns: list[Vector]) -> Dense:
 def matrix_block(matrix: Any) -> Dense | Sparse:
     """A two-dimensional array, dense or sparse, as float64. A suitable dense one is not copied."""
     if hasattr(matrix, "tocsr"):
-        from scipy import sparse
-
         return Sparse(sparse.csr_array(matrix, dtype=np.float64, copy=True))
     if (
         type(matrix) is np.ndarray

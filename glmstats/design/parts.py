@@ -4,12 +4,11 @@ A part has a number of *slots*, which are its columns. A factor has a slot for e
 including the reference, which the design leaves unused.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from glmstats.arrays import Indices, Matrix, Rows, SparseMatrix, Vector, floats
 
@@ -52,7 +51,7 @@ class Dense:
         return Dense(self.values.take(rows, axis=0) if self.values.flags.c_contiguous else self.values[rows])
 
     def times(self, beta: Vector) -> Vector:
-        return self.values[:, 0] * beta[0] if len(beta) == 1 else self.values @ beta
+        return floats(self.values[:, 0] * beta[0] if len(beta) == 1 else self.values @ beta)
 
     def transposed_times(self, values: Vector) -> Vector:
         # np.dot lets other threads run, where @ does not; but it would copy a strided block.
@@ -61,9 +60,9 @@ class Dense:
     def gram(self, weights: Vector | None) -> Matrix:
         """X.T @ diag(weights) @ X for this part alone, of shape (slots, slots)."""
         if weights is None:
-            return self.values.T @ self.values
+            return floats(self.values.T @ self.values)
         if self.slots < _SYMMETRIC_FROM or weights.min() < 0:
-            return (self.values.T * weights) @ self.values
+            return floats((self.values.T * weights) @ self.values)
         scaled = self.values * np.sqrt(weights)[:, None]
         return floats(np.dot(scaled.T, scaled))
 
@@ -75,8 +74,6 @@ class Dense:
         return self.values
 
     def sparse(self) -> SparseMatrix:
-        from scipy import sparse
-
         values = self.values
         size, slots = values.shape
         entries = (values.flatten(), np.tile(np.arange(slots), size), slots * np.arange(size + 1))
@@ -175,8 +172,6 @@ class Coded:
         return matrix
 
     def sparse(self) -> SparseMatrix:
-        from scipy import sparse
-
         size = len(self.codes)
         entries = (self.scaled(np.ones(size)), self.codes, np.arange(size + 1))
         return sparse.csr_array(entries, shape=(size, self.slots))
@@ -285,13 +280,11 @@ class Bundle:
         return np.hstack([member.dense() for member in self.members])
 
     def sparse(self) -> SparseMatrix:
-        from scipy import sparse
-
         return sparse.hstack([member.sparse() for member in self.members], format="csr")
 
 
-Single: TypeAlias = Dense | Coded | Sparse
-Part: TypeAlias = Single | Bundle
+type Single = Dense | Coded | Sparse
+type Part = Single | Bundle
 
 
 #: From this many numbers, one sparse product beats a count for each column. It also lets other threads run.
@@ -314,7 +307,7 @@ def cross(left: Part, right: Part, weights: Vector) -> Matrix:
     if isinstance(left, Dense) and (not isinstance(right, Dense) or left.slots == 1):
         return np.array([right.transposed_times(column * weights) for column in left.values.T])
     if isinstance(left, Dense) and isinstance(right, Dense) and left.slots <= right.slots:
-        return (left.values.T * weights) @ right.values
+        return floats((left.values.T * weights) @ right.values)
     if isinstance(left, Bundle) and not isinstance(right, Dense):
         return np.vstack([cross(member, right, weights) for member in left.members])
     if isinstance(right, Dense | Bundle):

@@ -1,11 +1,10 @@
 """Splines with a fixed number of columns: B-splines, and natural, restricted and cardinal cubic splines."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+lazy from scipy.interpolate import BSpline
 
 from glmstats.arrays import Matrix, Vector, count, floats
 from glmstats.design.splines import MOST_COLUMNS, State, apply_spline, spline_state, whole_number
@@ -115,8 +114,6 @@ def learn_ns(
     upper_bound: float | None = None,
 ) -> State:
     """The basis of R's splines::ns: cubic B-splines whose second derivative is zero at the bounds."""
-    from scipy.interpolate import BSpline
-
     inner = None if df is None else whole_number("df", df, 1) - 1
     all_knots = _place_knots(x, inner, knots, lower_bound, upper_bound)
     cubic = spline_state(all_knots, degree=3, beyond="linear")
@@ -205,8 +202,6 @@ def cardinal(periodic: bool) -> Callable[..., State]:
         upper_bound: float | None = None,
         constraints: str | None = None,
     ) -> State:
-        from scipy.interpolate import BSpline
-
         if constraints not in (None, "center") or (df is None and knots is None):
             raise ValueError("give df or knots, and no constraints other than 'center'")
         centred = constraints == "center"

@@ -1,18 +1,15 @@
 """Reads the terms of a formula that are shrunk: ``s(x)``, ``ti(x, z)`` and ``(1 | g)``."""
 
-from __future__ import annotations
-
 import ast
 import re
 from dataclasses import replace
-from typing import TypeAlias
 
 from glmstats.design.expressions import Call, Coding, Expression, Masked
 from glmstats.design.transforms import BANDING
 from glmstats.errors import InputError
 
 #: The columns whose combinations of levels are the groups of one random intercept.
-Grouping: TypeAlias = tuple[str, ...]
+type Grouping = tuple[str, ...]
 
 _SHRUNK_CALL = re.compile(r"\s*(s|ti|te|t2)\s*\(")
 _WORD_BEFORE = re.compile(r"\w\s*$")

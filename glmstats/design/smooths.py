@@ -1,8 +1,7 @@
 """The bases of shrunk curves. Each is scaled so that its penalty is a plain sum of squared coefficients."""
 
-from __future__ import annotations
-
 import numpy as np
+lazy from scipy.interpolate import make_interp_spline
 
 from glmstats.arrays import Matrix, Vector, floats
 from glmstats.design.splines import State, spline_state, whole_number
@@ -70,8 +69,6 @@ def _thin_plate(x: Values, dimension: int, fewest: int = 3) -> tuple[Vector, Mat
 
 def _centred_spline(x: Values, knots: Vector, heights: Matrix) -> State:
     """The natural cubic splines through some heights at the knots, less their means over the rows."""
-    from scipy.interpolate import make_interp_spline
-
     spline = make_interp_spline(knots, heights, bc_type="natural", check_finite=False)
     if len(x.held) < BINNED_FROM:
         means = x.totals(lambda values: spline(values).T) / x.count

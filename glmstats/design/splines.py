@@ -1,16 +1,15 @@
 """What a spline learns, and its values. Every kind is some combinations of B-splines."""
 
-from __future__ import annotations
-
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+lazy from scipy.interpolate import BSpline
 
 from glmstats.arrays import Indices, Matrix, Vector, floats
 from glmstats.design.binned import Lookup
 
 #: What a transform has learned, in values that JSON can hold.
-State: TypeAlias = dict[str, Any]
+type State = dict[str, Any]
 #: The most columns that one spline or polynomial may have.
 MOST_COLUMNS = 100
 #: A binned variable is rounded to this many steps between neighbouring knots, and to more in proportion
@@ -57,8 +56,6 @@ def apply_spline(x: Vector, state: State) -> Matrix:
     Beyond the knots it continues its polynomial ("extend"), stays constant ("clip"), follows its tangent
     ("linear") or repeats ("periodic").
     """
-    from scipy.interpolate import BSpline
-
     knots = floats(state["knots"])
     beyond = state["beyond"]
     spline = BSpline(knots, floats(state["mix"]), state["degree"])

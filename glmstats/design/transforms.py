@@ -4,8 +4,6 @@ Each has a ``learn`` step, whose result is plain JSON, and an ``apply`` step tha
 Frequency weights count as repeated rows.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterator
 from copy import deepcopy

@@ -1,7 +1,5 @@
 """The questions that a transform may ask about the values it learns from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Discrimination and calibration of probabilities, from plain arrays."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The calibration line: a regression of the outcomes on the stated means, such as on their log-odds."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Generalised variance inflation factors."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

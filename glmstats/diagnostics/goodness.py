@@ -1,7 +1,5 @@
 """Goodness of fit: measures and tests in one result."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any

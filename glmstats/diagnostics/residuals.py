@@ -1,7 +1,5 @@
 """Residuals and influence. With frequency weights each is that of one repeat of its row."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 import numpy as np

@@ -1,11 +1,10 @@
 """Tests of a model's form: added-variable score tests, and the linear model's assumptions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+lazy from scipy.stats import shapiro
 
 from glmstats.arrays import Matrix, Vector, floats, mean, total
 from glmstats.design.matrix import Design
@@ -89,8 +88,6 @@ def normality(fit: Fit) -> Test:
     errors = residual_values(fit, "pearson")
     repeats = fit.sample.frequencies
     if fit.nobs in _SHAPIRO_ROWS and (repeats is None or not (repeats % 1).any()):
-        from scipy.stats import shapiro
-
         every = errors if repeats is None else np.repeat(errors, repeats.astype(np.intp))
         statistic, p_value = shapiro(every / np.abs(every).max())
         return Test(float(statistic), np.nan, float(p_value), "Shapiro-Wilk")

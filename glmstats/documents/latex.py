@@ -1,7 +1,5 @@
 """A table as LaTeX to include in a paper, with booktabs' three rules."""
 
-from __future__ import annotations
-
 import re
 
 from glmstats import text

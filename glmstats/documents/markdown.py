@@ -1,7 +1,5 @@
 """A document as Markdown with its images."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from urllib.parse import quote

@@ -1,11 +1,9 @@
 """What a document is made of. All its text is plain; each writer escapes it."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from glmstats import text
 
@@ -99,8 +97,8 @@ class Illustrated:
     picture: Picture
 
 
-Simple: TypeAlias = Paragraph | Code | Bullets | Cells | Gallery
-Block: TypeAlias = Simple | Illustrated
+type Simple = Paragraph | Code | Bullets | Cells | Gallery
+type Block = Simple | Illustrated
 
 
 def in_order(blocks: Iterable[Block]) -> Iterator[Simple]:

@@ -1,7 +1,5 @@
 """Writes a document in the format that its file's name asks for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +11,7 @@ from glmstats.documents.spreadsheets import csv_file, workbook
 from glmstats.documents.web import html_page
 from glmstats.errors import InputError
 from glmstats.storage import Location, check_target, replacing
+lazy from glmstats.documents.word import word_file
 
 PAGE_FORMATS = (".html", ".md", ".docx")
 TABLE_FORMATS = (".docx", ".xlsx", ".tex", ".md", ".html", ".csv")
@@ -52,8 +51,6 @@ def _markdown_files(document: Document, target: Path) -> dict[Path, str | bytes]
 
 
 def _word_file(document: Document) -> bytes:
-    from glmstats.documents.word import word_file
-
     return word_file(document)
 
 

@@ -1,10 +1,13 @@
 """A table as an Excel workbook or as CSV. No text becomes a formula."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
+
+lazy from openpyxl import Workbook
+lazy from openpyxl.cell import Cell
+lazy from openpyxl.styles import Alignment, Border, Font, Side
+lazy from openpyxl.utils import get_column_letter
 
 from glmstats import text
 from glmstats.documents.model import Cells, Document, Paragraph
@@ -40,11 +43,6 @@ def _escape_formulas(cell: str) -> str:
 
 
 def workbook(document: Document) -> bytes:
-    from openpyxl import Workbook
-    from openpyxl.cell import Cell
-    from openpyxl.styles import Alignment, Border, Font, Side
-    from openpyxl.utils import get_column_letter
-
     caption, cells, notes = _parts(document)
     book = Workbook()
     sheet = book.worksheets[0]

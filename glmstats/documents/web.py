@@ -1,15 +1,13 @@
 """A document as one self-contained HTML page."""
 
-from __future__ import annotations
-
 import re
+
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from glmstats.documents.model import Document, Picture
 
 
 def html_page(document: Document) -> str:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
     environment = Environment(
         loader=PackageLoader("glmstats.documents"),
         autoescape=True,

@@ -1,7 +1,5 @@
 """A document as a Word file, with three-rule tables."""
 
-from __future__ import annotations
-
 import io
 from typing import Any
 

@@ -4,11 +4,10 @@ A penalised coefficient cannot diverge or be aliased. So the plain fit of the ot
 are separated and which columns to leave out, and it is the place to start.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy import sparse
 
 from glmstats.arrays import Indices, SparseMatrix, Vector, evenly_spaced, floats, total
 from glmstats.design.matrix import Design
@@ -124,8 +123,6 @@ def _check_usable(plain: Solution) -> None:
 
 def _widened(non_estimable: NonEstimable, places: Indices, width: int) -> NonEstimable:
     """The same directions in a design of ``width`` columns, of which theirs stand at ``places``."""
-    from scipy import sparse
-
     spread: SparseMatrix = sparse.eye_array(width, format="csc")[:, places]
     return replace(
         non_estimable,

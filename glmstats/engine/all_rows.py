@@ -1,7 +1,5 @@
 """From a fit of the rows that are not separated to a result for every row."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -5,12 +5,11 @@ earlier ones nearly explain is replaced by its residual on them, computed from t
 step centres a timestamp, orthogonalises a raw polynomial, and shows whether a column is aliased.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+lazy from scipy import sparse
 
 from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, floats, read_only, total
 from glmstats.design.matrix import Design
@@ -115,8 +114,6 @@ class Conditioned:
 
     def null_vectors(self) -> SparseMatrix:
         """A (width, aliased columns) basis of the null space: the dependencies, by the column left out."""
-        from scipy import sparse
-
         in_order = [self.dependencies[column] for column in sorted(self.dependencies)]
         ends = np.cumsum([0, *(len(columns) for columns, _ in in_order)])
         rows = np.concatenate([np.zeros(0, dtype=np.intp), *(columns for columns, _ in in_order)])
@@ -126,7 +123,7 @@ class Conditioned:
 
 def is_strong(factor: Cholesky | None) -> bool:
     """Whether the Gram matrix with this factor needs no change of basis."""
-    return (
+    return bool(
         factor is not None
         and factor.smallest_pivot > WEAK
         and factor.diagonal.min(initial=1) > _SMALLEST**2

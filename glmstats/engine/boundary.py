@@ -1,7 +1,5 @@
 """Optima on the edge of the link's range, such as a fitted risk of exactly 1 under the log link."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

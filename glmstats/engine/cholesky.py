@@ -1,7 +1,5 @@
 """Cholesky factors that report how nearly singular their matrix is."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -185,7 +183,7 @@ class _Bordered(Cholesky):
         half = self._schur.half_solve(residuals)
         inverse = half.T @ half
         np.einsum("ii->i", inverse)[self.block] += self.roots**-2
-        return inverse
+        return floats(inverse)
 
 
 def _diagonal_block(matrix: Matrix) -> slice | None:

@@ -4,8 +4,6 @@ The margins of all rows, taken as a logistic regression in which every outcome i
 same separating directions as the model itself. So the binary model's analysis serves here too.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement

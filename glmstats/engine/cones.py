@@ -1,8 +1,7 @@
 """The cone of directions d with ``rows @ d >= 0``, explored by non-negative least squares."""
 
-from __future__ import annotations
-
 import numpy as np
+lazy from scipy.optimize import nnls
 
 from glmstats.arrays import Indices, Mask, Matrix, Vector, floats
 
@@ -99,8 +98,6 @@ def _project(rows: Matrix, target: Vector) -> Vector:
 
     Only the rows that a trial direction violates enter the least squares, so many rows cost little.
     """
-    from scipy.optimize import nnls
-
     batch = 4 * len(target) + 20
     active = np.zeros(0, dtype=np.intp)
     direction = target

@@ -4,8 +4,6 @@ Sweeps bring coefficients into the active set. Once the signs are known the rest
 solving it replaces the hundreds of sweeps that correlated columns would need.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from glmstats.arrays import Mask, Matrix, Vector, floats

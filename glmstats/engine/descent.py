@@ -4,8 +4,6 @@ The maximum that Newton's method finds is the reference: it says when a descent 
 how far short it stopped. No step uses it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -121,7 +119,7 @@ class _Iterates:
                 return factor.inverse()
         scaling = Scaling.of_rows(design, self.problem.weights, has_intercept)
         axes = floats([scaling.original(axis) for axis in np.eye(design.width)])
-        return axes.T @ axes
+        return floats(axes.T @ axes)
 
     def at(self, beta: Vector) -> Point:
         value, gradient, _ = self.objective(beta, False)

@@ -1,10 +1,8 @@
 """The one driver around the Newton loop: attempts, restarts and separation, for any likelihood."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +14,7 @@ from glmstats.engine.newton import NewtonResult
 from glmstats.engine.shrinkage import Shrunk
 from glmstats.errors import ConvergenceError
 
-Status: TypeAlias = Literal["converged", "separated", "boundary", "stopped"]
+type Status = Literal["converged", "separated", "boundary", "stopped"]
 #: A descent that ends within this many standard errors of the maximum has converged.
 NEAR_ENOUGH = 0.1
 #: How many Hessians each attempt may compute. An ordinary fit needs fewer than the first.

@@ -1,11 +1,11 @@
 """What aliasing and separation leave open: the directions in which the rows do not pin coefficients down."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.sparse.csgraph import connected_components
 
 from glmstats.arrays import Indices, Mask, Matrix, SparseMatrix, Vector, floats
 from glmstats.design.matrix import Design
@@ -41,8 +41,6 @@ def products(rows: SparseMatrix, directions: SparseMatrix, tolerance: float = CA
 
 
 def _dense_products(rows: Matrix, directions: Matrix, tolerance: float) -> SparseMatrix:
-    from scipy import sparse
-
     product = rows @ directions
     is_kept = np.abs(product) > np.abs(rows) @ (tolerance * np.abs(directions))
     columns = np.broadcast_to(np.arange(product.shape[1], dtype=np.int32), product.shape)[is_kept]
@@ -65,8 +63,6 @@ def signed_moves(design: Design, signs: Vector, directions: SparseMatrix) -> Spa
 
 def independent_blocks(moves: SparseMatrix) -> Iterator[tuple[Indices, Indices, Matrix]]:
     """Split the matrix into groups that share no row or column: the rows, columns and entries of each."""
-    from scipy.sparse.csgraph import connected_components
-
     lengths = np.diff(moves.indptr)
     if len(lengths) and lengths.min() > 0 and lengths.max() == moves.shape[1]:  # one row joins all columns
         yield np.arange(moves.shape[0]), np.arange(moves.shape[1]), moves.toarray()
@@ -146,8 +142,6 @@ def _rays(moves: SparseMatrix, coefficients: SparseMatrix) -> SparseMatrix:
 
     Every sign that an entry of ``coefficients @ d`` takes in the cone is taken on one of them.
     """
-    from scipy import sparse
-
     essential = _essential_rows(moves)
     # A direction that no row shares with another, like a separated level's, is a ray as it stands.
     lengths = np.diff(essential.indptr)
@@ -180,16 +174,12 @@ def _one_sided(moves: SparseMatrix) -> tuple[Vector, Mask]:
 
 
 def _diagonal(values: Vector) -> SparseMatrix:
-    from scipy import sparse
-
     ends = np.arange(len(values) + 1)
     return sparse.csc_array((values, ends[:-1], ends), shape=(len(values),) * 2)
 
 
 def _essential_rows(moves: SparseMatrix) -> SparseMatrix:
     """Drop the rows that rows with a single entry imply. Separated levels then form independent blocks."""
-    from scipy import sparse
-
     sides, is_implied = _one_sided(moves)
     if not sides.any():
         return moves

@@ -1,7 +1,5 @@
 """Weighted least squares by the normal equations, which needs no Newton loop."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from glmstats.design.matrix import Design

@@ -5,8 +5,6 @@ that is a softmax. With k cases, the rows are taken as independent trials whose 
 are expected. The chance of exactly k is then never small, and the inverse Fourier transform gives it exactly.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+lazy from scipy import sparse
 
 from glmstats.arrays import Indices, Mask, Matrix, SparseMatrix, Vector, dense, floats, total
 from glmstats.design.matrix import Design
@@ -95,8 +94,6 @@ class MatchedRows:
 
     def column_sums(self, values: Vector) -> Matrix:
         """A row for each set, with its sum of the design's rows times ``values``."""
-        from scipy import sparse
-
         size = len(self.y)
         by_set = sparse.csr_array((self.repeated(values), np.arange(size), np.append(self.starts, size)))
         return dense(by_set @ self._matrix)

@@ -1,11 +1,9 @@
 """The one Newton loop. It sees only an objective: a value, a gradient and a Hessian."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import isfinite
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,7 +37,7 @@ class Point(NamedTuple):
 
 
 #: Takes the coefficients, and whether the Hessian is wanted.
-Objective: TypeAlias = Callable[[Vector, bool], Point]
+type Objective = Callable[[Vector, bool], Point]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,5 @@
 """The one reduction over blocks of rows, and the matrix products built on it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from itertools import pairwise

@@ -1,11 +1,10 @@
 """The elastic net, on any loss: warm-started paths by proximal Newton steps on screened columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.optimize import Bounds, minimize
 
 from glmstats.arrays import Indices, Vector, count, floats
 from glmstats.engine.basis import Basis
@@ -217,8 +216,6 @@ class Path:
         A coefficient with an L1 penalty is ``split`` as b = u - v with u, v >= 0, so that the penalty on
         u + v is smooth. The unknowns are u, or b itself, for each usable column, and then each v.
         """
-        from scipy.optimize import Bounds, minimize
-
         usable = np.flatnonzero(self._usable)
         split = usable[self._l1[usable] > 0]
         unit = max(self.value, _LEAST_LOSS)

@@ -1,7 +1,5 @@
 """A fitting problem in numbers, and its likelihood as an objective."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -4,8 +4,6 @@ A direction separates when it leaves some rows unchanged and moves every other r
 outcome (Albert and Anderson 1984). The directions that do so form a cone.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from glmstats.arrays import Indices, Mask, Vector, mean

@@ -5,8 +5,6 @@ The strengths and the coefficients are improved in turn. At the present quadrati
 the marginal likelihood has a closed form, and the Newton loop maximises it (Wood, Goude and Shaw 2015).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The maximum likelihood of a generalized linear model, whatever the data turn out to be."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

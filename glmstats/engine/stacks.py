@@ -1,13 +1,12 @@
 """The coefficients of several linear predictors on one design, stacked in one vector."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+lazy from scipy import sparse
 
 from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, floats
 from glmstats.design.matrix import Design
@@ -58,8 +57,6 @@ class Stack:
 
         ``contrasts`` has shape (rows, predictors), and eta holds the predictors of ``design`` at beta.
         """
-        from scipy import sparse
-
         rows, predictors = np.nonzero(contrasts)
         entries = design.sparse()[rows].tocoo()
         values = entries.data * self.signs[entries.col] * contrasts[rows, predictors][entries.row]

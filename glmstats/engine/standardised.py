@@ -3,8 +3,6 @@
 The columns themselves are never scaled. Only coefficients, gradients and Hessians are.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass

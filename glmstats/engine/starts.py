@@ -1,11 +1,11 @@
 """Starting values: a least-squares step, a feasible point, or the fit of a subsample."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.optimize import linprog
 
 from glmstats.arrays import Indices, Mask, Matrix, Vector, count, floats, mean
 from glmstats.design.matrix import Design
@@ -146,9 +146,6 @@ def multistart_points(problem: Problem, beta: Vector, seed: int) -> Iterator[Vec
 
 def _feasible(problem: Problem) -> Vector:
     """The coefficients that keep every row furthest inside the link's range, by linear programming."""
-    from scipy import sparse
-    from scipy.optimize import linprog
-
     x = problem.design.sparse()
     unit = abs(float(typical_predictor(problem)[0])) or 1.0
     column_maxima = floats(abs(x).max(axis=0).toarray()).ravel()

@@ -1,12 +1,11 @@
 """The negative binomial's theta, by maximum likelihood in a loop around the solver."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy import special
+lazy from scipy.optimize import brentq
 
 from glmstats.arrays import Vector, total
 from glmstats.engine.driver import Solution
@@ -115,11 +114,9 @@ def theta_score(problem: Problem, eta: Vector, theta: float) -> float:
 
 def _best_theta(score: Callable[[float], float], theta: float, largest_count: float) -> float:
     """The root of the score, searched from ``theta``; or infinity if it is still positive at the ceiling."""
-    from scipy.optimize import brentq
-
     ceiling = float(np.log(_POISSON_BEYOND * max(largest_count, 1.0)))
     log_theta = min(float(np.log(theta)), ceiling)
-    step = np.copysign(_FIRST_STEP, score(log_theta))
+    step: float = np.copysign(_FIRST_STEP, score(log_theta))
     while score(log_theta + step) * step > 0:
         log_theta += step
         step *= _STEP_GROWTH

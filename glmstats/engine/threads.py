@@ -4,15 +4,12 @@ BLAS threads spin for a tenth of a second after each call, and NumPy and SciPy e
 Left on, they take the cores from the pool.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the libraries are listed)
 from threadpoolctl import ThreadpoolController
@@ -20,8 +17,6 @@ from threadpoolctl import ThreadpoolController
 #: More threads than this only queue for memory and for the interpreter lock.
 _MOST_THREADS = 8
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 def _allowed_without_blas() -> int:
@@ -86,7 +81,7 @@ def serial_blas() -> Iterator[None]:
         threads.saved_limits = None
 
 
-def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+def in_parallel[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """The results in order, on as many threads as BLAS was allowed. Call it under ``serial_blas``."""
     threads = _threads()
     size = threads.allowed()

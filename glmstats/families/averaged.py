@@ -1,10 +1,7 @@
 """A link whose mean is averaged over an effect that is not known exactly."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from scipy import special
@@ -14,7 +11,7 @@ from glmstats.families.base import Family
 from glmstats.families.links import Link
 
 #: A value of the effect and its probability: one for all rows, or one for each.
-Atom: TypeAlias = tuple[Vector | float, Vector | float]
+type Atom = tuple[Vector | float, Vector | float]
 #: The trapezoid rule is right to about six digits with points this far apart, on the scale of the linear
 #: predictor and in deviations; and this many deviations from the centre of the integrand.
 _SPACING = 0.6

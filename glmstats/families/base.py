@@ -1,7 +1,5 @@
 """What the engine and the diagnostics ask of a distribution with its link."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, auto

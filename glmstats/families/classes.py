@@ -5,11 +5,9 @@ linear function of the predictors whose growth can only improve a row's fit. Und
 margins are infinite, and a mask marks them.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -17,7 +15,7 @@ from scipy import special
 from glmstats.arrays import Indices, Mask, Matrix, Vector, floats
 
 #: The second derivatives by each pair of predictors (k, l) with k <= l. Pairs left out are zero.
-PairWeights: TypeAlias = dict[tuple[int, int], Vector]
+type PairWeights = dict[tuple[int, int], Vector]
 #: A probability below this has underflowed; dividing by it must stay finite.
 _SMALLEST_PROBABILITY = 1e-300
 
@@ -132,7 +130,7 @@ class Cumulative(ClassFamily):
         high = ends[1:]
         # A product, not a difference, keeps its digits in both tails.
         between = special.expit(high) * special.expit(-low) * -np.expm1(low - high)
-        return np.where(low == high, 0.0, between)
+        return floats(np.where(low == high, 0.0, between))
 
     def second_derivatives(self, p: Matrix, which: int, change: Matrix) -> Matrix:
         return floats(self.slopes(p, which) * (1 - 2 * np.cumsum(p, axis=0)[:-1]) * change)

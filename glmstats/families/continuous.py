@@ -1,7 +1,5 @@
 """The Gaussian, gamma, inverse Gaussian and Tweedie families."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar

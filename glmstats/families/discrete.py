@@ -1,7 +1,5 @@
 """The binomial, Poisson and negative binomial families."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

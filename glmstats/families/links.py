@@ -1,7 +1,5 @@
 """Link functions, written on the linear predictor so that no tail is clipped."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple

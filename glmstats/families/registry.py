@@ -1,7 +1,5 @@
 """Families and links by name, and what a coefficient means under each pair."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache

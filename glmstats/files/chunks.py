@@ -1,7 +1,5 @@
 """Files too large for memory, as chunks that are each read like a small file."""
 
-from __future__ import annotations
-
 import atexit
 import codecs
 import gzip

@@ -1,7 +1,5 @@
 """Gives a table's columns their types: numbers in any common spelling, truth values, or text."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property

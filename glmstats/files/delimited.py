@@ -1,7 +1,5 @@
 """CSV and other delimited text. chardet names the encoding, and Arrow splits the rows into cells."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections import defaultdict
@@ -112,7 +110,7 @@ def _as_utf8(data: bytes, encoding: str, source: str, *, is_whole: bool = True) 
     """The same text in UTF-8, with no byte-order mark. A part of a file may end within a character."""
     try:
         return str(data, encoding, "strict" if is_whole else "ignore").lstrip("\ufeff").encode()
-    except (UnicodeError, LookupError):
+    except UnicodeError, LookupError:
         raise InputError(
             f"{source} cannot be read as {encoding}. Name its encoding with {keyword('encoding')}, such as "
             "utf-8, cp1252 or gbk."

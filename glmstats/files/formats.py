@@ -1,7 +1,5 @@
 """Opens a data file, through gzip if need be, and tells its format from its first bytes."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import re

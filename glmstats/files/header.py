@@ -1,19 +1,16 @@
 """Finds the header among the top rows of a text file or a sheet, below any titles."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_high
-from typing import TypeAlias
 
 from glmstats.errors import InputError
 from glmstats.files.numbers import is_number
 from glmstats.files.options import ReadOptions, keyword
 from glmstats.files.raw_table import ReadingNote, fold
 
-Row: TypeAlias = Sequence[str]
+type Row = Sequence[str]
 
 #: The header must be among this many rows at the top.
 TOP_ROWS = 60

@@ -1,7 +1,5 @@
 """Numbers as people write them: with either decimal mark, thousands marks, a currency or a unit."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

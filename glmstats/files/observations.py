@@ -1,7 +1,5 @@
 """Tells the observations in a text file or a sheet from its blank rows, remarks and totals."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

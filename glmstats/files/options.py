@@ -1,7 +1,5 @@
 """The user's instructions for reading a file."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from glmstats.errors import InputError, check_choice

@@ -1,24 +1,19 @@
 """Parquet files, and folders of them, through Arrow."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import fs, parquet
+lazy from pyarrow import dataset
 
 from glmstats.errors import InputError, listing
 from glmstats.files.raw_table import RawTable, ReadingNote
-
-if TYPE_CHECKING:
-    from pyarrow import dataset
 
 _ENDINGS = (".parquet", ".pq", ".parq")
 #: Small row groups are gathered into chunks of this many rows.
@@ -77,8 +72,6 @@ def _dataset(path: Path, source: str) -> tuple[dataset.Dataset, tuple[ReadingNot
 
     Subfolders named like ``year=2024`` give a column. Names that start with "." or "_" are passed over.
     """
-    from pyarrow import dataset
-
     files = [path.as_posix()]
     if path.is_dir():
         listed = dataset.dataset(path, schema=pa.schema([]), format="parquet").files

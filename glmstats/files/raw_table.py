@@ -1,11 +1,8 @@
 """A file's table as it was saved, which every format's reader returns."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import pyarrow as pa
 
@@ -13,7 +10,7 @@ from glmstats.arrays import Indices
 from glmstats.errors import InputError
 
 #: One column, as Arrow holds it.
-ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
+type ArrowColumn = pa.Array | pa.ChunkedArray
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Reads a data file of any format."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Collection, Iterable

@@ -1,31 +1,27 @@
 """Stata, SPSS and SAS files with their labels, through pyreadstat."""
 
-from __future__ import annotations
-
 import io
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+lazy import pyreadstat
 
 from glmstats import text
 from glmstats.errors import InputError, listing
 from glmstats.files.options import ReadOptions, keyword
 from glmstats.files.raw_table import ArrowColumn, RawTable, ReadingNote
 
-Code: TypeAlias = float | str
+type Code = float | str
 
 _PROGRAMS = {"dta": "Stata", "sav": "SPSS", "por": "SPSS", "sas7bdat": "SAS", "xport": "SAS"}
 
 
 def read_statistical(data: bytes, file_format: str, source: str, options: ReadOptions) -> RawTable:
     """Values that the file declares to be missing are missing, and value labels become ordered levels."""
-    import pyreadstat
-
     settings = {}
     if options.encoding is not None and file_format != "por":
         settings["encoding"] = options.encoding

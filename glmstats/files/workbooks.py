@@ -1,7 +1,5 @@
 """Excel and OpenDocument workbooks, through calamine. Their cells are read as text, like a CSV file's."""
 
-from __future__ import annotations
-
 import datetime
 import io
 from collections.abc import Collection, Mapping, Sequence

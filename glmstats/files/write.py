@@ -1,7 +1,5 @@
 """Writes a table back with new columns beside it, as delimited text or Parquet."""
 
-from __future__ import annotations
-
 import codecs
 import csv
 from collections.abc import Iterable, Mapping
@@ -90,7 +88,7 @@ def _as_cells(chunk: ScoredChunk, has_commas: bool) -> tuple[ArrowColumn, list[A
     columns = list(chunk.table.columns)
     if chunk.table.separator is None:
         names = _escape_formulas(names)
-        columns = list(map(_as_text, chunk.table.header, columns))
+        columns = list(map(_as_text, chunk.table.header, columns, strict=True))
     for name, cells in chunk.added.items():
         is_number = pa.types.is_floating(cells.type)
         columns.append(_number_as_text(cells, has_commas) if is_number else _as_text(name, cells))

@@ -1,7 +1,5 @@
 """Averages of a model's outputs over the rows, with the gradients that the delta method needs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property

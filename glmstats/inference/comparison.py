@@ -1,7 +1,5 @@
 """Compares fits of the same rows by their likelihood."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -49,7 +47,7 @@ def by_likelihood(fits: Mapping[str, Model | Selection]) -> Table:
     models = list(map(_by_maximum_likelihood, models))
     for name, model in zip(names, models, strict=True):
         _check_same_rows(models[0], model, f"{names[0]} and {name}")
-    tests = [Test.unavailable(""), *map(_likelihood_ratio, models, models[1:])]
+    tests = [Test.unavailable(""), *map(_likelihood_ratio, models, models[1:], strict=False)]
     statistics = ("parameters", "deviance", "llf", "aic", "bic")
     frame = pd.DataFrame(
         {

@@ -1,7 +1,5 @@
 """Contrasts between two settings of the predictors, and linear combinations of coefficients."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -116,7 +114,7 @@ def _combinations(fit: Model, weights: Any) -> tuple[Matrix, list[str]]:
         weights = [weights.get(name, 0) for name in names]
     try:
         rows = np.atleast_2d(floats(weights))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         rows = np.zeros((0, 0))
     if rows.ndim != 2 or rows.shape[1] != len(names) or not np.isfinite(rows).all():
         raise InputError(

@@ -1,12 +1,12 @@
 """Joint Wald tests of linear hypotheses."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import linalg
+lazy from formulaic.errors import FormulaicError
+lazy from formulaic.utils.constraints import LinearConstraints
 
 from glmstats.arrays import Matrix, Vector, floats
 from glmstats.errors import InputError, listing
@@ -69,16 +69,13 @@ def wald_test(fit: Model, *hypotheses: str) -> Test:
 
 def _parsed(hypothesis: str, names: Sequence[str]) -> tuple[Matrix, Vector]:
     """Coefficients' names hold brackets and operators, so each is masked before the equation is read."""
-    from formulaic.errors import FormulaicError
-    from formulaic.utils.constraints import LinearConstraints
-
     present = sorted((name for name in names if name in hypothesis), key=len, reverse=True)
     masks = {name: f"coefficient_{number}_" for number, name in enumerate(present)}
     pattern = rf"`?(?<![\w.])({'|'.join(map(re.escape, present))})(?![\w.])`?"
     try:
         masked = re.sub(pattern, lambda match: masks[match[1]], hypothesis)
         parsed = LinearConstraints.from_spec(masked, variable_names=list(masks.values()))
-    except (FormulaicError, ArithmeticError, LookupError, RuntimeError, TypeError, ValueError):
+    except FormulaicError, ArithmeticError, LookupError, RuntimeError, TypeError, ValueError:
         raise InputError(
             f"Cannot read {hypothesis!r} as a linear equation in the coefficients, which are "
             f"{listing(names, 12)}."

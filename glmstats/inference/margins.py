@@ -1,7 +1,5 @@
 """Average marginal effects, and adjusted risks by standardisation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 
@@ -149,7 +147,7 @@ def _effects_within(
 
 def _difference(averages: Averages, name: str) -> dict[str, list[Average]]:
     at_zero, at_one = means_along(averages, name, [0.0, 1.0])
-    return {name: list(map(Average.minus, at_one, at_zero))}
+    return {name: list(map(Average.minus, at_one, at_zero, strict=True))}
 
 
 def _effects_of(averages: Averages, name: str) -> dict[str, list[Average]]:
@@ -157,7 +155,7 @@ def _effects_of(averages: Averages, name: str) -> dict[str, list[Average]]:
     if levels := averages.variables.levels(name) or (bands and bands.values):
         reference, *others = means_along(averages, name, levels)
         return {
-            f"{name}[{each}]": list(map(Average.minus, means, reference))
+            f"{name}[{each}]": list(map(Average.minus, means, reference, strict=True))
             for each, means in zip(levels[1:], others, strict=True)
         }
     return {name: slopes} if (slopes := averages.slopes(name)) else {}

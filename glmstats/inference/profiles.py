@@ -1,12 +1,12 @@
 """Profile-likelihood limits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import cache
 
 import numpy as np
 import pandas as pd
+lazy from scipy import sparse
+lazy from scipy.optimize import brentq
 
 from glmstats import text
 from glmstats.arrays import SparseMatrix, Vector
@@ -58,8 +58,6 @@ def profile_intervals(fit: Fit, level: float = 0.95, names: Iterable[str] | None
     >>> gs.profile_intervals(fit).loc["x", ["low", "high"]].round(2).tolist()
     [0.52, inf]
     """
-    from scipy import sparse
-
     params = fit.params
     chosen = list(params.index) if names is None else one_or_several(names)
     check_coefficients(chosen, params.index)
@@ -155,8 +153,6 @@ class _LimitSearch:
         return np.nan
 
     def _outwards(self, inside: float, step: float, width: float) -> float:
-        from scipy.optimize import brentq
-
         for _ in range(_MOST_STEPS):
             before = self.root_rise(inside)
             after = self.root_rise(inside + step)

@@ -1,7 +1,5 @@
 """The groups' own effects in a model with random intercepts."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """The best deviance that a fit's rows allow when coefficients are fixed."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -4,8 +4,6 @@ Where the predictor interacts with nothing, each of its values only shifts every
 The average is a smooth function of that shift, so a Chebyshev series through a few shifts gives them all.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,7 +58,7 @@ def _by_shifts(
         # Each separated level sends every row to the same end, and each aliased one leaves every row open.
         for alike in map(np.flatnonzero, (infinite > 0, infinite < 0, np.isnan(infinite))):
             if len(alike):
-                known |= dict.fromkeys(alike.tolist(), averages.means({name: values[alike[0]]}))
+                known |= dict.fromkeys(alike.tolist(), averages.means({name: values[int(alike[0])]}))
     return known
 
 

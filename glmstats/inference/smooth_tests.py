@@ -1,7 +1,5 @@
 """Tests that a shrunk term is zero, which allow for its strength having been chosen from the same rows."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from glmstats.arrays import Indices, Matrix, Vector, floats

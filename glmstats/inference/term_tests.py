@@ -1,7 +1,5 @@
 """Type II tests of a model's terms."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cache
 

@@ -1,14 +1,13 @@
 """What the variables of a fit look like, and rows of the design at chosen values of them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from scipy import sparse
 
 from glmstats import text
 from glmstats.arrays import Indices, Mask, SparseMatrix, Vector, deviation, floats, mean, quantiles
@@ -25,7 +24,7 @@ from glmstats.models.fit import Fit
 from glmstats.rows.sample import Sample
 
 #: A value for each of some variables.
-Setting: TypeAlias = Mapping[str, Any]
+type Setting = Mapping[str, Any]
 #: Rounding may carry a percentile past this share of the rows.
 _RANK_SLIP = 0.025
 _MOST_DECIMALS = 300
@@ -264,8 +263,6 @@ class Variables:
 
     def spread(self, pieces: Iterable[tuple[Indices, Design]], size: int) -> SparseMatrix:
         """The sum of some terms' columns, laid out over the whole design."""
-        from scipy import sparse
-
         result = sparse.csr_array((size, len(self.structure.names)))
         for places, design in pieces:
             if len(places):

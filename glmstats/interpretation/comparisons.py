@@ -5,14 +5,12 @@ has none, so its values are compared with a middle one. In an interaction, each 
 at stated values of the other variables.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from math import prod
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +41,7 @@ _READABLE = (0.3, 100)
 #: Unless the ratio is this near 1, and the spread allows a step of 10.
 _SMALL_LOG_RATIO = 0.02
 #: A unit for all numbers, or one for each by name: a number, "sd", "iqr" or "auto".
-Units: TypeAlias = float | str | Mapping[str, float | str]
+type Units = float | str | Mapping[str, float | str]
 
 
 @dataclass(frozen=True)

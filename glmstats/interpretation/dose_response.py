@@ -1,7 +1,5 @@
 """A predictor's effect against a reference value, and the test that it curves."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

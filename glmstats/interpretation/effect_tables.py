@@ -1,7 +1,5 @@
 """Odds ratios and other effects, as a table to publish."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +8,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
+lazy from scipy import sparse
 
 from glmstats.arrays import SparseMatrix, Vector, floats
 from glmstats.coefficients import Estimates
@@ -102,8 +101,6 @@ class EffectPlan:
 
     def _functions(self, contrast: Vector) -> Design:
         """Each comparison as a function of the coefficients. ``contrast`` combines the K predictors."""
-        from scipy import sparse
-
         fit = self.variables.fit
         width = len(self.variables.structure.names)
         pieces = [functionals(self.variables, predictor, rows) for predictor, rows in self.predictors]
@@ -342,7 +339,7 @@ def _alone(variables: Variables, terms: list[Term], at: Setting) -> Variables | 
 
     try:
         return Variables(from_each(variables.fit, within))
-    except (ConvergenceError, InputError):
+    except ConvergenceError, InputError:
         return None
 
 
@@ -356,8 +353,6 @@ def functionals(
     variables: Variables, predictor: Predictor, comparisons: Sequence[Comparison]
 ) -> SparseMatrix:
     """Each comparison as a row of weights on the coefficients."""
-    from scipy import sparse
-
     encoder = variables.fit.terms.encoder
     size = len(comparisons)
     terms = [term for term in predictor.terms if term in encoder.structure.columns]

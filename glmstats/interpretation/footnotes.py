@@ -1,7 +1,5 @@
 """What must be said beside some predictors' effects, in a table, in sentences or in a report."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from glmstats import notes, text

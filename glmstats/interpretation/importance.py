@@ -1,7 +1,5 @@
 """How much each term matters, on scales that do not depend on its units."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

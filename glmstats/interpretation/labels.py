@@ -1,7 +1,5 @@
 """What variables and levels are called in tables, plots and sentences."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Effects in plain sentences."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Generalized linear models with shrunk terms: smooths, their products, and what ``refine`` chooses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial

@@ -4,13 +4,11 @@ A model has K linear predictors on one design, and gives M outputs for each row,
 probability of each class. Arrays of either have a row for each, and a column for each row of the data.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -38,7 +36,7 @@ from glmstats.variance.base import Covariance
 from glmstats.variance.last_step import LastStep
 
 #: From weights on the K predictors, what separation and aliasing add to that combination in each row.
-InfinitePart: TypeAlias = Callable[[Vector], Vector]
+type InfinitePart = Callable[[Vector], Vector]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,5 @@
 """What models of many classes share: their labels, and the likelihood of a distribution over the classes."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -160,10 +158,10 @@ class ClassLikelihood(Likelihood):
         used = problem.finite_margins
         infinite = np.zeros(used.shape)
         infinite[used] = coefs.infinite_part(problem.margin_rows(used).design)
-        contradicts = ~(infinite.min(axis=0) >= 0)
+        contradicts = np.asarray(~(infinite.min(axis=0) >= 0))
         if solution.infinite_margins is None:
             return solution, contradicts
-        separated = infinite.max(axis=0) > 0
+        separated = np.asarray(infinite.max(axis=0) > 0)
         return replace(solution, infinite_margins=infinite > 0, separated=separated), contradicts
 
     def objective(self, sample: Sample, located: Solution) -> Objective:

@@ -3,8 +3,6 @@
 In a column, +1 marks the classes that count as the event, -1 the others, and 0 those left out.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any
@@ -91,7 +89,7 @@ def check_code_matrix(codes: Any, classes: list[Any]) -> Matrix:
         codes = codes.reindex(classes)
     try:
         matrix = np.array(codes, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         matrix = np.zeros(0)
     if (
         matrix.ndim != 2

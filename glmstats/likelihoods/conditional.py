@@ -1,7 +1,5 @@
 """Logistic regression within matched sets. Each set's own level cancels, so there are no probabilities."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar

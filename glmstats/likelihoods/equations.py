@@ -1,7 +1,5 @@
 """Writes a linear predictor out, a term to a line."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from glmstats import text

@@ -1,7 +1,5 @@
 """Generalized linear models: one linear predictor, a link and a distribution."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What a model has learned of one grouping factor, and what it then knows of some rows' effects."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

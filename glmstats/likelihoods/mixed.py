@@ -1,7 +1,5 @@
 """Generalized linear models with normal random intercepts, and perhaps with smooths as well."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -217,7 +215,7 @@ class Mixed(Additive):
         relabelled = {}
         for grouping in self.groupings:
             codes = group_codes(grouping, sample.columns)
-            if _is_nested(Coded(codes, codes.max() + 1), Coded(clusters, clusters.max() + 1)):
+            if _is_nested(Coded(codes, int(codes.max()) + 1), Coded(clusters, int(clusters.max()) + 1)):
                 distinct, codes = np.unique(codes[rows] * copies.max() + copy, return_inverse=True)
                 relabelled[grouping[-1]] = Categories(codes, tuple(distinct.tolist()))
         drawn = sample.rows(rows)

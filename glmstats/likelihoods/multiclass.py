@@ -1,7 +1,5 @@
 """A classifier made of binary logistic fits and a code matrix. It gives labels, not probabilities."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """The multinomial logit: each class's log-odds against the first."""
 
-from __future__ import annotations
-
 from itertools import combinations
 from typing import ClassVar, Self
 

@@ -1,7 +1,5 @@
 """The proportional odds model, and the score test of its assumption."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any, ClassVar, Self

@@ -1,7 +1,5 @@
 """Whether counts or grouped proportions vary more than their distribution allows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Finds a kind of model by the name in a saved file, which is that of its module."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules

@@ -1,7 +1,5 @@
 """Whether unequal variances make the usual errors of a least-squares fit too small."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import special
 

@@ -1,7 +1,5 @@
 """Which main effects aliasing leaves without an estimate."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The calls that fit a model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Unpack
@@ -25,6 +23,8 @@ from glmstats.rows.reading import (
     read_either,
 )
 from glmstats.rows.resampling import Sampling
+lazy from glmstats.models.imputation.fitting import auxiliary_roles, fit_imputed
+lazy from glmstats.models.streaming.fitting import fit_streamed
 
 
 def fit_data(
@@ -32,8 +32,6 @@ def fit_data(
 ) -> Fit:
     """Fit a formula to a frame of any kind, or else a matrix to its outcome."""
     if is_streamed(second):
-        from glmstats.models.streaming.fitting import fit_streamed
-
         check_keeps_intercept(intercept)
         return fit_streamed(first, second, by_row, request)
     return _fit_read(partial(read_either, first, second, intercept=intercept, is_wide=False), by_row, request)
@@ -42,8 +40,6 @@ def fit_data(
 def _fit_read(read: Callable[[Mapping[str, Any]], Given], by_row: Mapping[str, Any], request: Request) -> Fit:
     if not isinstance(request.missing, Impute):
         return fit_given(read(by_row), request)
-    from glmstats.models.imputation.fitting import auxiliary_roles, fit_imputed
-
     return fit_imputed(read({**by_row, **auxiliary_roles(request.missing)}), request, request.missing)
 
 

@@ -1,12 +1,10 @@
 """What an analysis needs of a model. Refusals, a report's sections and the manual's table come from here."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from inspect import signature
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
+from typing import Any, Concatenate, Protocol, cast
 
 import pandas as pd
 
@@ -16,11 +14,6 @@ from glmstats.models.counterparts import naming_counterparts
 from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.spelling import option
-
-_Options = ParamSpec("_Options")
-_Result = TypeVar("_Result")
-_Model = TypeVar("_Model", bound=Model)
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Selection(Protocol):
@@ -234,9 +227,9 @@ def _declared(
 
 
 class _Decorator(Protocol):
-    def __call__(
-        self, analysis: Callable[Concatenate[_Model, _Options], _Result], /
-    ) -> Callable[Concatenate[_Model | Selection, _Options], _Result]: ...
+    def __call__[Given: Model, **Options, Result](
+        self, analysis: Callable[Concatenate[Given, Options], Result], /
+    ) -> Callable[Concatenate[Given | Selection, Options], Result]: ...
 
 
 def needs(*needed: Need) -> _Decorator:
@@ -244,10 +237,10 @@ def needs(*needed: Need) -> _Decorator:
     return cast(_Decorator, lambda analysis: _declared(analysis, needed, takes_others=False))
 
 
-def needs_if_model(*needed: Need) -> Callable[[_Function], _Function]:
+def needs_if_model[Function: Callable[..., Any]](*needed: Need) -> Callable[[Function], Function]:
     """The same for an analysis that also takes something else in a model's place, such as plain outcomes."""
 
-    def declare(analysis: _Function) -> _Function:
-        return cast(_Function, _declared(analysis, needed, takes_others=True))
+    def declare(analysis: Function) -> Function:
+        return cast(Function, _declared(analysis, needed, takes_others=True))
 
     return declare

@@ -1,7 +1,5 @@
 """The calls that fit a multinomial or an ordinal model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from glmstats.inputs import ByRow, Data, Level, Predictors, Values

@@ -4,8 +4,6 @@ Damage must fail while the file is read, with its name, and not in the middle of
 ``ValueError``, or whatever a value of the wrong type does.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection
 from typing import Any

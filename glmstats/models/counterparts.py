@@ -1,17 +1,12 @@
 """What users of R, statsmodels and scikit-learn type first, and what does that job here."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import NoReturn, ParamSpec, TypeVar
+from typing import NoReturn
 
 from glmstats.arguments import naming_wrong_kinds
 from glmstats.errors import InputError
 from glmstats.rows.weights import kinds_of_weight
-
-_Parameters = ParamSpec("_Parameters")
-_Result = TypeVar("_Result")
 
 _WEIGHTS = ("weights", "weight", "sample_weight", "w", "pweights", "fweights", "aweights")
 _OPTIONS = {
@@ -75,11 +70,13 @@ def check_options(options: Mapping[str, object]) -> None:
             raise InputError(f"There is no option {name}. {_OPTIONS[name]}")
 
 
-def naming_counterparts(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+def naming_counterparts[**Parameters, Result](
+    function: Callable[Parameters, Result],
+) -> Callable[Parameters, Result]:
     """Decorates a public function with ``check_options``, and has it name an argument of a wrong kind."""
 
     @wraps(function)
-    def checked(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> _Result:
+    def checked(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
         check_options(options)
         return function(*arguments, **options)
 

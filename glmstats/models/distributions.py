@@ -1,7 +1,5 @@
 """The distributions of a model's predictors and predictions, in the rows fitted and in others."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Carries a plan out on some rows, for any likelihood. Folds, resamples and refits all come through here."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace

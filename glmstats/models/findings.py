@@ -1,7 +1,5 @@
 """What a fit of any kind finds in its estimates and in its input."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

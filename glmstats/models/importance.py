@@ -1,7 +1,5 @@
 """Which predictors move a model most, for when only some can be shown or examined."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from glmstats.arrays import evenly_spaced

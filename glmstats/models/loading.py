@@ -1,13 +1,12 @@
 """Reads a saved model, and checks that it is whole."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
+lazy from scipy import sparse
 
 from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, floats, read_only, unpack
 from glmstats.coefficients import Coefficients
@@ -54,7 +53,7 @@ def read(path: Location) -> Parts:
         content = source.read_bytes()
     try:
         document = json.loads(content, parse_constant=_refuse_constant)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(
@@ -309,8 +308,6 @@ def _vector(values: Any, length: int) -> Vector:
 
 
 def _sparse(entry: dict[str, Any], height: int) -> SparseMatrix:
-    from scipy import sparse
-
     if not 0 <= entry["width"] <= max(len(entry["values"]), height):
         raise ValueError("there are more directions than entries")
     places = tuple(np.array(entry[key], dtype=np.intp) for key in ("rows", "columns"))

@@ -1,7 +1,5 @@
 """Matched sets: their likelihood, what is not built for them, and the variables of the matching."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from glmstats.arrays import Indices

@@ -1,7 +1,5 @@
 """Brings a saved model of an earlier format version up to the present one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A model without its rows: it predicts, gives its coefficients, and can be saved."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, TypedDict

@@ -1,7 +1,5 @@
 """The call that fits a classifier of binary fits: one-vs-one, one-vs-rest or output codes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

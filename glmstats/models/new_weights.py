@@ -1,7 +1,5 @@
 """How much of the population each new row stands for, where the rows have no outcomes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The one path from a design to a model's outputs."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from glmstats.arrays import Matrix, Vector

@@ -1,7 +1,5 @@
 """The parts that a model is made of. They are all that is saved, and all that a prediction needs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self

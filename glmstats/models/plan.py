@@ -1,7 +1,5 @@
 """How to fit, apart from the rows and the terms: the options, checked against each other."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real

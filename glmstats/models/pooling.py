@@ -1,11 +1,10 @@
 """Combines the fits of several imputations into one, by Rubin's rules."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy import sparse
 
 from glmstats.arrays import Matrix, Vector, floats, read_only
 from glmstats.coefficients import Coefficients, Estimates
@@ -56,8 +55,6 @@ def _common_basis(bases: Sequence[Basis]) -> Basis:
 
 def _all_non_estimable(parts: Sequence[NonEstimable]) -> NonEstimable | None:
     """What any imputation leaves open has no pooled estimate."""
-    from scipy import sparse
-
     if not parts:
         return None
     aliased, firsts = np.unique(np.concatenate([each.aliased for each in parts]), return_index=True)

@@ -1,7 +1,5 @@
 """What ``predict`` does with its options and its rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any

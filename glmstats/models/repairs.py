@@ -1,7 +1,5 @@
 """Adds repairs to a generalized linear model."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from glmstats.arrays import read_only

@@ -1,11 +1,9 @@
 """Saved models: versioned JSON that holds no rows and from which no code is run."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +20,7 @@ from glmstats.variance.saved import df_entry
 
 FORMAT = "glmstats-model"
 VERSION = 2
-Entry: TypeAlias = dict[str, Any]
+type Entry = dict[str, Any]
 DIRECTIONS = ("null_space", "separating_directions", "rays")
 
 

@@ -1,7 +1,5 @@
 """Chooses the likelihood for a formula that has shrunk terms, and refuses what is not built for them."""
 
-from __future__ import annotations
-
 from glmstats.design.formula import Formula, is_shrunk, term_label
 from glmstats.design.shrunk_terms import grouping_term
 from glmstats.engine.descent import GradientDescent

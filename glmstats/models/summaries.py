@@ -1,9 +1,6 @@
 """The labelled lines at the head of a fit's summary."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +10,7 @@ from glmstats.likelihoods.base import Optimum
 from glmstats.models.parts import Parts
 from glmstats.rows.sample import Sample
 
-Line: TypeAlias = tuple[str, str]
+type Line = tuple[str, str]
 
 
 def of_model(model: Parts) -> Iterator[Line]:

@@ -1,7 +1,5 @@
 """From a model's estimates to tables. Every Wald table is made here."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

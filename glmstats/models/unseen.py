@@ -1,12 +1,10 @@
 """Predictions for rows with a level that the model has not seen: the average over those that it has."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +24,7 @@ _MOST_COMBINATIONS = 10_000
 _ROWS_AT_ONCE = 200_000
 
 #: Takes a model, a design and an offset to a row for each output.
-Outputs: TypeAlias = Callable[[Parts, Design, Vector | None], Matrix]
+type Outputs = Callable[[Parts, Design, Vector | None], Matrix]
 
 
 class _Expansion(NamedTuple):

@@ -1,7 +1,5 @@
 """The decision boundary between two classes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

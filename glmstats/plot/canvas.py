@@ -1,7 +1,5 @@
 """Figures, colours, and labels that show the user's text as it was typed."""
 
-from __future__ import annotations
-
 import io
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -15,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+lazy from matplotlib import pyplot
 
 from glmstats import text
 from glmstats.arrays import Indices
@@ -47,8 +46,6 @@ class InlineFigure(Figure):
         return image.getvalue()
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from matplotlib import pyplot
-
         pyplot.close(self)  # or the notebook would show it again at the end of the cell
         return {}
 
@@ -56,8 +53,6 @@ class InlineFigure(Figure):
 def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
     """The caller's axes, or those of a new figure."""
     if ax is None:
-        from matplotlib import pyplot
-
         ax = pyplot.figure(figsize=size, layout="constrained", FigureClass=InlineFigure).add_subplot()
     if not isinstance(ax, Axes):
         raise InputError(f"ax takes matplotlib axes, not a {type(ax).__name__}. Give other options by name.")

@@ -1,7 +1,5 @@
 """Plots that check a fit: binned residuals, QQ and influence."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure

@@ -1,7 +1,5 @@
 """Effect curves: what the model predicts along one predictor."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -86,7 +84,7 @@ def _averaged(
     if not has(fit, ONE_MEAN):
         counts = np.bincount(fit.sample.y.astype(np.intp), fit.population_weights)
         outputs = {
-            str(fit.classes[each]): each
+            str(fit.classes[each]): int(each)
             for each in np.sort(np.argsort(-counts, kind="stable")[: len(canvas.COLOURS)])
         }
     return {

@@ -1,7 +1,5 @@
 """The plot of actual against expected."""
 
-from __future__ import annotations
-
 from typing import Unpack
 
 import numpy as np

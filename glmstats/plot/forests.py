@@ -1,7 +1,5 @@
 """The forest plot."""
 
-from __future__ import annotations
-
 from typing import Any, Unpack
 
 import numpy as np
@@ -142,7 +140,7 @@ def _draw(
     """Each series has estimates and limits, their places down the plot, and a colour."""
     with np.errstate(all="ignore"):
         on_axis = [np.log(values) if is_ratio else values for values, _, _ in series]
-    finite = np.append(floats(on_axis)[np.isfinite(on_axis)], 0.0)
+    finite = np.append(floats(on_axis)[np.isfinite(floats(on_axis))], 0.0)
     if is_ratio:
         finite = np.clip(finite, -30, 30)
     margin = 0.08 * float(np.ptp(finite)) or 1.0

@@ -1,7 +1,5 @@
 """The plot of a mixed model's groups."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure

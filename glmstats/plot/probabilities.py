@@ -1,9 +1,7 @@
 """Plots of probabilities and of the decisions made from them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -28,7 +26,7 @@ from glmstats.probability.scoring import ScoringOptions
 
 _SQUARE = (4.6, 4.2)
 _OF_THE_FIRST = "glmstats-first"
-_Judged: TypeAlias = Model | Selection | Calibration | Values
+type _Judged = Model | Selection | Calibration | Values
 
 
 class CalibrationOptions(ScoringOptions, total=False):

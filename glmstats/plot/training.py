@@ -1,7 +1,5 @@
 """Plots of how a fit came about: its loss by iteration, and its penalty's path and scores."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure

@@ -1,7 +1,5 @@
 """Calibration and discrimination: the isotonic reliability curve, split scores, and the usual tests."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Unpack
 

@@ -1,7 +1,5 @@
 """The call that compares models: by likelihood on their own rows, or by paired tests on held-out ones."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from itertools import pairwise

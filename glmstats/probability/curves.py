@@ -1,10 +1,9 @@
 """The reliability curve with its band, and the ROC and precision-recall curves."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy import special
+lazy from scipy.optimize import isotonic_regression
 
 from glmstats.arrays import Vector, floats
 from glmstats.diagnostics.binary import Ranked
@@ -17,8 +16,6 @@ _DRAWS = 400
 
 def isotonic(events: Vector, trials: Vector, support: tuple[float, float] = (0, 1)) -> Vector:
     """The rising rates that fit best, by pooling adjacent violators."""
-    from scipy.optimize import isotonic_regression
-
     return floats(isotonic_regression(events / trials, weights=trials).x).clip(*support)
 
 

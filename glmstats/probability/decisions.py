@@ -1,7 +1,5 @@
 """From probabilities to decisions: what each cut-off does, and what it is worth."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, Unpack
 

@@ -1,11 +1,9 @@
 """Actual against expected, by band of the prediction or by any column."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator, Sequence, Sized
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -34,7 +32,7 @@ _MOST_GROUPS = 5000
 #: A longer list of texts is taken for the rows' values, and not for names of columns.
 _MOST_COLUMNS = 10
 #: What to group rows by: a column, an expression or a value for each row; or several of those.
-By: TypeAlias = ByRow | Sequence[ByRow]
+type By = ByRow | Sequence[ByRow]
 
 
 @needs_if_model(ONE_MEAN)

@@ -1,7 +1,5 @@
 """Outcomes beside probabilities that come as plain arrays, from any model."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The call that repairs a model's probabilities or means."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Unpack
 

@@ -1,7 +1,5 @@
 """Outcomes beside the means or probabilities stated for them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Pairs outcomes with what a model stated for them, in its own rows or in new ones."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import astuple, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Whether new rows still resemble those that a model was fitted to."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy import special

@@ -1,7 +1,5 @@
 """Observed totals against expected ones, with limits for their ratio."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy import special

@@ -1,7 +1,5 @@
 """The economists' layout: coefficients over their standard errors."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from glmstats import text

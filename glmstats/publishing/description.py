@@ -1,7 +1,5 @@
 """Table 1: who was studied."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from itertools import combinations
 

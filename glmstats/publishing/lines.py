@@ -1,7 +1,5 @@
 """A table of text that is built line by line: variables with their levels beneath, and then totals."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 
 import pandas as pd

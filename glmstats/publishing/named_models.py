@@ -1,17 +1,13 @@
 """Several models by name, and the options that each of them knows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from glmstats.errors import InputError, listing, nearest
 from glmstats.models.model import Model
 
-_Named = TypeVar("_Named")
 
-
-def by_name(fits: _Named | Sequence[_Named] | Mapping[str, _Named]) -> dict[str, _Named]:
+def by_name[Named](fits: Named | Sequence[Named] | Mapping[str, Named]) -> dict[str, Named]:
     """One by itself has an empty name."""
     if isinstance(fits, Mapping):
         return {str(name): each for name, each in fits.items()}

@@ -1,7 +1,5 @@
 """A model refitted with one more column, for tests of trend and of interaction."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

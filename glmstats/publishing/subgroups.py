@@ -1,7 +1,5 @@
 """One predictor's effect within subgroups."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """What a table of counts or amounts shows beside its ratios: exposure, observed rates and the base rate."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from glmstats import text

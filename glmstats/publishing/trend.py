@@ -1,7 +1,5 @@
 """The test for a trend across ordered levels."""
 
-from __future__ import annotations
-
 from glmstats.arrays import floats
 from glmstats.design.layout import Factor
 from glmstats.design.levels import as_number

@@ -1,7 +1,5 @@
 """The call that refines a fit, and the measure of what that gained."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import cast
 

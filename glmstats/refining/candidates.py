@@ -1,7 +1,5 @@
 """The terms that a refined model starts from, and those that it may add."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache

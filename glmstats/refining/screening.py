@@ -1,7 +1,5 @@
 """How much marginal likelihood a term would add to a fit, and how much one adds that is in it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial

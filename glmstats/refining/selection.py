@@ -1,7 +1,5 @@
 """Chooses a refined model's terms: those that raise the marginal likelihood, for as long as they do."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -88,7 +86,7 @@ class Refinement:
         with np.errstate(all="ignore"):
             try:
                 effects = fitter.fit(terms, settled=SETTLED, with_errors=True)
-            except (ConvergenceError, InputError):  # complete separation leaves no rows for the curves
+            except ConvergenceError, InputError:  # complete separation leaves no rows for the curves
                 design = self.plain.encoder.encode(sample.columns)
                 effects = estimate(self.plain, sample.on(design), self.glm, plan)
         return replace(effects, kept_findings=(notes.unshrunk(),), remarks=fit.remarks)

@@ -1,12 +1,17 @@
 """Makes a report's blocks from plots, tables and notes."""
 
-from __future__ import annotations
-
 import io
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+lazy from matplotlib import style
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.backends.backend_svg import FigureCanvasSVG
+lazy from matplotlib.figure import Figure, SubplotParams
+lazy from matplotlib.layout_engine import TightLayoutEngine
+lazy from matplotlib.rcsetup import cycler
 
 from glmstats import __version__
 from glmstats.documents.model import (
@@ -18,9 +23,7 @@ from glmstats.documents.model import (
 from glmstats.intervals import is_corrected
 from glmstats.quiet import ignoring_warnings
 from glmstats.tables import Table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from glmstats.plot.canvas import COLOURS, axes
 
 FOOTER = f"Made with glmstats {__version__}."
 #: Matplotlib's style belongs to the whole process, so one picture is drawn at a time.
@@ -41,14 +44,6 @@ def picture(
     name: str, description: str, size: tuple[float, float], draw: Callable[[Axes], object]
 ) -> Picture:
     """Draw on new axes now, and render when the format is known. In SVG the labels are still text."""
-    from matplotlib import style
-    from matplotlib.backends.backend_svg import FigureCanvasSVG
-    from matplotlib.figure import Figure, SubplotParams
-    from matplotlib.layout_engine import TightLayoutEngine
-    from matplotlib.rcsetup import cycler
-
-    from glmstats.plot.canvas import COLOURS, axes
-
     settings = {
         "svg.fonttype": "none",
         "svg.hashsalt": name,

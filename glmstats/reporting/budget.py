@@ -1,7 +1,5 @@
 """What a report can afford to compute."""
 
-from __future__ import annotations
-
 from glmstats.models.fit import Fit
 
 #: A part that needs a pass or a refit for each level, term or resample is left out when it would touch

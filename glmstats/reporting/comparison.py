@@ -1,7 +1,5 @@
 """The report that compares several models."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import pandas as pd

@@ -1,7 +1,5 @@
 """Which sections a report has, and in what order: for a model, an exposure, or bare predictions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from itertools import chain
 

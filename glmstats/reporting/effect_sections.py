@@ -1,7 +1,5 @@
 """The sections of a report that say what the predictors do."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

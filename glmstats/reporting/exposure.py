@@ -1,7 +1,5 @@
 """The sections of a report on one exposure. The other predictors are only adjusted for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

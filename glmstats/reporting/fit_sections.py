@@ -1,7 +1,5 @@
 """The sections of a report that judge the fit: its tests, its residuals, and the cross-check."""
 
-from __future__ import annotations
-
 import platform
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """The methods paragraph of a report, and the model's equation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import islice
 from typing import cast

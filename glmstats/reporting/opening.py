@@ -1,7 +1,5 @@
 """The first sections of a report: the answer, the warnings, and the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

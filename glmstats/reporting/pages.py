@@ -1,12 +1,11 @@
 """A page of your own, in the style of the reports."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from glmstats.documents.model import (
     Block,
@@ -19,9 +18,6 @@ from glmstats.documents.saving import check_path, write
 from glmstats.reporting.blocks import FOOTER, picture
 from glmstats.storage import Location
 from glmstats.tables import Table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_ROWS = 1000
 

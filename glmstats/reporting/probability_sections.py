@@ -1,7 +1,5 @@
 """The sections of a report on probabilities, and on the decisions made from them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice

@@ -1,7 +1,5 @@
 """What a report is about, with the results that several of its sections share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,12 +1,10 @@
 """The call that writes a report."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias, TypedDict, Unpack, overload
+from typing import Literal, TypedDict, Unpack, overload
 
 from glmstats.auditing.constants import TOLERANCE
 from glmstats.documents.model import (
@@ -34,8 +32,10 @@ from glmstats.publishing.named_models import by_name, check_known, known_to
 from glmstats.rows.new_rows import UNSEEN
 from glmstats.storage import Location
 from glmstats.validation.tuning import CrossValidation
+lazy from glmstats.reporting import comparison, contents
+lazy from glmstats.reporting.subject import Subject
 
-_Models: TypeAlias = Model | Selection | Sequence[Model | Selection] | Mapping[str, Model | Selection]
+type _Models = Model | Selection | Sequence[Model | Selection] | Mapping[str, Model | Selection]
 
 
 class ReportOptions(TypedDict, total=False):
@@ -126,9 +126,6 @@ def report(
     ...     "statsmodels agrees" in gs.report(fit, f"{folder}/vote.html").read_text("utf-8")
     True
     """
-    from glmstats.reporting import comparison, contents
-    from glmstats.reporting.subject import Subject
-
     target = None if path is None else check_path(path)
     check_choice("interval", interval, ("wald", "profile"))
     check_choice("unseen", unseen, UNSEEN)

@@ -1,7 +1,5 @@
 """Reads an outcome of many classes, and puts them in order."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

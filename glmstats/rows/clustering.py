@@ -1,7 +1,5 @@
 """Reads how rows hang together: their clusters, and a survey's strata."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How a column's values were spread in the rows fitted. It holds shares, and no rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -128,7 +126,7 @@ class Distribution:
         places = positions(column.levels, self.levels or ())
         places[places < 0] = self.size + 1
         places[[level == MISSING for level in column.levels]] = self.size
-        return np.append(places, self.size)[column.codes]
+        return np.asarray(np.append(places, self.size)[column.codes])
 
     def tally(self, column: Column, weights: Vector | None) -> Vector:
         return floats(np.bincount(self.cells(column), weights, self.size + 2))

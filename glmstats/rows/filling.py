@@ -1,7 +1,5 @@
 """Fills gaps for prediction: with the median and an indicator, or with a level of their own."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Looks at the rows whose predictors have gaps, before they are dropped or filled."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace

@@ -1,10 +1,8 @@
 """What to do about predictors with missing values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -60,7 +58,7 @@ class Impute:
         object.__setattr__(self, "using", tuple(map(str, listed(self.using))))
 
 
-Missing: TypeAlias = Literal["drop", "impute", "indicator"] | Impute
+type Missing = Literal["drop", "impute", "indicator"] | Impute
 
 
 def checked_missing(missing: Missing) -> Literal["drop", "indicator"] | Impute:

@@ -1,7 +1,5 @@
 """Reads the rows that a model is asked to predict."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 

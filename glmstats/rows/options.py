@@ -1,10 +1,8 @@
 """The options of a fitting call that describe its rows, as one mapping of columns or arrays by their role."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +17,7 @@ ROW_OPTIONS = (
 )
 OFFSET_OPTIONS = ("offset", "exposure")
 #: Clusters one way, or a pair of them for both ways.
-Clusters: TypeAlias = ByRow | Sequence[ByRow]
+type Clusters = ByRow | Sequence[ByRow]
 
 
 @dataclass(frozen=True, eq=False)

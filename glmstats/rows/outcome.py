@@ -1,7 +1,5 @@
 """Checks an outcome against its family, and decides which class is the event."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol

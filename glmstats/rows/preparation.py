@@ -1,7 +1,5 @@
 """From named columns to a sample: the usable rows, with their outcome, weights, offset and clusters."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """From what the caller passes, a formula and a frame or a pair of arrays, to named columns."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Mapping
 from functools import lru_cache
 from typing import Any

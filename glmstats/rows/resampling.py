@@ -1,7 +1,5 @@
 """Rows that are drawn by their outcome, and the way back to the real base rate."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import NamedTuple

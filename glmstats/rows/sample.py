@@ -1,7 +1,5 @@
 """The rows that a model is fitted to or judged on, with their outcome, weights and design."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property

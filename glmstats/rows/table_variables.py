@@ -1,7 +1,5 @@
 """Reads a column or an expression that may have gaps, as numbers or as groups."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from glmstats.arrays import Vector

@@ -1,7 +1,5 @@
 """A formula with all that it learned from the rows fitted, which is what reading any other rows takes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain

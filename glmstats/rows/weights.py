@@ -1,7 +1,5 @@
 """What weights mean. That is declared by the options, and never read from their values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple

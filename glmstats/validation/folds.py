@@ -1,7 +1,5 @@
 """Folds and bootstrap resamples, as frequencies of the rows. They draw clusters, or else individuals."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

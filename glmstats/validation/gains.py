@@ -1,7 +1,5 @@
 """What one way of fitting gains over another, on rows that neither has seen."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from itertools import islice
 

@@ -1,7 +1,5 @@
 """How well a fit would do on new rows, by the bootstrap and by cross-validation."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -59,7 +57,7 @@ class _Validation:
         """All rows on the scale of calibration, from the procedure run on some; or None if it fails."""
         try:
             fit = self.procedure.refit(frequencies, seed)
-        except (ConvergenceError, InputError):
+        except ConvergenceError, InputError:
             self.failed += 1
             return None
         self.separated += fit.status == "separated"

@@ -1,7 +1,5 @@
 """Penalty paths on all rows and on each fold, and the choice among their strengths."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Everything that made a fit, ready to be run again on reweighted rows."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

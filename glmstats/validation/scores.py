@@ -1,7 +1,5 @@
 """The scores by which a penalty can be chosen."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

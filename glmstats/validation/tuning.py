@@ -1,7 +1,5 @@
 """The call that chooses a penalty by cross-validation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral

@@ -1,11 +1,9 @@
 """The covariance of a fit's coefficients, what any estimator of it must do, and the model-based one."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -109,13 +107,10 @@ class Mergeable(Protocol):
     def merge(cls, parts: Sequence[Self]) -> Self: ...
 
 
-_Merged = TypeVar("_Merged", bound=Mergeable)
-
-
 class RowSource(Protocol):
     """Runs some work on all rows at the optimum, whether they are in memory or streamed in pieces."""
 
-    def __call__(self, work: Callable[[LastStep], _Merged], /) -> _Merged: ...
+    def __call__[Merged: Mergeable](self, work: Callable[[LastStep], Merged], /) -> Merged: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,4 +174,4 @@ def sandwich(meat: Matrix, fit: AtMaximum) -> Matrix:
     if fit.df_resid <= 0:
         return np.full_like(fit.inverse, np.nan)
     covariance = fit.inverse @ meat @ fit.inverse
-    return (covariance + covariance.T) / 2
+    return floats((covariance + covariance.T) / 2)

@@ -10,8 +10,6 @@ covariance keeps its form if Z is [X, W X], and B is the *metric* [[-B X'W W X B
 are twice as long, and a leverage may be negative.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The degrees of freedom of bias-reduced cluster errors, from sums over all the clusters."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 

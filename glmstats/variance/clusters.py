@@ -1,13 +1,12 @@
 """Cluster errors: Liang and Zeger's (CR1), and their bias-reduced form (CR2)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
+lazy from scipy import sparse
 
 from glmstats import notes
 from glmstats.arrays import Matrix, SparseMatrix, Vector, dense, floats
@@ -17,6 +16,8 @@ from glmstats.spelling import option
 from glmstats.variance.base import AtMaximum, Covariance, Variance, sandwich
 from glmstats.variance.heteroskedastic import inflation_gain
 from glmstats.variance.last_step import FULL_LEVERAGE, LastStep
+lazy from glmstats.variance.cluster_leverage import ClusterLeverage
+lazy from glmstats.variance.satterthwaite import Satterthwaite
 
 #: With fewer clusters than this, CR1 errors are known to be too small.
 _FEW_CLUSTERS = 30
@@ -46,8 +47,6 @@ class ClusterScores:
 
     @classmethod
     def merge(cls, parts: Sequence[ClusterScores]) -> ClusterScores:
-        from scipy import sparse
-
         codes, labels = parts[0].labels.append([part.labels for part in parts[1:]]).factorize()
         if all(isinstance(part.scores, np.ndarray) for part in parts):
             scores = np.vstack([part.scores for part in parts])
@@ -112,8 +111,6 @@ def _cluster_scores(step: LastStep, with_leverage: bool) -> ClusterScores:
 
 
 def _side_by_side(first: Matrix | SparseMatrix, second: Matrix | SparseMatrix) -> Matrix | SparseMatrix:
-    from scipy import sparse
-
     if isinstance(first, np.ndarray):
         return np.hstack([first, second])
     return sparse.hstack([first, second], format="csr")
@@ -176,9 +173,6 @@ class BiasReducedClusters(Variance):
 
 def _bias_reduced(sums: ClusterScores, other_meat: Matrix, fit: AtMaximum) -> Covariance:
     """CR2 for the clusters that ``sums`` holds singly, beside the meat of the others."""
-    from glmstats.variance.cluster_leverage import ClusterLeverage
-    from glmstats.variance.satterthwaite import Satterthwaite
-
     inverse = fit.inverse
     metric = working_covariance = inverse
     if sums.twice_weighted is not None:

@@ -1,7 +1,5 @@
 """Satterthwaite's degrees of freedom in a mixed model, as in lmerTest (Kuznetsova and others 2017)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 
@@ -36,7 +34,7 @@ class VarianceComponents:
         spreads = np.einsum("ki,ki->i", self.parameter_covariance @ gradients, gradients)
         with np.errstate(all="ignore"):
             df = np.clip(2 * variances**2 / np.abs(spreads), 1, max(self.most, 1))
-        return np.where(np.isinf(self.most) & (df > _AS_INFINITE), np.inf, df)
+        return floats(np.where(np.isinf(self.most) & (df > _AS_INFINITE), np.inf, df))
 
     def joint(self, functions: Matrix, gaps: Vector) -> FReference:
         """The F whose mean is that of a sum of squared independent t statistics (Fai and Cornelius 1996)."""

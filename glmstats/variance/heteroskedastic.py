@@ -1,7 +1,5 @@
 """White's covariance, with the corrections of MacKinnon and White (1985): HC0 to HC3."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

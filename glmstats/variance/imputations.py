@@ -1,7 +1,5 @@
 """Degrees of freedom and joint tests for estimates that are pooled over imputations."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

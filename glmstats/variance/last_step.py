@@ -4,12 +4,10 @@ A model has K linear predictors on one design: one for a generalized linear mode
 Each row then has a score of K numbers and a K by K information.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +22,9 @@ from glmstats.rows.sample import Sample
 #: A row or a cluster whose leverage is this close to 1 fixes a coefficient by itself.
 FULL_LEVERAGE = 1 - 1e-9
 #: From a block of the design and its rows: the score, K by rows, and if asked for the information.
-ScoreFunction: TypeAlias = Callable[[Design, Rows, bool], tuple[Matrix, PairWeights]]
+type ScoreFunction = Callable[[Design, Rows, bool], tuple[Matrix, PairWeights]]
 #: A K by K matrix for each row.
-RowMatrices: TypeAlias = NDArray[np.float64]
+type RowMatrices = NDArray[np.float64]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,5 @@
 """The estimators of the covariance, by their ``cov_type``."""
 
-from __future__ import annotations
-
 from glmstats.errors import InputError, check_choice
 from glmstats.spelling import option
 from glmstats.variance.base import ModelBased, Variance

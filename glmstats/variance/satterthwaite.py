@@ -4,8 +4,6 @@ The estimated covariance of two functions s and t is a quadratic form in the err
 has a row and a column for each cluster. Its first two moments are matched to those of a Wishart matrix.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

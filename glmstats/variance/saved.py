@@ -1,7 +1,5 @@
 """The summary of a model's degrees of freedom, as it is written in a saved model."""
 
-from __future__ import annotations
-
 from dataclasses import fields
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A survey's errors by linearisation: the variance of the units' scores within strata."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

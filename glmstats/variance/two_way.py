@@ -1,7 +1,5 @@
 """Errors that are clustered two ways (Cameron, Gelbach and Miller 2011)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

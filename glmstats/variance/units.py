@@ -1,7 +1,5 @@
 """The variance of a sum over rows that were sampled in clusters, or with unequal chances."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -65,7 +65,7 @@ def test_ridge_has_its_closed_form_and_the_rest_match_scikit_learn(table):
         ElasticNet(0.2, l1_ratio=0.7, tol=1e-12).fit(unit, y).coef_,
         atol=1e-9,
     )
-    expected = LogisticRegression(C=0.05, solver="newton-cholesky", tol=1e-12).fit(unit, table.y).coef_[0]
+    expected = LogisticRegression(alpha=20, solver="newton-cholesky", tol=1e-12).fit(unit, table.y).coef_[0]
     assert_allclose(
         slopes(table.y, family="binomial", alpha=1 / (0.05 * 300), l1_ratio=0), expected, rtol=1e-7
     )

@@ -26,7 +26,7 @@ CHOICES = [
 def test_labels_match_scikit_learn(table, strategy, peer):
     x, y = table[["x", "z", "level"]].to_numpy(), table["count"].clip(0, 3)
     fit = gs.multiclass(x, y, strategy)
-    expected = peer(LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10)).fit(x, y).predict(x)
+    expected = peer(LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-10)).fit(x, y).predict(x)
     nearest = np.sort(fit.distances(x), axis=1)
     is_clear = (nearest[:, 0] < nearest[:, 1]) | (
         strategy == "ovr"

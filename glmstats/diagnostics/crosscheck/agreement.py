@@ -1,7 +1,5 @@
 """The result of a cross-check, and the table that sets two fits' quantities side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """The call that cross-checks a fit."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from glmstats.diagnostics.crosscheck.agreement import CrossCheck

@@ -1,7 +1,5 @@
 """The check of a generalized linear model, on all its rows or on a sample."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -61,7 +59,7 @@ def check_glm(given: Fit, max_rows: int | None) -> CrossCheck:
         if len(rows) < 2 * min(fit.rank, _WIDE):
             raise InputError("it is too wide to check quickly")
         part = refit(replace(fit, plan=replace(fit.plan, variance=fit.variance)), rows=rows)
-    except (InputError, ConvergenceError):
+    except InputError, ConvergenceError:
         return CrossCheck(
             None, "Not checked: a sample small enough for statsmodels cannot fit this model. Raise max_rows."
         )

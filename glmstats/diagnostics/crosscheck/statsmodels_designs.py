@@ -1,11 +1,11 @@
 """Cross-checks of matched sets, and of the pooling of imputations."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+lazy from statsmodels.discrete.conditional_models import ConditionalLogit
+lazy from statsmodels.imputation.bayes_mi import MI
 
 from glmstats.arrays import floats
 from glmstats.diagnostics.crosscheck.agreement import CrossCheck, agreement, side_by_side
@@ -43,8 +43,6 @@ def _some_sets(fit: Fit, max_rows: int | None) -> Fit:
 
 
 def check_conditional(whole: Fit, max_rows: int | None) -> CrossCheck:
-    from statsmodels.discrete.conditional_models import ConditionalLogit
-
     with running_statsmodels():
         fit = _some_sets(whole, max_rows)
         kept = fit.coefs.basis.kept
@@ -79,8 +77,6 @@ def check_conditional(whole: Fit, max_rows: int | None) -> CrossCheck:
 
 def with_pooling(first: CrossCheck, fit: Fit) -> CrossCheck:
     """The check of the first imputation's fit, and then of Rubin's rules by statsmodels' ``MI``."""
-    from statsmodels.imputation.bayes_mi import MI
-
     known = np.flatnonzero(np.isfinite(fit.coefs.std_errors))
     results = (
         SimpleNamespace(

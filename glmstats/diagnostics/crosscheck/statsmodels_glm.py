@@ -1,7 +1,5 @@
 """Has statsmodels build the design and fit a model, and puts its answers in our conventions."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from collections.abc import Iterator
@@ -12,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.genmod import families
+lazy from statsmodels.genmod.generalized_linear_model import GLM
 
 from glmstats.arrays import Indices, Matrix, Vector, floats
 from glmstats.diagnostics.crosscheck.translation import ENGINE_LOCK, Translation
@@ -53,8 +53,6 @@ class PeerFit:
 
 
 def peer_family(family: Family) -> Any:
-    from statsmodels.genmod import families
-
     link = getattr(families.links, _LINK_CLASSES.get(family.link.name, family.link.name.capitalize()))()
     named = {Gaussian: families.Gaussian, Gamma: families.Gamma, InverseGaussian: families.InverseGaussian}
     if type(family) in named:
@@ -91,8 +89,6 @@ def running_statsmodels() -> Iterator[None]:
 
 
 def _peer_fit(fit: Fit, rows: Indices, translation: Translation) -> PeerFit:
-    from statsmodels.genmod.generalized_linear_model import GLM
-
     design = translation.design()
     sample = fit.sample.rows(rows)
     if design.shape[1] != fit.coefs.basis.width:

@@ -1,11 +1,12 @@
 """Cross-checks of penalised, multinomial and ordinal fits, which statsmodels holds in other classes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from statsmodels.discrete.discrete_model import MNLogit
+lazy from statsmodels.genmod.generalized_linear_model import GLM
+lazy from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from glmstats.arrays import Matrix, Vector, count, floats
 from glmstats.diagnostics.crosscheck.agreement import CrossCheck, agreement, side_by_side
@@ -37,8 +38,6 @@ def _standardised(design: Matrix, weights: Vector | None, is_centred: bool) -> t
 
 def check_penalised(fit: Fit) -> CrossCheck:
     """statsmodels' coordinate descent drops a zero for good, so it is started from our answer."""
-    from statsmodels.genmod.generalized_linear_model import GLM
-
     assert fit.penalty is not None
     if fit.coefs.basis.width > _MOST_COEFFICIENTS:
         raise NoAnswerError("would take too long over so many coefficients")
@@ -121,9 +120,6 @@ def check_classes(fit: Fit, max_rows: int | None) -> CrossCheck:
 
 
 def _compare_classes(fit: Fit, rows: Any) -> CrossCheck:
-    from statsmodels.discrete.discrete_model import MNLogit
-    from statsmodels.miscmodels.ordinal_model import OrderedModel
-
     stack = fit.likelihood.stack(fit.sample.design.width)
     kept = np.flatnonzero(~np.isin(stack.places, fit.coefs.aliased).all(axis=0))
     design = Translation(fit).design()[np.ix_(rows, kept)]

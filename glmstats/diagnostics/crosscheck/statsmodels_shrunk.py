@@ -1,11 +1,11 @@
 """Cross-checks of smooths and random intercepts, as far as statsmodels can follow them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from statsmodels.genmod.generalized_linear_model import GLM
+lazy from statsmodels.regression.mixed_linear_model import MixedLM
 
 from glmstats.arrays import Indices, Matrix, Vector, floats
 from glmstats.diagnostics.crosscheck.agreement import CrossCheck, agreement, side_by_side
@@ -26,8 +26,6 @@ _STEPS = 4
 
 def _peer_model(fit: Fit) -> tuple[Any, Indices]:
     """statsmodels' model of the rows that are not separated, on the working columns; and those rows."""
-    from statsmodels.genmod.generalized_linear_model import GLM
-
     sample = fit.optimum.sample
     solution = fit.optimum.solution
     rows = np.arange(len(sample.y)) if solution.separated is None else np.flatnonzero(~solution.separated)
@@ -50,7 +48,7 @@ def _affordable(fit: Fit, max_rows: int | None) -> tuple[Fit, tuple[str, ...]]:
     rows = np.sort(np.argsort(order, kind="stable")[:most])
     try:
         part = estimate(fit.terms, sample.rows(rows), fit.likelihood, fit.plan)
-    except (InputError, ConvergenceError):
+    except InputError, ConvergenceError:
         raise NoAnswerError("needs a smaller sample than can carry this model. Raise max_rows") from None
     return part, (
         f"The same terms were refitted to a random sample of {most:,} of the {len(sample.y):,} rows.",
@@ -105,8 +103,6 @@ def check_mixed(given: Fit, max_rows: int | None) -> CrossCheck:
 
 
 def _against_mixedlm(fit: Fit) -> CrossCheck:
-    from statsmodels.regression.mixed_linear_model import MixedLM
-
     model, _ = _peer_model(fit)
     (intercept,) = fit.random_intercepts
     sizes = np.sqrt((model.exog**2).mean(axis=0))

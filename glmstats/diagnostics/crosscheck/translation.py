@@ -1,12 +1,13 @@
 """A fit's terms as a formula from which statsmodels builds its own design."""
 
-from __future__ import annotations
-
 import threading
 from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from formulaic.materializers.types import FactorValues
+lazy from statsmodels import formula
+lazy from statsmodels.genmod.generalized_linear_model import GLM
 
 from glmstats.arrays import Matrix, floats
 from glmstats.design.columns import Categories
@@ -57,8 +58,6 @@ class Translation:
         return f"C({name}, contr.{scheme})"
 
     def _supply(self, factor: Factor) -> str:
-        from formulaic.materializers.types import FactorValues
-
         self.supplied.append(factor.expression.label)
         values = Evaluator(self.columns, self.fit.terms.encoder.state).values(
             factor.expression.node, factor.expression.label
@@ -114,9 +113,6 @@ class Translation:
         return bool(np.allclose(afresh, fitted, rtol=0, atol=_SAME * np.abs(fitted).max()))
 
     def design(self) -> Matrix:
-        from statsmodels import formula
-        from statsmodels.genmod.generalized_linear_model import GLM
-
         with ENGINE_LOCK:
             before = formula.options.formula_engine, formula.options.ordering
             formula.options.formula_engine = "formulaic"

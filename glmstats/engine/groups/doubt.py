@@ -5,13 +5,12 @@ error of a typical group's own mean. The prior is flat in t. That is flat in the
 in its logarithm far from 0, where it leads to Student's limits.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+lazy from scipy.interpolate import CubicSpline
 
 from glmstats.arrays import Matrix, Vector, floats
 from glmstats.engine.groups.integral import Posterior
@@ -69,8 +68,6 @@ class Doubt(NamedTuple):
 
     def sd_limits(self, rise: float) -> tuple[float, float]:
         """Where the deviance is within ``rise`` of its least. A side that the walk did not close is open."""
-        from scipy.interpolate import CubicSpline
-
         places = np.arcsinh(self.sds / self.noise)
         grid = np.linspace(places[0], places[-1], 5000)
         deviances = CubicSpline(places, self.deviances)(grid)

@@ -4,8 +4,6 @@ A group's effect is its factor's standard deviation times a standard normal v. T
 coefficients and then those deviations, which may take either sign. So 0 is an ordinary point, not an edge.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple, Protocol
 
 from glmstats.arrays import Matrix, Vector

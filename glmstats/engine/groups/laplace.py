@@ -5,8 +5,6 @@ the penalised loss at the modes of v, plus half of log|A| for A = Z'WZ + I. The 
 has a diagonal block of A, which is eliminated first. So it may have any number of groups.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Maximises the marginal likelihood over coefficients, deviations and any shape parameter together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -198,7 +196,7 @@ class _MixedFit:
         self, estimates_theta: bool, is_restricted: bool, prior: Hyperprior | None
     ) -> None:
         problem = self.problem
-        ordered = [self.factors[place] for place in self.order]
+        ordered = [self.factors[place] for place in self.order.tolist()]
         #: For quadrature, the groups that have rows once any separated ones are set aside.
         self.present, codes = np.unique(ordered[0].codes, return_inverse=True)
         eta = problem.predictor(self.unpenalised.beta)
@@ -327,7 +325,7 @@ class _MixedFit:
         parameters[self.sd_places] = np.abs(parameters[self.sd_places])
         working = WorkingModel(
             unpenalised.problem,
-            [self.factors[place] for place in self.order],
+            [self.factors[place] for place in self.order.tolist()],
             beta=shrunk.beta,
             effects=effects,
             ridge=ridge,

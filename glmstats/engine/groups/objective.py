@@ -1,7 +1,5 @@
 """The likelihood with random intercepts integrated out, as an objective for the Newton loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple

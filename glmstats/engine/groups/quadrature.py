@@ -1,11 +1,9 @@
 """The exact likelihood of one grouping factor, by adaptive Gauss-Hermite quadrature (Liu and Pierce 1994)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -24,7 +22,6 @@ from glmstats.engine.problem import Problem
 from glmstats.engine.threads import in_parallel, serial_blas
 from glmstats.families.base import Information, RowTerms
 
-_Result = TypeVar("_Result")
 #: Whole groups are worked on in blocks of about this many rows, which stay in cache.
 BLOCK_ROWS = 16_000
 #: The nodes need only be near the mode: a last step of this many posterior deviations is taken unchecked.
@@ -186,8 +183,8 @@ class Quadrature:
         ]
         self.saturated_loss = problem.family.saturated_loss(problem.y, problem.weights)
 
-    def _on_blocks(self, work: Callable[[_Block], _Result]) -> list[_Result]:
-        def quietly(block: _Block) -> _Result:
+    def _on_blocks[Result](self, work: Callable[[_Block], Result]) -> list[Result]:
+        def quietly(block: _Block) -> Result:
             with np.errstate(all="ignore"):
                 return work(block)
 

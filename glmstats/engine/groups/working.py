@@ -1,7 +1,5 @@
 """The linear mixed model that agrees with a fit at its optimum, and can be solved at other deviations."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The call that pools imputations made elsewhere."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ A missing value is drawn in proportion to its chance given the other predictors,
 outcome under the model. So every curve and interaction of the model is in the draws.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil, log

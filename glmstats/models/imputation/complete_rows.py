@@ -4,8 +4,6 @@ Imputed values were drawn to agree with the form, so they would hide its defects
 would mislead where gaps follow the outcome. So each counts by the inverse of its chance of being complete.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -48,7 +46,7 @@ def _chances(fit: Fit, is_kept: Mask) -> Vector:
 def complete_rows(fit: Fit) -> tuple[Indices, Sample, tuple[str, ...]]:
     """The rows' positions, the rows, and what must be said of them."""
     sample = fit.sample
-    gaps = np.sum([np.zeros(len(sample.y)), *imputed_gaps(fit.terms, sample).values()], axis=0)
+    gaps = floats([np.zeros(len(sample.y)), *imputed_gaps(fit.terms, sample).values()]).sum(axis=0)
     # Where the complete rows lack an outcome, rows with the fewest gaps must join them.
     outcomes = sample.y > 0 if fit.likelihood.glm_family is not None else sample.y
     most_gaps = max(gaps[outcomes == each].min() for each in np.unique(outcomes))

@@ -1,7 +1,5 @@
 """Fits a model whose predictors have gaps: imputes them, fits each completed table, and pools."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any

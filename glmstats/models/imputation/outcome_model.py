@@ -7,8 +7,6 @@ errors, and for overdispersed counts, that dispersion may change with the predic
 have excess zeros.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

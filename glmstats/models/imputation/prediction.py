@@ -4,8 +4,6 @@ The columns of the design that a gap hides are regressed on the others, in the c
 prediction is the average over that regression's residuals.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -3,8 +3,6 @@
 Each regression is refitted under random weights, the Bayesian bootstrap, so its own uncertainty is drawn too.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 

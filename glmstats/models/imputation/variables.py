@@ -1,7 +1,5 @@
 """A predictor as the regressions among the predictors see it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -5,8 +5,6 @@ sample; those with the lowest keys in each cell of a factor and the outcome; and
 So it has every level, whichever partition holds it.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

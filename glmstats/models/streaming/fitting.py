@@ -1,7 +1,5 @@
 """Fits a Dask frame: from the fit of a sample, Newton's method on sums over the partitions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """What transforms learn from a Dask frame: exact sums and quantiles, each by a pass over it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

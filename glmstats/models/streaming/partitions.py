@@ -1,15 +1,16 @@
 """The reduction over a Dask frame's partitions. It is the only code that knows Dask."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from dask import delayed
+lazy from distributed import as_completed, default_client
+lazy from tqdm.dask import TqdmCallback
 
 from glmstats import progress
 from glmstats.design.formula import Formula
@@ -19,7 +20,6 @@ from glmstats.engine.threads import as_worker, serial_blas
 from glmstats.rows.preparation import Given
 from glmstats.rows.reading import named_columns, read_parsed
 
-_Result = TypeVar("_Result")
 #: A partition is converted so many numbers at a time, so that its copies stay small.
 _NUMBERS_AT_ONCE = 6_000_000
 #: So many results are merged in one task.
@@ -47,9 +47,9 @@ def _pieces(partition: pd.DataFrame) -> Iterator[pd.DataFrame]:
     return (partition.iloc[first : first + rows] for first in range(0, len(partition), rows))
 
 
-def _merged(
-    merge: Callable[[Sequence[_Result]], _Result], results: Sequence[_Result | None]
-) -> _Result | None:
+def _merged[Result](
+    merge: Callable[[Sequence[Result]], Result], results: Sequence[Result | None]
+) -> Result | None:
     present = [each for each in results if each is not None]
     return merge(present) if present else None
 
@@ -82,18 +82,16 @@ class Partitions:
         # In the frame's own order, since any other would copy every partition in every pass.
         self.parts = frame[[key for key in frame.columns if str(key) in needed]].to_delayed()
 
-    def reduce(
+    def reduce[Result](
         self,
-        work: Callable[[pd.DataFrame, tuple[int, int]], _Result | None],
-        merge: Callable[[Sequence[_Result]], _Result] = sum_in_order,  # type: ignore[assignment]
-        finish: Callable[[_Result], Any] | None = None,
+        work: Callable[[pd.DataFrame, tuple[int, int]], Result | None],
+        merge: Callable[[Sequence[Result]], Result] = sum_in_order,  # type: ignore[assignment]
+        finish: Callable[[Result], Any] | None = None,
     ) -> Any:
         """Merge the results of ``work`` on each piece, in a fixed order, and ``finish`` them on a worker.
 
         ``work`` also gets the piece's number, which seeds any draws. It returns None to add nothing.
         """
-        from dask import delayed
-
         self.reads += 1
         task = _Task(work, merge)
         shared = delayed(task, traverse=False)
@@ -115,13 +113,9 @@ def _computed(result: Any, leaves: list[Any], label: str) -> Any:
         return result.compute()
     client = None
     if "distributed" in sys.modules:
-        from distributed import as_completed, default_client
-
         with suppress(ValueError):
             client = default_client()
     if client is None:
-        from tqdm.dask import TqdmCallback
-
         with TqdmCallback(desc=label, leave=False, delay=progress.DELAY):
             return result.compute()
     final, *futures = client.compute([result, *leaves])

@@ -5,8 +5,6 @@ separating. A row that contradicts it is a *counterexample*: it joins the sample
 again. When no row does, what the pilot cannot estimate is what all the rows cannot.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
