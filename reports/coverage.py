@@ -15,7 +15,7 @@ from scipy import special, stats
 
 import glmstats as gs
 
-DRAWS, ROWS = 500, 600
+DRAWS, ROWS = 200, 600
 SLOPE, TREATMENT = 0.4, 0.5
 TERMS = "x + treated + z + sex"
 POINT = pd.DataFrame({"x": [1.0], "treated": [1], "z": [0.5], "sex": ["f"], "site": [-1]})

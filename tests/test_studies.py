@@ -14,6 +14,6 @@ def headings(path):
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_study_builds_the_sections_that_are_committed(name, tmp_path):
-    _, written = build(name, tmp_path, scale=0.002 if name == "coverage" else 0.1)
+    _, written = build(name, tmp_path, scale=0.005 if name == "coverage" else 0.1)
     assert headings(written) == headings(Path(__file__).parents[1] / "reports" / written.name)
     assert not re.search(r"\bnan\b", written.read_text("utf-8"))

@@ -11,7 +11,7 @@ from glmstats.auditing.findings import Finding
 
 type Diagnosis = Literal["miscalibrated", "misspecified", "imprecise", "uninformative", "sound"]
 #: The first that applies is given.
-DIAGNOSES: tuple[Diagnosis, ...] = get_args(Diagnosis)
+DIAGNOSES: tuple[Diagnosis, ...] = get_args(Diagnosis.__value__)
 
 
 class Evidence(NamedTuple):
