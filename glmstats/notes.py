@@ -4,8 +4,8 @@ Saved models hold codes and values, so a code keeps its values' names for good. 
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -30,19 +30,44 @@ class Note:
     values: Mapping[str, Any]
 
     def __str__(self) -> str:
-        return _SENTENCES[self.code](**self.values)
+        return _KINDS[self.code].sentence(**self.values)
+
+    @property
+    def qualifies_estimates(self) -> bool:
+        """Whether even a table for a paper, which leaves out other information, must carry it."""
+        return self.severity == Severity.WARNING or _KINDS[self.code].is_caveat
+
+    def about(self, shown: Collection[str]) -> Note | None:
+        """The note for a table of only these terms and coefficients. None if it is all about others."""
+        subject = _KINDS[self.code].subject
+        if subject is None or not (named := self.values[subject]):
+            return self
+        kept: Collection[str] = [name for name in named if name in shown]
+        if isinstance(named, Mapping):
+            kept = {name: named[name] for name in kept}
+        return replace(self, values={**self.values, subject: kept}) if kept else None
 
 
-_SENTENCES: dict[str, Callable[..., str]] = {}
+_KINDS: dict[str, NoteKind[...]] = {}
 
 
 class NoteKind[**Values]:
     """Makes the notes of one code, which is the name of the function that words them."""
 
-    def __init__(self, severity: Severity, sentence: Callable[Values, str]) -> None:
+    def __init__(
+        self,
+        severity: Severity,
+        sentence: Callable[Values, str],
+        *,
+        is_caveat: bool = False,
+        subject: str | None = None,
+    ) -> None:
         self.code = sentence.__name__
         self.severity = severity
-        _SENTENCES[self.code] = sentence
+        self.sentence = sentence
+        self.is_caveat = is_caveat
+        self.subject = subject
+        _KINDS[self.code] = self
 
     def __call__(self, *_: Values.args, **values: Values.kwargs) -> Note:
         return Note(self.code, self.severity, values)
@@ -54,6 +79,16 @@ def information[**Values](sentence: Callable[Values, str]) -> NoteKind[Values]:
 
 def warning[**Values](sentence: Callable[Values, str]) -> NoteKind[Values]:
     return NoteKind(Severity.WARNING, sentence)
+
+
+def caveat[**Values](sentence: Callable[Values, str]) -> NoteKind[Values]:
+    """Information without which the estimates would be misread."""
+    return NoteKind(Severity.INFORMATION, sentence, is_caveat=True)
+
+
+def warning_about[**Values](subject: str) -> Callable[[Callable[Values, str]], NoteKind[Values]]:
+    """A warning that bears only on the terms or coefficients in its value ``subject``."""
+    return lambda sentence: NoteKind(Severity.WARNING, sentence, subject=subject)
 
 
 @information
@@ -71,7 +106,7 @@ def resampling_remark(*, words: str) -> str:
 # The estimates
 
 
-@information
+@caveat
 def penalised() -> str:
     return (
         "Penalised: the coefficients are shrunk towards zero on purpose, so they have no standard errors, "
@@ -99,7 +134,7 @@ def _diverging(signs: Mapping[str, int], has_others: bool) -> str:
     return f"There is no finite estimate for {named}.{others}"
 
 
-@warning
+@warning_about("signs")
 def separation(
     *,
     terms: Sequence[str],
@@ -121,7 +156,7 @@ def separation(
     )
 
 
-@warning
+@warning_about("terms")
 def separating_curve(*, terms: Sequence[str], rows: int, used: int) -> str:
     return (
         f"Separation: with {listing(terms)} the outcome is predicted almost perfectly in {rows:,} of "
@@ -130,7 +165,7 @@ def separating_curve(*, terms: Sequence[str], rows: int, used: int) -> str:
     )
 
 
-@warning
+@warning_about("signs")
 def class_separation(
     *, rows: int, used: int, signs: Mapping[str, int], has_others: bool, allows_penalty: bool
 ) -> str:
@@ -156,7 +191,7 @@ def infinite_theta() -> str:
     return "Theta is infinite: the counts vary no more than Poisson counts, so this is the Poisson fit."
 
 
-@warning
+@warning_about("columns")
 def aliased(*, columns: Sequence[str]) -> str:
     return (
         f"Aliased: earlier columns determine {listing(columns)}, or no row has that combination, so there "
@@ -164,7 +199,7 @@ def aliased(*, columns: Sequence[str]) -> str:
     )
 
 
-@warning
+@warning_about("terms")
 def absorbed(*, terms: Sequence[str]) -> str:
     return (
         f"Absorbed: other terms, such as fixed effects, can reproduce {listing(terms)}, so these data hold "
@@ -208,7 +243,7 @@ def matched_sets(*, sets: int, uninformative: int) -> str:
     )
 
 
-@warning
+@warning_about("signs")
 def matched_separation(*, signs: Mapping[str, int], has_others: bool) -> str:
     return (
         "Separation: wherever some predictors differ within a set, they tell the cases from the controls. "
@@ -216,7 +251,7 @@ def matched_separation(*, signs: Mapping[str, int], has_others: bool) -> str:
     )
 
 
-@warning
+@warning_about("columns")
 def constant_within_sets(*, columns: Sequence[str]) -> str:
     return (
         f"There is no estimate for {listing(columns)}: the value is the same within every set, so the "
@@ -236,7 +271,7 @@ def small_sets(*, factor: str, levels: int, size: float) -> str:
 # Missing values
 
 
-@information
+@caveat
 def filled(*, values: Mapping[str, object], can_impute: bool = False) -> str:
     each = (
         f"{name}: "
@@ -305,12 +340,12 @@ def unequal_variances(*, factor: float) -> str:
     )
 
 
-@information
+@caveat
 def no_residual_df() -> str:
     return "The model has as many coefficients as observations, so none is left to estimate its errors from."
 
 
-@information
+@caveat
 def lone_rows(*, cov_type: str, rows: int) -> str:
     return (
         f"{cov_type} cannot judge the variance of a row that fixes a coefficient by itself, so the model's "
@@ -326,7 +361,7 @@ def few_clusters(*, clusters: int) -> str:
     )
 
 
-@warning
+@warning_about("coefficients")
 def one_cluster(*, coefficients: Sequence[str]) -> str:
     return (
         f"No error can be given for {listing(coefficients)}: the estimate rests on a single cluster, and one "
@@ -351,7 +386,7 @@ def no_design_df(*, design_df: int, coefficients: int) -> str:
     )
 
 
-@warning
+@warning_about("coefficients")
 def negative_variance(*, coefficients: Sequence[str]) -> str:
     return (
         f"No error can be given for {listing(coefficients)}: clustering two ways gives a negative variance. "
@@ -362,7 +397,7 @@ def negative_variance(*, coefficients: Sequence[str]) -> str:
 # Refining
 
 
-@information
+@caveat
 def refined(*, curves: Sequence[str], pairs: Sequence[Sequence[str]], factors: Sequence[str]) -> str:
     changes = []
     if curves:
@@ -379,7 +414,7 @@ def refined(*, curves: Sequence[str], pairs: Sequence[Sequence[str]], factors: S
     return f"Refined, with {added}.{none} The terms were chosen on these rows, so they have no p-values."
 
 
-@information
+@caveat
 def unshrunk() -> str:
     return (
         "Effects come from the refined form with its slopes and levels unshrunk, since shrinking a "
@@ -458,7 +493,7 @@ def _base_rate(rate: float, is_corrected: bool) -> str:
     )
 
 
-@information
+@caveat
 def undersampled(*, drawn: float, given: float, rate: float, is_corrected: bool) -> str:
     return (
         f"Undersampled: the estimates rest on {text.count(drawn)} of the {text.count(given)} observations. "
@@ -466,7 +501,7 @@ def undersampled(*, drawn: float, given: float, rate: float, is_corrected: bool)
     )
 
 
-@information
+@caveat
 def oversampled(*, rate: float, is_corrected: bool) -> str:
     return (
         "Oversampled: the rarer class was repeated, but the errors count each row once. "
@@ -532,7 +567,7 @@ def recalibrated_by_curve(*, observations: int, steps: int) -> str:
     )
 
 
-@information
+@caveat
 def before_repair() -> str:
     return "The coefficients are those from before the repair."
 

@@ -15,6 +15,8 @@ _HUGE = 1e12
 _MOST_DECIMALS = 9
 _END = r"-?(?:\d+\.?\d*(?:e[-+]?\d+)?|[iI]nf)"
 _BAND = re.compile(rf"[(\[](?P<low>{_END}), ?(?P<high>{_END})[)\]]")
+#: Control characters, and the others that XML forbids: lone surrogates and two that are no characters.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 #: Columns that hold counts, which print in full.
 _COUNTS = ("n", "events", "df", "rows", "parameters", "rank")
 
@@ -161,10 +163,8 @@ def width(text: str) -> int:
 
 
 def printable(text: str) -> str:
-    """Text with its control characters spelled out, so that a label cannot steer a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
+    """Text with the characters spelled out that would steer a terminal, or that no file format can hold."""
+    return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def aligned(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> str:

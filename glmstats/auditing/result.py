@@ -15,7 +15,7 @@ from glmstats.auditing.diagnosis import Diagnosis
 from glmstats.auditing.findings import Finding
 from glmstats.auditing.reference import Points
 from glmstats.auditing.worst import Worst
-from glmstats.tables import Display, Shown, Table
+from glmstats.tables import Display, Layout, Shown, Table
 
 _UNKNOWN = Error(math.nan, 1.0, math.inf)
 GIVEN = '"True" means given these predictors.'
@@ -169,7 +169,7 @@ class Audit(Judgement, Shown):
         return Table.of(
             pd.DataFrame(rows, list(self.by_class), columns),
             "Class by class: the factor by which the odds are off",
-            ratios=("estimate", "low", "high"),
+            layout=Layout(ratios=("estimate", "low", "high")),
         )
 
     def summary(self) -> Display:

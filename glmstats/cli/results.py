@@ -14,7 +14,7 @@ from glmstats.diagnostics.residuals import has_quantile_residuals
 from glmstats.interpretation.effect_tables import EffectOptions
 from glmstats.models.capabilities import ONE_PREDICTOR, has
 from glmstats.models.fit import Fit
-from glmstats.tables import Table
+from glmstats.tables import Layout, Table
 
 #: The attributes that JSON holds, of those that a fit has.
 _ATTRIBUTES = (
@@ -70,7 +70,9 @@ RESULTS: dict[str, Callable[[Fit, ResultOptions], object]] = {
     "vif": lambda fit, _: gs.vif(fit),
     "influence": _influential_rows,
     "residuals": _residuals,
-    "dfbetas": lambda fit, _: Table.of(gs.dfbetas(fit).rename_axis("row"), "DFBETAs", spaced=False),
+    "dfbetas": lambda fit, _: Table.of(
+        gs.dfbetas(fit).rename_axis("row"), "DFBETAs", layout=Layout(spaced=False)
+    ),
     "random-effects": lambda fit, given: gs.random_effects(fit, level=given.level),
     "crosscheck": lambda fit, _: gs.crosscheck(fit),
     "audit": lambda fit, given: gs.audit(fit, tolerance=given.tolerance),

@@ -1,10 +1,29 @@
 """A table as LaTeX to include in a paper, with booktabs' three rules."""
 
 import re
+import unicodedata
+from collections.abc import Iterator
 
 from glmstats import text
 from glmstats.documents.model import Cells, Document, Paragraph
+from glmstats.documents.widths import INDENT, column_widths, height_in_lines, least_width, measure, panels
 
+#: The characters that pdflatex has only in mathematics, and their commands.
+_SYMBOLS = {
+    **{letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικμνξπρςστυφχψω"},
+    **{letter: unicodedata.name(letter).split()[-1].title() for letter in "ΓΔΘΞΠΣΥΦΨΩ"},
+    "λ": "lambda",  # which Unicode spells "lamda"
+    "Λ": "Lambda",
+    "∆": "Delta",
+    "≤": "leq",
+    "≥": "geq",
+    "×": "times",
+    "≈": "approx",
+    "≠": "neq",
+    "∞": "infty",
+    "√": "surd",
+    "⋅": "cdot",
+}
 _ESCAPES = str.maketrans(
     {
         **{each: f"\\{each}" for each in "&%$#_{}"},
@@ -15,31 +34,111 @@ _ESCAPES = str.maketrans(
         "|": r"\textbar{}",
         "<": "$<$",
         ">": "$>$",
-        "≤": r"$\leq$",
-        "≥": r"$\geq$",
-        "²": "$^2$",
-        "×": r"$\times$",
         "−": "$-$",
+        "′": "$'$",
+        "\N{THIN SPACE}": r"\,",
+        "\N{NARROW NO-BREAK SPACE}": r"\,",
+        **{symbol: f"$\\{name}$" for symbol, name in _SYMBOLS.items()},
+        **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)),  # TeX has only their Latin twins
     }
 )
-#: A longer table runs over pages.
-_ROWS_ON_A_PAGE = 40
-#: About how many characters fill a line at each size.
-_SIZES = ((75, r"\small"), (90, r"\footnotesize"), (1000, r"\scriptsize"))
+_SCRIPTS = {"<sub>": r"\textsubscript", "<super>": r"\textsuperscript"}
+#: The digits in a line of an article at footnote size, and the rows on a page: upright, and turned.
+_ROOM = {False: 80, True: 128}
+_ROWS_ON_A_PAGE = {False: 40, True: 24}
+#: Rounding must not wrap the cell that set its column's width.
+_SLACK = 0.1
+#: A table of one page is scaled down to fit, from at most this many times the room.
+_MOST_SCALED = 1.45
 
 
 def escaped(plain: str) -> str:
-    return text.printable(plain).translate(_ESCAPES).replace("--", "-{}-")
+    composed = unicodedata.normalize("NFC", text.printable(plain))
+    return "".join(map(_character, composed)).replace("--", "-{}-")
 
 
-def _row(values: list[str], cells: Cells, place: int) -> str:
-    written = [
-        re.sub(r"-(?=\d)", "$-$", escaped(value)) if is_numeric and place >= 0 else escaped(value)
-        for value, is_numeric in zip(values, cells.numeric, strict=True)
+def _character(character: str) -> str:
+    script = _SCRIPTS.get(unicodedata.decomposition(character).partition(" ")[0])
+    if script is not None:
+        return f"{script}{{{unicodedata.normalize('NFKC', character).translate(_ESCAPES)}}}"
+    if unicodedata.name(character, "").startswith("GREEK"):  # mathematics has no accented Greek
+        character = unicodedata.normalize("NFKD", character)[0]
+    return character.translate(_ESCAPES)
+
+
+def _cell(words: str, width: float, *, is_numeric: bool, is_heading: bool) -> str:
+    """Wrapped, if it is wider than its column."""
+    written = " ".join(
+        escaped(word) if measure(word) <= width else r"\allowbreak{}".join(map(escaped, word))
+        for word in words.split(" ")
+    )
+    if is_numeric and not is_heading:
+        written = re.sub(r"(?<![^\s(e])-(?=\d)", "$-$", written)
+    if measure(words) <= width:
+        return written
+    ragged = r"\raggedleft" if is_numeric else r"\raggedright"
+    return rf"\parbox[{'b' if is_heading else 't'}]{{{width / 2:.1f}em}}{{{ragged}\strut {written}\strut}}"
+
+
+def _rows(cells: Cells, room: float) -> Iterator[str]:
+    """The header, and then the others."""
+    label_width, *widths = column_widths(cells, room)
+    for place, row in enumerate([cells.header, *cells.rows], -1):
+        is_level = place in cells.indented
+        rooms = [label_width - INDENT if is_level else label_width, *widths]
+        written = (
+            _cell(words, width + _SLACK, is_numeric=is_numeric, is_heading=place < 0)
+            for words, width, is_numeric in zip(row, rooms, cells.numeric, strict=True)
+        )
+        before = "\\addlinespace\n" if place == cells.summary_from else ""
+        indent = r"\quad " if is_level else ""
+        yield f"{before}{indent}{' & '.join(written)} \\\\"
+
+
+def _alignment(cells: Cells) -> str:
+    return "".join("r" if is_numeric else "l" for is_numeric in cells.numeric)
+
+
+def _notes(notes: list[str], width: str) -> list[str]:
+    return [
+        r"\par\smallskip",
+        rf"\noindent\begin{{minipage}}{{{width}}}\footnotesize",
+        *notes,
+        r"\end{minipage}",
     ]
-    before = "\\addlinespace\n" if place == cells.summary_from else ""
-    indent = r"\quad " if place in cells.indented else ""
-    return f"{before}{indent}{' & '.join(written)} \\\\"
+
+
+def _floating(cells: Cells, captions: list[str], notes: list[str], room: float) -> list[str]:
+    """TeX measures the table, and scales it only if it is wider than the line."""
+    header, *rows = _rows(cells, room)
+    return [
+        r"\begin{table}[htbp]",
+        r"\centering\small\setlength{\tabcolsep}{0.5em}",
+        *captions,
+        r"\smallskip",
+        rf"\sbox0{{\begin{{tabular}}{{{_alignment(cells)}}}",
+        *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+        r"\end{tabular}}",
+        r"\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi",
+        r"\edef\notewidth{\the\wd0}\usebox0",
+        *_notes(notes, r"\notewidth"),
+        r"\end{table}",
+    ]
+
+
+def _over_pages(cells: Cells, captions: list[str], notes: list[str], room: float) -> Iterator[str]:
+    """Such a table cannot be scaled, so columns that do not fit follow in another part."""
+    yield r"\begingroup\footnotesize\setlength{\tabcolsep}{0.5em}"
+    for place, panel in enumerate(panels(cells, room)):
+        header, *rows = _rows(panel, room)
+        head = (r"\toprule", header, r"\midrule")
+        if place:
+            yield r"\addtocounter{table}{-1}"
+        yield rf"\begin{{longtable}}{{{_alignment(panel)}}}"
+        if not place:
+            yield from (caption + r" \\" for caption in captions)
+        yield from (*head, r"\endfirsthead", *head, r"\endhead", *rows, r"\bottomrule", r"\end{longtable}")
+    yield from (*_notes(notes, r"\linewidth"), r"\endgroup")
 
 
 def latex_table(document: Document) -> str:
@@ -47,40 +146,17 @@ def latex_table(document: Document) -> str:
     cells = next(block for block in document.blocks if isinstance(block, Cells))
     captions = [rf"\caption{{{escaped(each.text)}}}" for each in paragraphs if each.tone == "caption"]
     notes = [rf"{escaped(each.text)}\par" for each in paragraphs if each.tone != "caption"]
-    width = sum(max(map(text.width, column)) + 2 for column in zip(cells.header, *cells.rows, strict=True))
-    size = next((name for most, name in _SIZES if width <= most), _SIZES[-1][1])
-    columns = "".join("r" if is_numeric else "l" for is_numeric in cells.numeric)
-    head = [r"\toprule", _row(cells.header, cells, -1), r"\midrule"]
-    body = [*(_row(values, cells, place) for place, values in enumerate(cells.rows)), r"\bottomrule"]
-    foot = [
-        r"\par\smallskip",
-        r"\noindent\begin{minipage}{\notewidth}\footnotesize",
-        *notes,
-        r"\end{minipage}",
-    ]
-    if len(cells.rows) > _ROWS_ON_A_PAGE:
-        opening = [
-            r"% Needs \usepackage{booktabs, longtable}",
-            r"\begingroup\def\notewidth{\linewidth}" + size,
-            rf"\begin{{longtable}}{{{columns}}}",
-        ]
-        head = [*(caption + r" \\" for caption in captions), *head, r"\endfirsthead", *head, r"\endhead"]
-        lines = [*opening, *head, *body, r"\end{longtable}", *foot, r"\endgroup"]
-    else:
-        opening = [
-            r"% Needs \usepackage{booktabs}",
-            r"\begin{table}[htbp]",
-            r"\centering" + size,
-            *captions,
-            r"\smallskip",
-        ]
-        lines = [
-            *opening,
-            rf"\sbox0{{\begin{{tabular}}{{{columns}}}",
-            *head,
-            *body,
-            r"\end{tabular}}\edef\notewidth{\the\wd0}\usebox0",
-            *foot,
-            r"\end{table}",
-        ]
-    return "\n".join(lines) + "\n"
+    width = least_width(cells)
+
+    def floats(is_turned: bool) -> bool:
+        height = height_in_lines(cells, _ROOM[is_turned])
+        return height <= _ROWS_ON_A_PAGE[is_turned] and width <= _MOST_SCALED * _ROOM[is_turned]
+
+    is_turned = width > _ROOM[False] and not floats(is_turned=False)
+    setting, package = (_floating, "graphicx") if floats(is_turned) else (_over_pages, "longtable")
+    packages = ["booktabs", package]
+    lines = list(setting(cells, captions, notes, _ROOM[is_turned]))
+    if is_turned:
+        packages.append("pdflscape")
+        lines = [r"\begin{landscape}", *lines, r"\end{landscape}"]
+    return "\n".join([rf"% Needs \usepackage{{{', '.join(packages)}}}", *lines, ""])

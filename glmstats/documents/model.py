@@ -1,7 +1,7 @@
 """What a document is made of. All its text is plain; each writer escapes it."""
 
 import html
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -17,6 +17,13 @@ class Cells(NamedTuple):
     #: The rows that stand beneath a heading; and the first of those that sum the table up.
     indented: Collection[int] = ()
     summary_from: int | None = None
+    #: What each cell of a table of results was written from, unrounded.
+    values: Sequence[Sequence[object]] = ()
+
+    @classmethod
+    def of_facts(cls, facts: Mapping[str, str], *, numeric: bool = False) -> Cells:
+        """Values beside their names, with no header."""
+        return cls(["", ""], [[name, value] for name, value in facts.items()], [False, numeric])
 
     @property
     def has_header(self) -> bool:
@@ -38,7 +45,7 @@ class Cells(NamedTuple):
         def row(cells: list[str], tag: str) -> str:
             sides = ["right" if right else "left" for right in self.numeric]
             inner = (
-                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+                f'<{tag} style="text-align:{side}">{html.escape(text.printable(cell))}</{tag}>'
                 for cell, side in zip(cells, sides, strict=True)
             )
             return f"<tr>{''.join(inner)}</tr>"

@@ -4,6 +4,7 @@ import re
 
 lazy from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from glmstats import text
 from glmstats.documents.model import Document, Picture
 
 
@@ -14,9 +15,15 @@ def html_page(document: Document) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=_printable,
     )
     environment.filters |= {"kind": lambda block: type(block).__name__, "inline": _inline}
     return environment.get_template("report.html").render(document=document)
+
+
+def _printable(value: object) -> object:
+    """What is marked as HTML already, such as a picture, stays as it is."""
+    return value if hasattr(value, "__html__") else text.printable(str(value))
 
 
 def _inline(picture: Picture) -> str:

@@ -1,9 +1,11 @@
 """A document as a Word file, with three-rule tables."""
 
 import io
+import math
 from typing import Any
 
 import docx
+from docx.enum.section import WD_ORIENT
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
@@ -11,14 +13,14 @@ from docx.shared import Inches, Pt, RGBColor
 
 from glmstats import text
 from glmstats.documents.model import Bullets, Cells, Code, Document, Gallery, Paragraph, Simple, in_order
+from glmstats.documents.widths import GAP, INDENT, column_widths, least_width, panels
 
-#: The width of the text, in inches; and about how many characters of a table fill it at its usual size.
+#: In inches.
+_MARGIN = 1
 _WIDTH = 6.5
-_CHARACTERS = 105
+#: A table's type shrinks between these sizes. If that is not enough, it turns, and then splits.
 _TABLE_POINTS = 9.5
 _LEAST_POINTS = 7
-#: A longer label wraps.
-_LONGEST_LABEL = 40
 _BOX_COLOURS = {"good": "009E73", "warning": "D55E00", "open": "0072B2"}
 
 
@@ -27,7 +29,11 @@ def word_file(document: Document) -> bytes:
     file.core_properties.author = file.core_properties.comments = ""
     file.core_properties.title = text.printable(document.title)[:255]
     page = file.sections[0]
-    page.left_margin = page.right_margin = Inches(1)
+    page.left_margin = page.right_margin = Inches(_MARGIN)
+    tables = [] if document.title else [block for block in document.blocks if isinstance(block, Cells)]
+    if any(least_width(cells) > _room(file, _LEAST_POINTS) for cells in tables):
+        page.orientation = WD_ORIENT.LANDSCAPE
+        page.page_width, page.page_height = page.page_height, page.page_width
     file.styles["Normal"].font.name = "Times New Roman"
     file.styles["Normal"].font.size = Pt(11)
     file.styles["Normal"].paragraph_format.space_after = Pt(6)
@@ -62,7 +68,10 @@ def _add(file: Any, block: Simple) -> None:
     if isinstance(block, Paragraph):
         _add_paragraph(file, block)
     elif isinstance(block, Cells):
-        _add_table(file, block)
+        for place, panel in enumerate(panels(block, _room(file, _LEAST_POINTS))):
+            if place:
+                file.add_paragraph()  # or Word would join the tables
+            _add_table(file, panel)
     elif isinstance(block, Bullets):
         for item in block.items:
             file.add_paragraph(text.printable(item), "List Bullet")
@@ -95,26 +104,30 @@ def _add_paragraph(file: Any, block: Paragraph) -> None:
         paragraph.paragraph_format.space_before = paragraph.paragraph_format.space_after = Pt(2)
 
 
-def _widths(cells: Cells) -> list[int]:
-    """In characters. Figures never wrap; labels and headings may."""
-    widths = []
-    for heading, is_numeric, *column in zip(cells.header, cells.numeric, *cells.rows, strict=True):
-        longest = max(map(text.width, column), default=0)
-        of_heading = max([text.width(heading) // 2 + 2, *map(text.width, heading.split())])
-        widths.append(max(longest if is_numeric else min(longest + 2, _LONGEST_LABEL), of_heading) + 4)
-    return widths
+def _text_width(file: Any) -> float:
+    """In points."""
+    return float(file.sections[0].page_width.pt - 2 * Inches(_MARGIN).pt)
+
+
+def _room(file: Any, points: float) -> float:
+    """The digits in a line, with type of some size."""
+    return _text_width(file) / (points / 2)
 
 
 def _add_table(file: Any, cells: Cells) -> None:
     rows = [cells.header, *cells.rows] if cells.has_header else cells.rows
     if not rows:
         return
-    widths = _widths(cells)
-    inches = [Inches(_WIDTH * each / max(sum(widths), 0.8 * _CHARACTERS)) for each in widths]
-    size = Pt(round(2 * max(_TABLE_POINTS * min(_CHARACTERS / sum(widths), 1), _LEAST_POINTS)) / 2)
+    fitting = 2 * _text_width(file) / least_width(cells)
+    size = Pt(min(math.floor(2 * fitting) / 2, _TABLE_POINTS))  # Word has half points
+    digit = size.pt / 2
+    widths = [Pt(digit * (each + GAP)) for each in column_widths(cells, _room(file, size.pt))]
     table = file.add_table(0, len(widths))
     table.autofit = False
-    for column, width in zip(table.columns, inches, strict=True):
+    margin = str(int(20 * digit * GAP / 2) - 10)  # in twentieths of a point, less some slack for rounding
+    margins = _element("tblCellMar", *(_element(side, w=margin, type="dxa") for side in ("left", "right")))
+    table._tbl.tblPr.insert_element_before(margins, "w:tblLook")
+    for column, width in zip(table.columns, widths, strict=True):
         column.width = width
     for place, values in enumerate(rows, -cells.has_header):
         row = table.add_row()
@@ -137,4 +150,4 @@ def _add_table(file: Any, cells: Cells) -> None:
             if cells.numeric[number]:
                 style.alignment = WD_ALIGN_PARAGRAPH.RIGHT
             if number == 0 and place in cells.indented:
-                style.left_indent = Inches(0.15)
+                style.left_indent = Pt(digit * INDENT)

@@ -26,7 +26,7 @@ from glmstats.models.fit import Fit
 from glmstats.models.matching import matching_variables
 from glmstats.models.model import Model
 from glmstats.models.tabulation import model_table, wald_table, with_limits
-from glmstats.tables import Table
+from glmstats.tables import Layout, Table
 
 UNDETERMINED = "A blank estimate is one that the data do not determine, because of aliasing or separation."
 
@@ -94,7 +94,7 @@ def contrast(
     where = "mean" if scale == "mean" else fit.family.link.name
     title = f"Contrast for {fit.terms.outcome.describe()} on the {where} scale{with_limits(fit, level)}"
     return model_table(
-        fit, frame, title, level, footnotes, ratios=tuple(name for name in frame if "ratio" in name)
+        fit, frame, title, footnotes, layout=Layout(ratios=tuple(name for name in frame if "ratio" in name))
     )
 
 

@@ -27,7 +27,7 @@ from glmstats.models.capabilities import (
 from glmstats.models.fit import Fit
 from glmstats.models.pooling import pooled_estimates
 from glmstats.models.tabulation import model_table, wald_table, with_limits
-from glmstats.tables import Table
+from glmstats.tables import Layout, Table
 
 
 @needs(ROWS, LIKELIHOOD, OUTPUTS)
@@ -89,7 +89,7 @@ def marginal_effects(
     title = f"Average marginal effects on {fit.modelled}{with_limits(fit, level)}"
     if by is not None:
         footnotes.append(f"Each is the average over the rows with that value of {text.joined(listed(by))}.")
-    return model_table(fit, frame, title, level, footnotes + _on_sampling(fit))
+    return model_table(fit, frame, title, footnotes + _on_sampling(fit))
 
 
 def _on_slopes(predictors: Variables, names: list[str], stepped: list[str]) -> list[str]:
@@ -227,7 +227,7 @@ def adjusted_risks(
     title = f"Adjusted {word}s of {fit.terms.outcome.describe()} by {variable}{with_limits(fit, level)}"
     footnotes = [UNDETERMINED] if is_undetermined else []
     return model_table(
-        fit, frame, title, level, footnotes + _on_sampling(fit), unprinted=("measure", "value")
+        fit, frame, title, footnotes + _on_sampling(fit), layout=Layout(unprinted=("measure", "value"))
     )
 
 

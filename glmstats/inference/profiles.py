@@ -72,7 +72,7 @@ def profile_intervals(fit: Fit, level: float = 0.95, names: Iterable[str] | None
     title = f"{text.percent(level)} {limits_name(fit)} limits for {fit.terms.outcome.describe()}"
     is_open = frame[["low", "high"]][defined].isna().to_numpy().any()
     footnotes = ["A blank limit is one that could not be located."] if is_open else []
-    return model_table(fit, frame, title, level, footnotes)
+    return model_table(fit, frame, title, footnotes)
 
 
 def limits_name(model: Model) -> str:

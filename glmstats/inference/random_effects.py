@@ -10,7 +10,7 @@ from glmstats.likelihoods.group_effects import RandomIntercept
 from glmstats.models.capabilities import GROUPS, needs
 from glmstats.models.model import Model
 from glmstats.models.tabulation import model_table
-from glmstats.tables import Table
+from glmstats.tables import Layout, Table
 
 
 @needs(GROUPS)
@@ -41,7 +41,9 @@ def random_effects(fit: Model, *, level: float = 0.95) -> Table:
         frame["ratio"] = np.exp(frame["estimate"])
         footnotes.append(f"The ratio is the group's {measure.name} against a group whose effect is 0.")
     title = f"Random intercepts on the {fit.family.link.name} scale, with {text.percent(level)} limits"
-    return model_table(fit, frame, title, level, footnotes, ratios=("ratio",), unprinted=("factor", "level"))
+    return model_table(
+        fit, frame, title, footnotes, layout=Layout(ratios=("ratio",), unprinted=("factor", "level"))
+    )
 
 
 def _with_limits(intercept: RandomIntercept, level: float) -> dict[str, Vector]:

@@ -81,7 +81,7 @@ def anova(fit: Fit) -> Table:
         kind = "pooled Wald tests (D1)"
     else:
         kind = f"Wald tests, with {fit.cov_type} errors," if fit.variance.is_robust else "Wald tests"
-    return model_table(fit, frame, f"Type II {kind} for {fit.terms.outcome.describe()}", 0.95, footnotes)
+    return model_table(fit, frame, f"Type II {kind} for {fit.terms.outcome.describe()}", footnotes)
 
 
 def uses_likelihood_ratio(fit: Fit) -> bool:

@@ -42,7 +42,7 @@ from glmstats.models.fit import Fit
 from glmstats.models.matching import matching_variables
 from glmstats.models.pooling import from_each
 from glmstats.models.tabulation import model_table, wald_table, with_limits
-from glmstats.tables import Table
+from glmstats.tables import Layout, Table
 
 
 class EffectOptions(TypedDict, total=False):
@@ -80,6 +80,10 @@ class EffectPlan:
     @property
     def comparisons(self) -> list[Comparison]:
         return [each for _, comparisons in self.predictors for each in comparisons]
+
+    @property
+    def terms(self) -> set[Term]:
+        return {term for predictor, _ in self.predictors for term in predictor.terms}
 
     @cached_property
     def matched(self) -> list[str]:
@@ -228,30 +232,16 @@ def effects_table(plan: EffectPlan, labels: Labels, *, crude: bool, interval: st
     if measure.is_ratio:
         unprinted += ["std_error", "corrected_std_error"]
         ratios = [name for name in frame if name.endswith(("estimate", "low", "high"))]
-    return model_table(
-        fit,
-        frame,
-        title,
-        level,
-        footnotes,
+    rows = {scale.label(each.label): (scale, each) for scale in scales for each in plan.comparisons}
+    layout = Layout(
         measure=measure.name,
         ratios=tuple(ratios),
         unprinted=tuple(unprinted),
-        **_layout(plan.comparisons, scales, labels),
+        lines={name: labels.line(each, scale) for name, (scale, each) in rows.items()},
+        round_units={name: each.round_unit for name, (_, each) in rows.items() if each.round_unit != 1},
+        references=tuple(name for name, (_, each) in rows.items() if each.is_reference),
     )
-
-
-def _layout(comparisons: list[Comparison], scales: list[EffectScale], labels: Labels) -> dict[str, Any]:
-    """By row: its heading and line; and any round unit that it is read in."""
-    headings = {}
-    units = {}
-    for scale in scales:
-        for comparison in comparisons:
-            heading, line = labels.heading(comparison)
-            headings[scale.label(comparison.label)] = (scale.label(heading), line)
-            if comparison.round_unit != 1:
-                units[scale.label(comparison.label)] = comparison.round_unit
-    return {"headings": headings} | ({"round_units": units} if units else {})
+    return model_table(fit, frame, title, footnotes, layout=layout, shown=plan.terms)
 
 
 def _described(comparisons: list[Comparison], scales: list[EffectScale], index: pd.Index) -> pd.DataFrame:

@@ -98,9 +98,7 @@ def ranked(fit: Fit, tests: pd.DataFrame | None, reference: str | None, level: f
         notes.append(f"There are no shares, because {listing(untested)} cannot be tested.")
     frame = frame.join(pd.DataFrame(tests)).assign(share=statistics / statistics.sum())
     frame = frame.sort_values(["share", "standardised_ratio"], ascending=False, kind="stable")
-    return model_table(
-        fit, frame, f"Importance of the terms for {fit.terms.outcome.describe()}", level, notes
-    )
+    return model_table(fit, frame, f"Importance of the terms for {fit.terms.outcome.describe()}", notes)
 
 
 def _ratios(fit: Fit, single: dict[str, int], reference: str, level: float) -> pd.DataFrame:

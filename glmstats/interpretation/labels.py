@@ -9,9 +9,18 @@ from glmstats.design.transforms import BANDING
 from glmstats.errors import InputError
 from glmstats.inference.variables import Setting
 from glmstats.interpretation.comparisons import Comparison
+from glmstats.likelihoods.base import EffectScale
 from glmstats.models.model import Model
 from glmstats.rows.outcome import Outcome
 from glmstats.rows.terms import Terms
+from glmstats.tables import Line
+
+
+class _Condition(Outcome):
+    """A comparison, such as ``bmi >= 30``, says by itself what the event is."""
+
+    def describe(self) -> str:
+        return self.label
 
 
 @dataclass(frozen=True)
@@ -31,8 +40,11 @@ class Labels:
         return cls({**from_file, **(given or {})})
 
     @classmethod
-    def of(cls, terms: Terms, given: Mapping[str, str] | None) -> Labels:
-        labels = cls.merged(terms.labels, given)
+    def of(
+        cls, terms: Terms, given: Mapping[str, str] | None, borrowed: Mapping[str, str] | None = None
+    ) -> Labels:
+        """The labels ``borrowed`` from other models serve where this one's file had none."""
+        labels = cls.merged({**(borrowed or {}), **terms.labels}, given)
         factors = (factor.expression for factor in terms.structure.factors if factor.expression.bare is None)
         return cls({each.label: labels.expression(each) for each in factors} | dict(labels.words))
 
@@ -54,9 +66,8 @@ class Labels:
         return ", ".join(f"{self.variable(name)} = {self.level(name, value)}" for name, value in at.items())
 
     def renamed(self, outcome: Outcome) -> Outcome:
-        """A comparison, such as ``I(bmi >= 30)``, says by itself what the event is."""
         if outcome.label.startswith("I(") and outcome.label not in self.words and outcome.event == "True":
-            return replace(outcome, label=outcome.label[2:-1], event=None)
+            return _Condition(outcome.label[2:-1], outcome.event, outcome.classes)
         event = outcome.event and self.words.get(f"{outcome.label}[{outcome.event}]", outcome.event)
         return replace(outcome, label=self.variable(outcome.label), event=event)
 
@@ -64,16 +75,18 @@ class Labels:
         return self.renamed(outcome).describe()
 
     def modelled(self, model: Model) -> str:
-        outcome = model.terms.outcome
-        own = outcome.describe() if outcome.describe() in model.modelled else outcome.label
-        before, found, after = model.modelled.rpartition(f" {own}")
-        return f"{before} {self.outcome(outcome)}{after}" if found else model.modelled
+        return model.likelihood.modelled(self.renamed(model.terms.outcome))
 
-    def heading(self, comparison: Comparison) -> tuple[str, str]:
-        """A comparison's heading, and its line beneath that; which is empty if the heading says it all."""
-        name = self.variable(comparison.variable)
+    def line(self, comparison: Comparison, scale: EffectScale) -> Line:
+        """Where a comparison stands in a table. A slope's unit is part of its heading."""
+        term = (scale.label(comparison.variable),)
+        name = scale.label(self.variable(comparison.variable))
+        at = [f"{other}[{text.plain(value)}]" for other, value in comparison.at.items()]
         where = self.setting(comparison.at)
         if comparison.high is None:
-            return f"{name}, {comparison.in_round_unit.words}", where and f"at {where}"
-        line = comparison.words if comparison.unit else self.level(comparison.variable, comparison.sides[0])
-        return name, f"{line}, at {where}" if where else line
+            return Line(term, f"{name}, {comparison.in_round_unit.words}").beneath(
+                where and f"at {where}", *at
+            )
+        level = comparison.sides[0]
+        label = comparison.words if comparison.unit else self.level(comparison.variable, level)
+        return Line(term, name).beneath(f"{label}, at {where}" if where else label, level, *at)

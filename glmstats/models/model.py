@@ -30,7 +30,7 @@ from glmstats.rows.reading import is_streamed
 from glmstats.rows.sample import Sample
 from glmstats.spelling import option
 from glmstats.storage import Location
-from glmstats.tables import Display, Shown, Table
+from glmstats.tables import Display, Layout, Shown, Table
 
 #: The key in ``attrs`` that marks predictions for rows that came with no index.
 BY_POSITION = "by_position"
@@ -248,9 +248,7 @@ class Model(Shown, Parts):
         frame = wald_table(self, self.coefs.estimates, level, self.likelihood.names(self.terms))
         if curves := [term for term in self.terms.structure.terms if is_curve(term, self.terms.structure)]:
             frame = frame.drop(frame.index[self.places_of(curves)])
-        return model_table(
-            self, frame, f"Coefficients for {self.likelihood.compared(self.terms.outcome)}", level
-        )
+        return model_table(self, frame, f"Coefficients for {self.likelihood.compared(self.terms.outcome)}")
 
     def _coefficient_cells(self, level: float) -> list[Cells]:
         if not self.likelihood.is_maximised:
@@ -265,7 +263,10 @@ class Model(Shown, Parts):
             title = "Effective degrees of freedom of the shrunk terms"
             tables.append(
                 Table.of(
-                    self.edf.to_frame("edf"), title, ["A smooth with 1 is a straight line."], rough=("edf",)
+                    self.edf.to_frame("edf"),
+                    title,
+                    ["A smooth with 1 is a straight line."],
+                    layout=Layout(rough=("edf",)),
                 )
             )
         if self.random_intercepts:

@@ -1,6 +1,6 @@
 """From a model's estimates to tables. Every Wald table is made here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,15 @@ from glmstats import text
 from glmstats.arrays import Vector, floats
 from glmstats.coefficients import Estimates
 from glmstats.design.encoder import Structure
-from glmstats.design.formula import Term, is_shrunk
+from glmstats.design.formula import Term, is_shrunk, term_label
 from glmstats.families.base import Family
 from glmstats.families.links import Link
 from glmstats.families.registry import effect_measure
 from glmstats.intervals import critical_value, transform_intervals, wald_columns
 from glmstats.likelihoods.group_effects import RandomIntercept
 from glmstats.models.parts import Parts
-from glmstats.tables import Table
+from glmstats.notes import Note
+from glmstats.tables import PLAIN, Layout, Table
 
 
 def _columns(model: Parts, estimates: Estimates, level: float, with_tests: bool) -> dict[str, Vector]:
@@ -68,22 +69,30 @@ def with_limits(model: Parts, level: float, kind: str | None = None) -> str:
     return f", with {text.percent(level)} {'limits' if kind is None else f'{kind} limits'}"
 
 
+def findings_on(model: Parts, shown: Collection[Term] | None) -> list[Note]:
+    """The findings that bear on a table of some of the terms. None stands for all of them."""
+    structure = model.terms.structure
+    if shown is None or all(term in shown for term in structure.terms if term):
+        return list(model.findings)
+    names = {
+        *map(term_label, shown),
+        *structure.names[structure.columns_of(shown)],
+        *model.likelihood.names(model.terms)[model.places_of(shown)],
+    }
+    return [note for each in model.findings if (note := each.about(names))]
+
+
 def model_table(
-    model: Parts, frame: pd.DataFrame, title: str, level: float, footnotes: Iterable[str] = (), **facts: Any
+    model: Parts,
+    frame: pd.DataFrame,
+    title: str,
+    footnotes: Iterable[str] = (),
+    layout: Layout = PLAIN,
+    shown: Collection[Term] | None = None,
 ) -> Table:
-    """A table of a model's estimates, with everything that its reader must be told."""
-    event = model.terms.outcome.event
-    return Table.of(
-        frame,
-        title,
-        footnotes,
-        map(str, model.findings),
-        level=level,
-        event=event,
-        status=model.status,
-        shares=("information_lost",),
-        **facts,
-    )
+    """A table of a model's estimates, with everything that the reader of the terms ``shown`` must be told."""
+    model_notes = map(str, findings_on(model, shown))
+    return Table.of(frame, title, footnotes, model_notes, layout._replace(status=model.status))
 
 
 def is_curve(term: Term, structure: Structure) -> bool:
@@ -119,4 +128,4 @@ def groups_table(intercepts: Sequence[RandomIntercept], family: Family, level: f
         )
     frame = pd.DataFrame(columns, [f"(1 | {each.groups.label})" for each in intercepts])
     title = f"Standard deviations of the random intercepts, with {text.percent(level)} limits"
-    return Table.of(frame, title, footnotes, counts=("groups",))
+    return Table.of(frame, title, footnotes, layout=Layout(counts=("groups",)))

@@ -143,7 +143,7 @@ def effect(
         by = next((name for name in variables.partners(variable) if name not in held), None)
     groups = [{by: value} for value in _commonest(variables, by, _MOST_CURVES)] if by else [{}]
     remarks = [canvas.caution(fit.status)]
-    curves: dict[tuple[object, str], pd.DataFrame] = {}
+    curves: list[tuple[object, Setting, pd.DataFrame]] = []
     if reference is None:
         require(fit, "A curve with no reference", OUTPUTS)
         quantity = (
@@ -151,14 +151,14 @@ def effect(
         )
         for group in groups:
             averaged = _averaged(fit, variable, values, held | group, level)
-            curves |= {(name, words.setting(group)): frame for name, frame in averaged.items()}
+            curves += [(name, group, frame) for name, frame in averaged.items()]
     else:
         reference = variables.typed(variable, reference)
         quantity = f"{fit.measure.name.capitalize()}, against {words.level(variable, reference)}"
         for group in groups:
             plan = dose_response.against(variables, variable, values, reference, held | group)
             for scale in fit.likelihood.effect_scales(fit.terms.outcome):
-                curves[scale.name or "", words.setting(group)] = dose_response.response(plan, scale, level)
+                curves.append((scale.name or "", group, dose_response.response(plan, scale, level)))
             if (
                 len(groups) == 1
                 and not is_discrete
@@ -166,9 +166,11 @@ def effect(
             ):
                 remarks.append(f"Test for a curve: {text.p_phrase(test.p_value)}")
     ax = canvas.axes(ax)
-    names = [", ".join(filter(None, map(str, key))) for key in curves]
+    named = [
+        (", ".join(filter(None, (str(name), words.setting(group)))), frame) for name, group, frame in curves
+    ]
     no_effect = np.nan if reference is None else float(fit.measure.is_ratio)
-    _draw(ax, values, dict(zip(names, curves.values(), strict=True)), no_effect, is_discrete=is_discrete)
+    _draw(ax, values, named, no_effect, is_discrete=is_discrete)
     if is_discrete:
         canvas.level_ticks(ax, [words.level(variable, value) for value in values])
     if reference is not None:
@@ -181,13 +183,13 @@ def effect(
 def _draw(
     ax: Axes,
     values: Sequence[Any],
-    curves: Mapping[str, pd.DataFrame],
+    curves: Sequence[tuple[str, pd.DataFrame]],
     no_effect: float,
     *,
     is_discrete: bool,
 ) -> None:
     """The band closes at the reference, whose estimate is ``no_effect`` and has no limits."""
-    for index, (name, frame) in enumerate(curves.items()):
+    for index, (name, frame) in enumerate(curves):
         estimate = frame["estimate"]
         low, high = (
             each.where(each.notna() | (estimate != no_effect), estimate) for each in best_limits(frame)

@@ -16,6 +16,7 @@ from glmstats.plot import canvas
 from glmstats.plot.canvas import data_and_axes
 from glmstats.probability import experience
 from glmstats.probability.scoring import ScoringOptions
+from glmstats.tables import Layout
 
 #: The bars of exposure fill this share of the height.
 _BARS = 0.25
@@ -77,6 +78,4 @@ def actual_expected(
         ax.set_ylim(bottom=0)
     canvas.level_ticks(ax, list(map(text.level, table.index)))
     canvas.legend(ax, [*lines, bars[0]], ["actual", "expected", "share of exposure"])
-    return canvas.finish(
-        ax, str(table.index.name), table.attrs.get("quantity", "Rate"), "Actual against expected"
-    )
+    return canvas.finish(ax, str(table.index.name), Layout.of(table).measure, "Actual against expected")

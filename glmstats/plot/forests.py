@@ -21,7 +21,7 @@ from glmstats.models.capabilities import (
 )
 from glmstats.models.fit import Fit
 from glmstats.plot import canvas
-from glmstats.tables import in_round_units, outline
+from glmstats.tables import Layout, in_round_units, outline
 
 #: More rows than this cannot be read, so those with the smallest p-values are drawn.
 MOST_ROWS = 60
@@ -72,11 +72,11 @@ def forest(
         raise InputError(
             "A forest plot needs effects to show: a fit with predictors, or a table from effects."
         )
-    facts = table.attrs
-    is_ratio = "estimate" in facts.get("ratios", ())
+    layout = Layout.of(table)
+    is_ratio = "estimate" in layout.ratios
     remarks = [
         "Corrected for overdispersion" if is_corrected(table) else "",
-        canvas.caution(facts.get("status")),
+        canvas.caution(layout.status),
     ]
     if len(table) > MOST_ROWS:
         remarks.insert(0, f"The {MOST_ROWS} clearest of {len(table):,} rows")
@@ -84,11 +84,10 @@ def forest(
         table = table.iloc[
             np.sort(np.lexsort((table["estimate"] == (1 if is_ratio else 0), p_values))[:MOST_ROWS])
         ]
-        table.attrs = facts
     lines = list(outline(table))
     places = floats([number for number, (_, _, row) in enumerate(lines) if row is not None])
     values = floats([table["estimate"], *best_limits(table)])
-    is_reference = np.array([word == "reference" for word in table.get("comparison", [""] * len(table))])
+    is_reference = table.index.isin(layout.references)
     ax = canvas.axes(ax, forest_size(table, figures=figures))
     series = [(values, places, canvas.MAIN)]
     if "crude_estimate" in table:
@@ -102,9 +101,12 @@ def forest(
     _label(ax, lines)
     if figures:
         _print_figures(ax, table, places, values, is_reference)
-    measure = str(facts.get("measure", "Estimate")).capitalize()
+    measure = layout.measure.capitalize()
     return canvas.finish(
-        ax, str(facts.get("title", measure)) if figures else measure, "", ". ".join(filter(None, remarks))
+        ax,
+        str(table.attrs.get("title", measure)) if figures else measure,
+        "",
+        ". ".join(filter(None, remarks)),
     )
 
 

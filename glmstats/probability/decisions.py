@@ -22,7 +22,7 @@ from glmstats.probability.plain_arrays import of_either
 from glmstats.probability.scored import Scored
 from glmstats.probability.scoring import ScoringOptions
 from glmstats.probability.totals import on_groups
-from glmstats.tables import Table
+from glmstats.tables import Layout, Table
 from glmstats.variance.units import SamplingUnits, sampling_df
 
 #: Each ratio's cells of the confusion matrix: those that it counts, and the rest of its denominator.
@@ -143,9 +143,7 @@ def threshold_table(
         title,
         (*notes, *on_groups(scored), *scored.cautions),
         scored.model_notes,
-        counts=confusion._fields,
-        label_digits=4,
-        merged=True,
+        layout=Layout(counts=confusion._fields, label_digits=4, merged=True),
     )
 
 

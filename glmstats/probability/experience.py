@@ -24,7 +24,7 @@ from glmstats.probability.scored import Scored
 from glmstats.probability.scoring import ScoringOptions
 from glmstats.probability.totals import averages_groups, totals
 from glmstats.rows.table_variables import values_of
-from glmstats.tables import Table
+from glmstats.tables import Layout, Table
 
 #: A number with no more values than this gets a row for each.
 _MOST_VALUES = 20
@@ -99,11 +99,12 @@ def experience_table(
         f"Actual against expected for {scored.outcome}, with {text.percent(level)} limits for the ratio",
         (*_on_group_effects(scored, by), *scored.cautions),
         scored.model_notes,
-        estimate="ratio",
-        counts=("observed",) if scored.family.counts_events else (),
-        unprinted=("exposure",) if plain else (),
-        quantity="Share of events" if scored.family.is_binomial else "Mean" if plain else "Rate",
-        level=level,
+        layout=Layout(
+            estimate="ratio",
+            counts=("observed",) if scored.family.counts_events else (),
+            unprinted=("exposure",) if plain else (),
+            measure="Share of events" if scored.family.is_binomial else "Mean" if plain else "Rate",
+        ),
     )
 
 

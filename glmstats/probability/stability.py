@@ -16,7 +16,7 @@ from glmstats.models.new_weights import new_weights
 from glmstats.rows.distributions import Oddities, Stability
 from glmstats.rows.new_rows import NewRows
 from glmstats.rows.reading import check_in_memory
-from glmstats.tables import Table
+from glmstats.tables import Layout, Table
 
 #: The usual readings of the index, in credit scoring.
 _MODERATE = 0.1
@@ -111,5 +111,8 @@ def drift(fit: Model, data: Predictors) -> Table:
             f"A model of over {MOST_PREDICTORS:,} predictors keeps only its prediction's shares."
         )
     return Table.of(
-        frame, f"Drift of {text.counted(len(rows.index), 'row')} from those fitted", footnotes, digits=2
+        frame,
+        f"Drift of {text.counted(len(rows.index), 'row')} from those fitted",
+        footnotes,
+        layout=Layout(digits=2),
     )

@@ -1,65 +1,104 @@
 """The economists' layout: coefficients over their standard errors."""
 
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
+
 import numpy as np
 
 from glmstats import text
 from glmstats.design.formula import Term, is_shrunk, term_variables
+from glmstats.design.layout import Piece
 from glmstats.diagnostics.goodness import share_explained
 from glmstats.interpretation.labels import Labels
+from glmstats.likelihoods.base import EffectScale
 from glmstats.models.capabilities import ONE_MEAN, has
 from glmstats.models.fit import Fit
-from glmstats.publishing.lines import Lines
+from glmstats.tables import Column, Line, TextCells
 
 _STARS = (0.1, 0.05, 0.01)
 NOTE = "Standard errors are in brackets. * p < 0.1, ** p < 0.05, *** p < 0.01."
 
 
-def add_coefficients(
-    lines: Lines, column: str, fit: Fit, shown: list[str] | None, words: Labels, digits: int | None
-) -> None:
-    """Terms whose variables are not ``shown`` get one line each among the totals."""
+class _Part(NamedTuple):
+    """One factor of a coefficient, at one of its levels."""
+
+    factor: str
+    level: str
+    label: str
+
+
+def coefficient_cells(
+    named: Mapping[str, Fit],
+    words: Mapping[str, Labels],
+    columns: Mapping[str, Column],
+    shown: Mapping[str, Collection[Term]],
+    digits: int | None,
+) -> TextCells:
+    """Each model's coefficients. Terms that are shrunk or not ``shown`` get a line among the totals."""
+    cells: TextCells = defaultdict(dict)
+    first_written: dict[frozenset[_Part], Sequence[_Part]] = {}
+
+    def line_of(parts: Sequence[_Part]) -> Line:
+        """A product has one line, in whichever order it is written."""
+        parts = first_written.setdefault(frozenset(parts), parts)
+        return Line(
+            tuple(f"{part.factor}[{part.level}]" for part in parts), " × ".join(part.label for part in parts)
+        )
+
+    for name, fit in named.items():
+        owners = _owners(fit, words[name])
+        for coefficient, row in fit.coefficients().to_dict("index").items():
+            term, scale, parts = owners.get(coefficient, ((), None, ()))
+            if term and (is_shrunk(term) or term not in shown[name]):
+                line = line_of([_Part(each, "", words[name].variable(each)) for each in term_variables(term)])
+                cells[line._replace(is_total=True)][columns[name]] = "Yes"
+            elif term in shown[name]:
+                line = Line((), str(coefficient))
+                if scale is not None:
+                    line = line_of(parts)
+                    line = Line(tuple(map(scale.label, line.term)), scale.label(line.heading))
+                estimate, error = _estimate_and_error(row, digits)
+                cells[line][columns[name]] = estimate
+                cells[line.beneath(" ", "std_error")][columns[name]] = error
+    return cells
+
+
+def _owners(fit: Fit, words: Labels) -> Mapping[Hashable, tuple[Term, EffectScale, Sequence[_Part]]]:
+    """By name, the term, class and parts of each coefficient that is not an intercept or a threshold."""
     structure = fit.terms.structure
-    table = fit.coefficients()
-    prefix = "corrected_" if "corrected_std_error" in table else ""
-    terms = {structure.names[place]: term for term, places in structure.columns.items() for place in places}
-    for name, row in table.iterrows():
-        side, _, own = ("", "", name) if name in terms else str(name).partition(": ")
-        term = terms.get(own, ())
-        variables = term_variables(term)
-        if is_shrunk(term) or (shown is not None and term and not set(variables) & set(shown)):
-            lines.total(" × ".join(map(words.variable, variables)), {column: "Yes"})
-        elif term or shown is None:
-            label = f"{side}: " * bool(side and own) + (
-                _label(own, term, words) if term else own or str(name)
-            )
-            error = row[prefix + "std_error"]
-            decimals = (
-                text.decimals_for(row["estimate"], least=text.decimals_for(error, least=3))
-                if digits is None
-                else digits
-            )
-            stars = "*" * sum(row[prefix + "p_value"] < each for each in _STARS)
-            lines.put(label, "", {column: (text.fixed(row["estimate"], decimals) or "not estimable") + stars})
-            lines.put(label, " ", {column: "" if np.isnan(error) else f"({text.fixed(error, decimals)})"})
+    names = fit.likelihood.names(fit.terms)
+    scales = fit.likelihood.effect_scales(fit.terms.outcome)
+    owners = {}
+    for scale, places in zip(scales, fit.likelihood.stack(len(structure.names)).places, strict=False):
+        for term, pieces, columns in structure.subterms:
+            # The first piece varies fastest.
+            choices = product(*(_parts(piece, words) for piece in reversed(pieces)))
+            for name, choice in zip(names[places[columns]], choices, strict=True):
+                if term:
+                    owners[name] = (term, scale, choice[::-1])
+    return owners
 
 
-def _label(name: str, term: Term, words: Labels) -> str:
-    """A coefficient's name, such as ``C(race)[T.2]:age``, in the reader's words."""
-    pieces = []
-    for place, expression in enumerate(term):
-        name = name.removeprefix(expression.label)
-        following = f":{term[place + 1].label}" if place + 1 < len(term) else None
-        level, name = (
-            (name, "")
-            if following is None
-            else (name[: name.find(following)], name[name.find(following) + 1 :])
-        )
-        label = words.expression(expression)
-        level = level[1:-1].removeprefix("T.")
-        pieces.append(
-            f"{label}: {words.level(expression.bare or expression.label, level)}" if level else label
-        )
-    return " × ".join(pieces)
+def _parts(piece: Piece, words: Labels) -> list[_Part]:
+    factor, reduced = piece
+    label = words.expression(factor.expression)
+    if not factor.fields:
+        return [_Part(factor.name, "", label)]
+    levels = [factor.fields[index] for index in factor.kept(reduced)]
+    if reduced and factor.contrast:  # its columns are not levels, and go by the coding's own names
+        levels = [name.removeprefix(factor.expression.label)[1:-1] for name in factor.names(reduced)]
+    return [_Part(factor.name, level, f"{label}: {words.level(factor.name, level)}") for level in levels]
+
+
+def _estimate_and_error(row: Mapping[Hashable, float], digits: int | None) -> tuple[str, str]:
+    error = row.get("corrected_std_error", row["std_error"])
+    if digits is None:
+        digits = text.decimals_for(row["estimate"], least=text.decimals_for(error, least=3))
+    stars = "*" * sum(row.get("corrected_p_value", row["p_value"]) < each for each in _STARS)
+    estimate = text.fixed(row["estimate"], digits) or "not estimable"
+    return estimate + stars, "" if np.isnan(error) else f"({text.fixed(error, digits)})"
 
 
 def r_squared(fit: Fit) -> tuple[str, str]:

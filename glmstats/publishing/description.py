@@ -1,11 +1,12 @@
 """Table 1: who was studied."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import combinations
 
 import numpy as np
 
-from glmstats import text
+from glmstats import tables, text
 from glmstats.arguments import naming_wrong_kinds
 from glmstats.arrays import Mask, Matrix, Vector, floats, quantiles
 from glmstats.design.columns import Categories, Column
@@ -14,14 +15,13 @@ from glmstats.design.frames import Frame
 from glmstats.errors import InputError, check_digits, missing_column
 from glmstats.inputs import Labelled, listed
 from glmstats.interpretation.labels import Labels
-from glmstats.publishing.lines import Lines, distinct
 from glmstats.rows.options import Survey, by_role
 from glmstats.rows.preparation import not_negative, with_options
 from glmstats.rows.reading import is_streamed, named_columns
 from glmstats.rows.table_variables import MOST_GROUPS, groups_of, values_of
-from glmstats.tables import Table
+from glmstats.tables import Line, Table, TextCells
 
-_DIFFERENCE = "Standardised difference"
+_DIFFERENCE = tables.Column("Standardised difference")
 
 
 @naming_wrong_kinds
@@ -83,14 +83,13 @@ def describe(
         np.ones(len(columns)) if survey is None else not_negative(columns, roles["var_weights"], "The weight")
     )
     is_used = weights > 0
-    groups = {"All": is_used}
+    groups = [("All", is_used)]
     footnotes = []
     if by is not None:
         grouping = groups_of(expressions[by], columns, {})
         for code, level in enumerate(grouping.levels):
-            groups[f"{words.expression(expressions[by])}: {words.level(by, level)}"] = is_used & (
-                grouping.codes == code
-            )
+            label = f"{words.expression(expressions[by])}: {words.level(by, level)}"
+            groups.append((label, is_used & (grouping.codes == code)))
         if gaps := int((is_used & (grouping.codes < 0)).sum()):
             footnotes.append(
                 f"{text.counted(gaps, 'row')} with no {words.expression(expressions[by])} count only under "
@@ -100,20 +99,19 @@ def describe(
     if unknown := [name for name in medians if name not in names]:
         raise missing_column(unknown[0], names)
     summary = _Summary(
-        {f"{name} (n = {rows.sum():,})": rows for name, rows in groups.items()}, weights, digits
+        {
+            tables.Column(f"{label} (n = {rows.sum():,})", key=place): rows
+            for place, (label, rows) in enumerate(groups)
+        },
+        weights,
+        digits,
     )
     for name in names:
         values = values_of(expressions[name], columns, {}, as_groups=False)
         if isinstance(values, Categories) and len(values.levels) > MOST_GROUPS:
             footnotes.append(f"{name} has {len(values.levels):,} levels, and is left out.")
         else:
-            summary.add(
-                values,
-                words.expression(expressions[name]),
-                words,
-                expressions[name].bare or name,
-                by_quartiles=name in medians,
-            )
+            summary.add(values, expressions[name], words, by_quartiles=name in medians)
     if survey is not None:
         footnotes.append("Counts are of the sample. All other figures are weighted to the population.")
         if not is_used.all():
@@ -121,20 +119,19 @@ def describe(
     if len(groups) > 3:
         footnotes.append("The standardised difference is the average over all pairs of groups.")
     title = "Characteristics" + ("" if by is None else f" by {words.expression(expressions[by])}")
-    return summary.lines.table([*summary.groups, _DIFFERENCE], title, footnotes)
+    return Table.of_text(summary.cells, [*summary.groups, _DIFFERENCE], title, footnotes)
 
 
 class _Summary:
     """The table's lines so far. The first of the groups is all rows."""
 
-    def __init__(self, groups: Mapping[str, Mask], weights: Vector, digits: int | None) -> None:
+    def __init__(self, groups: Mapping[tables.Column, Mask], weights: Vector, digits: int | None) -> None:
         self.groups = groups
         self.weights = weights
         self.digits = digits
-        self.lines = Lines()
-        self._headings: set[str] = set()
+        self.cells: TextCells = defaultdict(dict)
 
-    def add(self, values: Column, label: str, words: Labels, name: str, *, by_quartiles: bool) -> None:
+    def add(self, values: Column, expression: Expression, words: Labels, *, by_quartiles: bool) -> None:
         if not isinstance(values, Categories) and _is_indicator(values):
             values = Categories(np.nan_to_num(values, nan=-1).astype(np.intp), (0, 1))
         is_known = values.codes >= 0 if isinstance(values, Categories) else ~np.isnan(values)
@@ -146,41 +143,37 @@ class _Summary:
             if by_quartiles
             else "mean (SD)"
         )
-        heading = distinct(f"{label}, {form}", self._headings)
+        heading = Line((expression.label,), f"{words.expression(expression)}, {form}")
         if isinstance(values, Categories):
-            moments = self._levels(
-                heading, values, known, [words.level(name, each) for each in values.levels]
-            )
+            name = expression.bare or expression.label
+            lines = [heading.beneath(words.level(name, each), repr(each)) for each in values.levels]
+            moments = self._levels(lines, values, known)
         else:
             moments = self._number(heading, values, known, by_quartiles=by_quartiles)
         pairs = [_difference(*first, *second) for first, second in combinations(moments[1:], 2)]
-        self.lines.put(heading, "", {_DIFFERENCE: text.fixed(float(np.mean(pairs)), 2) if pairs else ""})
+        self.cells[heading][_DIFFERENCE] = text.fixed(float(np.mean(pairs)), 2) if pairs else ""
         if (next(iter(self.groups.values())) & ~is_known).any():
-            self.lines.put(
-                heading,
-                "Missing, n",
-                {group: f"{(rows & ~is_known).sum():,}" for group, rows in self.groups.items()},
-            )
+            self.cells[heading.beneath("Missing, n", "missing")] = {
+                group: f"{(rows & ~is_known).sum():,}" for group, rows in self.groups.items()
+            }
 
     def _levels(
-        self, heading: str, values: Categories, known: Mapping[str, Mask], labels: list[str]
+        self, lines: list[Line], values: Categories, known: Mapping[tables.Column, Mask]
     ) -> list[tuple[Vector, Matrix]]:
         """Adds the lines, and gives each group's mean and covariance."""
         moments = []
-        taken: set[str] = {""}
-        labels = [distinct(label, taken) for label in labels]
         for group, rows in known.items():
-            counts = np.bincount(values.codes[rows], minlength=len(labels))
+            counts = np.bincount(values.codes[rows], minlength=len(lines))
             shares = (
-                np.bincount(values.codes[rows], self.weights[rows], len(labels)) / self.weights[rows].sum()
+                np.bincount(values.codes[rows], self.weights[rows], len(lines)) / self.weights[rows].sum()
             )
-            for label, count, share in zip(labels, counts, shares, strict=True):
-                self.lines.put(heading, label, {group: f"{count:,.0f} ({100 * share:.1f})"})
+            for line, count, share in zip(lines, counts, shares, strict=True):
+                self.cells[line][group] = f"{count:,.0f} ({100 * share:.1f})"
             moments.append((shares[1:], np.diag(shares[1:]) - np.outer(shares[1:], shares[1:])))
         return moments
 
     def _number(
-        self, heading: str, values: Vector, known: Mapping[str, Mask], *, by_quartiles: bool
+        self, heading: Line, values: Vector, known: Mapping[tables.Column, Mask], *, by_quartiles: bool
     ) -> list[tuple[Vector, Matrix]]:
         moments = []
         decimals = self.digits
@@ -202,7 +195,7 @@ class _Summary:
                 cell = text.fixed(mean, decimals) + (
                     f" ({text.fixed(variance**0.5, decimals)})" if len(x) > 1 else ""
                 )
-            self.lines.put(heading, "", {group: cell})
+            self.cells[heading][group] = cell
             moments.append((floats([mean]), floats([[variance]])))
         return moments
 

@@ -1,12 +1,14 @@
 """One model or several as a journal prints them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from glmstats import text
+from glmstats.design.formula import Term, term_variables
 from glmstats.errors import InputError, check_choice, check_digits, check_share
 from glmstats.inference.profiles import limits_name
 from glmstats.inference.variables import Variables
@@ -27,15 +29,17 @@ from glmstats.models.capabilities import (
     require,
     require_fit,
 )
+from glmstats.models.findings import of_input
 from glmstats.models.fit import Fit
 from glmstats.models.summaries import observed
-from glmstats.notes import Severity, unshrunk
+from glmstats.models.tabulation import findings_on
 from glmstats.publishing import coefficients, tariff, trend
-from glmstats.publishing.lines import Lines
 from glmstats.publishing.named_models import by_name, check_known, known_to
-from glmstats.tables import Table
+from glmstats.tables import Column, Layout, Line, Table, TextCells
 
-_COUNTS = ("n", "Events", *tariff.COLUMNS)
+_SIZE = Column("n")
+_EVENTS = Column("Events")
+_P_VALUE = Column("p value")
 #: A footnote names this many of the predictors that are not shown.
 _MOST_NAMED = 15
 
@@ -80,8 +84,8 @@ def table(
     per, at, crude, interval, level
         As in ``effects``. By default a number whose spread is far from 1 gets a round unit.
     trend
-        Add Wald's test of a slope across the levels, scored 1, 2, 3 and so on: for every ordered factor,
-        or for those named.
+        Add Wald's test of a slope across the levels, scored 1, 2, 3 and so on: for every ordered factor
+        with three levels or more, or for those named.
     labels
         Words by a column's name, or by a level's, as ``"race[2]"``. They add to those of the file.
     digits
@@ -112,7 +116,8 @@ def table(
         list(named.values()),
         [*(shown or ()), *(trends or ()), *(at or ()), *(per if isinstance(per, Mapping) else ())],
     )
-    words = {name: Labels.of(fit.terms, labels) for name, fit in named.items()}
+    from_files = {name: label for fit in named.values() for name, label in fit.terms.labels.items()}
+    words = {name: Labels.of(fit.terms, labels, from_files) for name, fit in named.items()}
     if style == "coefficients":
         if per is not None or at is not None or crude or trend or interval != "wald":
             raise InputError(
@@ -133,25 +138,24 @@ def table(
 def _of_coefficients(
     named: Mapping[str, Fit], words: Mapping[str, Labels], shown: list[str] | None, digits: int | None
 ) -> Table:
-    lines = Lines()
-    columns = {name: name or "Coefficient" for name in named}
+    columns = {name: Column(name or "Coefficient", key=name) for name in named}
+    terms = {
+        name: {term for term in fit.terms.structure.terms if set(term_variables(term)) & set(shown)}
+        if shown is not None
+        else {(), *fit.terms.structure.terms}
+        for name, fit in named.items()
+    }
+    cells = coefficients.coefficient_cells(named, words, columns, terms, digits)
     for name, fit in named.items():
-        coefficients.add_coefficients(lines, columns[name], fit, shown, words[name], digits)
-    for name, fit in named.items():
-        _add_totals(lines, columns[name], fit)
+        _add_totals(cells, columns[name], fit)
         label, cell = coefficients.r_squared(fit)
-        lines.total(label, {columns[name]: cell})
-    outcomes = _shared(
-        {name: words[name].outcome(fit.terms.outcome) for name, fit in named.items()},
-        lines,
-        columns,
-        "Outcome",
-    )
+        cells[Line.total(label)][columns[name]] = cell
+    outcomes = {columns[name]: words[name].outcome(fit.terms.outcome) for name, fit in named.items()}
+    outcome = _shared(outcomes, cells, "Outcome")
     by_model = {name: [*_on_errors(fit), *_on_terms(fit, shown)] for name, fit in named.items()}
     footnotes = [coefficients.NOTE, *_by_model(by_model)]
-    return lines.table(
-        columns.values(), "Coefficients" + (outcomes and f" for {outcomes}"), footnotes, _warnings(named)
-    )
+    title = "Coefficients" + (outcome and f" for {outcome}")
+    return Table.of_text(cells, columns.values(), title, footnotes, _warnings(named, terms))
 
 
 def _on_terms(fit: Fit, shown: list[str] | None) -> Iterator[str]:
@@ -169,35 +173,17 @@ def of_effects(
 ) -> Table:
     """Lays out each model's ``effects_table``. A model by itself has the name ""."""
     named = {name: plan.variables.fit for name, plan in plans.items()}
-    lines = Lines()
-    limits = f"{text.percent(options.level)} CI"
-    columns = {
-        name: name
-        or ("Adjusted" if options.crude else fit.measure.name.capitalize())
-        + ("" if fit.coefs.covariance is None else f" ({limits})")
-        for name, fit in named.items()
-    }
+    cells: TextCells = defaultdict(dict)
+    columns = {name: _effect_column(name, fit, options) for name, fit in named.items()}
     first = next(iter(named.values()))
     has_one_sample = all(_has_same_rows(first, fit) for fit in named.values())
-    footnotes = {
-        name: [
-            *_add_effects(
-                lines,
-                name,
-                columns[name],
-                plan,
-                effects[name],
-                words[name],
-                options,
-                with_counts=has_one_sample,
-            ),
-            *_on_errors(named[name]),
-        ]
-        for name, plan in plans.items()
-    }
+    footnotes = {}
+    for name, plan in plans.items():
+        _add_effects(cells, name, plan, effects[name], options, with_counts=has_one_sample)
+        footnotes[name] = [*_on_effects(plan, effects[name], words[name]), *_on_errors(named[name])]
     if options.trend is not None:
         added = [
-            _add_trends(lines, columns[name], plan, words[name], options.trend)
+            _add_trends(cells, columns[name], plan, words[name], options.trend)
             for name, plan in plans.items()
         ]
         if not any(added):
@@ -208,22 +194,18 @@ def of_effects(
             and options.shown is None
             and (base := tariff.base(plan, options.level, options.digits))
         ):
-            lines.total(base[0], {columns[name]: base[1]})
+            cells[Line.total(base[0])][columns[name]] = base[1]
             at_zero = "number or random intercept" if named[name].random_intercepts else "number"
             footnotes[name].append(
                 f"The {base[0].lower()} has each factor at its reference, and any {at_zero} at 0."
             )
-        _add_totals(lines, columns[name], named[name])
-    measure = _shared({name: fit.measure.name for name, fit in named.items()}, lines, columns, "Measure")
-    outcome = _shared(
-        {
-            name: fit.likelihood.compared(words[name].renamed(fit.terms.outcome))
-            for name, fit in named.items()
-        },
-        lines,
-        columns,
-        "Outcome",
-    )
+        _add_totals(cells, columns[name], named[name])
+    measure = _shared({columns[name]: fit.measure.name for name, fit in named.items()}, cells, "Measure")
+    outcomes = {
+        columns[name]: fit.likelihood.compared(words[name].renamed(fit.terms.outcome))
+        for name, fit in named.items()
+    }
+    outcome = _shared(outcomes, cells, "Outcome")
     title = (first.measure.plural.capitalize() if measure else "Effects") + (outcome and f" for {outcome}")
     if any(fit.coefs.covariance is not None for fit in named.values()):
         kinds = (
@@ -232,11 +214,14 @@ def of_effects(
         kind = " or ".join(sorted(kinds, reverse=True))
         title += f", with {text.percent(options.level)} {kind} intervals"
     order = [
-        *_COUNTS,
+        _SIZE,
+        _EVENTS,
+        *tariff.COLUMNS,
         *(each for name, column in columns.items() for each in (_crude_column(name, options.level), column)),
-        "p value",
+        _P_VALUE,
     ]
-    return lines.table(order, title, _by_model(footnotes), _warnings(named))
+    shown = {name: plan.terms for name, plan in plans.items()}
+    return Table.of_text(cells, order, title, _by_model(footnotes), _warnings(named, shown))
 
 
 def _plans(named: Mapping[str, Fit], options: TableOptions) -> dict[str, EffectPlan]:
@@ -263,8 +248,14 @@ def _plans(named: Mapping[str, Fit], options: TableOptions) -> dict[str, EffectP
     return plans
 
 
-def _crude_column(name: str, level: float) -> str:
-    return f"{name}, crude" if name else f"Crude ({text.percent(level)} CI)"
+def _effect_column(name: str, fit: Fit, options: TableOptions) -> Column:
+    heading = "Adjusted" if options.crude else fit.measure.name.capitalize()
+    limits = "" if fit.coefs.covariance is None else f" ({text.percent(options.level)} CI)"
+    return Column(name or heading + limits, key=name)
+
+
+def _crude_column(name: str, level: float) -> Column:
+    return Column(f"{name}, crude" if name else f"Crude ({text.percent(level)} CI)", key=name)
 
 
 def _has_same_rows(first: Fit, other: Fit) -> bool:
@@ -278,17 +269,8 @@ def _has_same_rows(first: Fit, other: Fit) -> bool:
 
 
 def _add_effects(
-    lines: Lines,
-    name: str,
-    column: str,
-    plan: EffectPlan,
-    effects: Table,
-    words: Labels,
-    options: TableOptions,
-    *,
-    with_counts: bool,
-) -> list[str]:
-    """Adds one model's cells, and gives its footnotes."""
+    cells: TextCells, name: str, plan: EffectPlan, effects: Table, options: TableOptions, *, with_counts: bool
+) -> None:
     fit = plan.variables.fit
     comparisons = plan.comparisons
     experience = (
@@ -299,21 +281,23 @@ def _add_effects(
     for place in (start + each for start in range(0, len(rows), len(order) or 1) for each in order):
         comparison = comparisons[place % len(comparisons)]
         row = rows[place]
-        cells = {column: _cell(comparison, row, options.digits)}
+        line = cells[Layout.of(effects).lines[effects.index[place]]]
+        line[_effect_column(name, fit, options)] = _cell(comparison, row, options.digits)
         if options.crude:
             alone = {
                 key.removeprefix("crude_"): value
                 for key, value in row.items()
                 if str(key).startswith("crude_")
             }
-            cells[_crude_column(name, options.level)] = _cell(comparison, alone, options.digits, "")
+            line[_crude_column(name, options.level)] = _cell(comparison, alone, options.digits, "")
         if not name:
-            cells["p value"] = text.cell("p_value", row.get("corrected_p_value", row["p_value"]))
+            line[_P_VALUE] = text.cell("p_value", row.get("corrected_p_value", row["p_value"]))
         if with_counts and comparison.counted is not None:
-            cells |= {"n": text.cell("n", row["n"]), "Events": text.cell("n", row["events"])}
-            cells |= experience[place] if experience else {}
-        heading, line = effects.attrs["headings"][effects.index[place]]
-        lines.put(heading, line, cells)
+            line |= {_SIZE: text.cell("n", row["n"]), _EVENTS: text.cell("n", row["events"])}
+            line |= experience[place] if experience else {}
+
+
+def _on_effects(plan: EffectPlan, effects: Table, words: Labels) -> list[str]:
     footnotes = list(effects.footnotes)
     if is_corrected(effects):
         footnotes.append("Limits and tests are corrected for overdispersion.")
@@ -352,7 +336,7 @@ def _cell(
     )
 
 
-def _add_trends(lines: Lines, column: str, plan: EffectPlan, words: Labels, named: list[str]) -> bool:
+def _add_trends(cells: TextCells, column: Column, plan: EffectPlan, words: Labels, named: list[str]) -> bool:
     """Adds a line "p for trend" under each ordered factor, and says whether there was any."""
     fit = plan.variables.fit
     require(fit, "A test for trend", ALL_ROWS, ERRORS)
@@ -362,33 +346,28 @@ def _add_trends(lines: Lines, column: str, plan: EffectPlan, words: Labels, name
         if (is_named or not named) and (
             factor := trend.ordered_factor(plan.variables, predictor, is_named=is_named)
         ):
-            lines.put(
-                words.variable(predictor.name),
-                "p for trend",
-                {column: text.p_value(trend.trend_test(fit, factor).p_value)},
-            )
+            line = Line((predictor.name,), words.variable(predictor.name)).beneath("p for trend", "trend")
+            cells[line][column] = text.p_value(trend.trend_test(fit, factor).p_value)
             has_any = True
     return has_any
 
 
-def _add_totals(lines: Lines, column: str, fit: Fit) -> None:
+def _add_totals(cells: TextCells, column: Column, fit: Fit) -> None:
     family = fit.likelihood.glm_family
     size, events = observed(fit.sample, fit.optimum)
-    lines.total("Observations", {column: text.count(size)})
+    cells[Line.total("Observations")][column] = text.count(size)
     if family is not None and family.counts_events and not is_fractional(fit):
-        lines.total("Events", {column: text.count(events)})
+        cells[Line.total("Events")][column] = text.count(events)
     for intercept in fit.random_intercepts:
-        lines.total(
-            f"SD between {len(intercept.groups):,} groups of {intercept.groups.label}",
-            {column: text.figures(intercept.sd)[0]},
-        )
+        label = f"SD between {len(intercept.groups):,} groups of {intercept.groups.label}"
+        cells[Line.total(label)][column] = text.figures(intercept.sd)[0]
 
 
-def _shared(values: Mapping[str, str], lines: Lines, columns: Mapping[str, str], label: str) -> str:
+def _shared(values: dict[Column, str], cells: TextCells, label: str) -> str:
     """What all models have in common. If they differ, a line among the totals gives each one's."""
     if len(set(values.values())) == 1:
         return next(iter(values.values()))
-    lines.total(label, {columns[name]: value for name, value in values.items()})
+    cells[Line.total(label)] = values
     return ""
 
 
@@ -408,14 +387,13 @@ def _on_errors(fit: Fit) -> Iterator[str]:
         )
 
 
-def _warnings(named: Mapping[str, Fit]) -> list[str]:
+def _warnings(named: Mapping[str, Fit], shown: Mapping[str, Collection[Term]]) -> list[str]:
+    findings = {
+        name: [*findings_on(fit, shown[name]), *of_input(fit, fit.sample, can_impute=fit._can_impute)]
+        for name, fit in named.items()
+    }
     return _by_model(
-        {
-            name: [
-                str(note) for note in fit.findings if note.severity == Severity.WARNING or note == unshrunk()
-            ]
-            for name, fit in named.items()
-        }
+        {name: [str(note) for note in notes if note.qualifies_estimates] for name, notes in findings.items()}
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ from glmstats.publishing.refitting import spare_column, with_column
 from glmstats.rows.missing import differing_rows, imputed_rows, with_gaps
 from glmstats.rows.table_variables import groups_of
 from glmstats.spelling import either
-from glmstats.tables import Table
+from glmstats.tables import Layout, Line, Table
 
 
 @needs(ALL_ROWS, ONE_PREDICTOR, ERRORS)
@@ -80,7 +81,7 @@ def subgroups(
             by="All", level="", n=everyone["n"], events=everyone["events"]
         )
     ]
-    headings = [("All", "")] * len(comparisons)
+    lines = [Line((), "All")] * len(comparisons)
     for name in listed(by):
         grouping = _grouping(plan, name, data)
         if set(grouping.variables) & set(term_variables(predictor.terms[0])):
@@ -88,13 +89,14 @@ def subgroups(
                 f"The subgroups {name!r} are made from {variable!r} itself. Choose another column."
             )
         frames.append(_within(fit, predictor, comparisons, grouping, data, level).assign(by=name))
-        headings += [(words.expression(grouping), words.level(name, each)) for each in frames[-1]["level"]]
+        heading = Line((name,), words.expression(grouping))
+        lines += [heading.beneath(words.level(name, each), each) for each in frames[-1]["level"]]
     frame = pd.concat(frames, ignore_index=True)
     compared = [_in_words(each, words) for each in comparisons]
     if len(comparisons) > 1:
-        headings = [
-            (heading, ": ".join(filter(None, (line, compared[row % len(compared)]))))
-            for row, (heading, line) in enumerate(headings)
+        lines = [
+            line.beneath(": ".join(filter(None, (line.label, label))), *line.level, comparison.name)
+            for line, (comparison, label) in zip(lines, cycle(zip(comparisons, compared, strict=True)))
         ]
     labelled = (frame["by"] + " = " + frame["level"]).where(frame["level"] != "", "All")
     frame.index = pd.Index(labelled + (": " + frame["comparison"] if len(comparisons) > 1 else ""))
@@ -105,13 +107,15 @@ def subgroups(
         frame.reindex(columns=columns),
         f"{fit.measure.plural.capitalize()} for {words.outcome(fit.terms.outcome)} by {subject}, in "
         f"subgroups{with_limits(fit, level)}",
-        level,
         list(_footnotes(fit, frame)),
-        measure=fit.measure.name,
-        ratios=("estimate", "low", "high") if fit.measure.is_ratio else (),
-        unprinted=("by", "level", "comparison"),
-        headings=dict(zip(frame.index, headings, strict=True)),
-        merged=True,
+        shown=plan.terms,
+        layout=Layout(
+            measure=fit.measure.name,
+            ratios=("estimate", "low", "high") if fit.measure.is_ratio else (),
+            unprinted=("by", "level", "comparison"),
+            lines=dict(zip(frame.index, lines, strict=True)),
+            merged=True,
+        ),
     )
 
 

@@ -11,8 +11,9 @@ from glmstats.intervals import best_limits
 from glmstats.models.capabilities import ALL_ROWS, ONE_MEAN, has
 from glmstats.models.fit import Fit
 from glmstats.models.tabulation import prediction_table
+from glmstats.tables import Column
 
-COLUMNS = ("Exposure", "Weight", "Observed rate", "Observed mean")
+COLUMNS = tuple(map(Column, ("Exposure", "Weight", "Observed rate", "Observed mean")))
 
 
 def is_tariff(fit: Fit) -> bool:
@@ -25,14 +26,14 @@ def _word(fit: Fit) -> str:
     return "rate" if fit.family.is_count or fit.terms.has_offset else "mean"
 
 
-def experience(variables: Variables, comparisons: list[Comparison]) -> list[dict[str, str]]:
+def experience(variables: Variables, comparisons: list[Comparison]) -> list[dict[Column, str]]:
     """The cells of each comparison's own rows. One with no level has all of them."""
     fit = variables.fit
     sample = fit.sample
     weights = sample.or_ones(sample.weights)
     exposure = weights if sample.offset is None else weights * np.exp(sample.offset)
     total = weights * sample.y
-    cells: list[dict[str, str]] = []
+    cells: list[dict[Column, str]] = []
     sums = {}
     for comparison in comparisons:
         if np.isnan(comparison.n):
@@ -43,9 +44,9 @@ def experience(variables: Variables, comparisons: list[Comparison]) -> list[dict
             rows = variables.rows_with(comparison.at)
             sums[key] = [np.bincount(codes, each * rows) for each in (exposure, total)]
         size, amount = (float(each[code]) for each in sums[key])
-        cell = {f"Observed {_word(fit)}": text.number(amount / size) if size else ""}
+        cell = {Column(f"Observed {_word(fit)}"): text.number(amount / size) if size else ""}
         if sample.offset is not None or sample.variance_weights is not None:
-            cell["Exposure" if _word(fit) == "rate" else "Weight"] = (
+            cell[Column("Exposure" if _word(fit) == "rate" else "Weight")] = (
                 f"{size:,.0f}" if size >= 100 else text.number(size)
             )
         cells.append(cell)

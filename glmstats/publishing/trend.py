@@ -12,13 +12,16 @@ from glmstats.models.fit import Fit
 from glmstats.models.pooling import from_each
 from glmstats.publishing.refitting import spare_column, with_column
 
+#: The slope across two levels is only their comparison again.
+_FEWEST_LEVELS = 3
+
 
 def ordered_factor(variables: Variables, predictor: Predictor, *, is_named: bool) -> Factor | None:
     """The predictor's factor, if its levels rise. Naming it says so of numbers and of declared levels."""
     if len(predictor.terms) > 1 or len(predictor.terms[0]) > 1:
         return None
     factor = variables.structure.by_expression[predictor.terms[0][0]]
-    if factor.levels is None:
+    if factor.levels is None or len(factor.levels) < _FEWEST_LEVELS:
         return None
     categories = variables.fit.terms.encoder.categories(factor, variables.columns)
     coding = factor.expression.coding
@@ -41,6 +44,7 @@ def trend_test(fit: Fit, factor: Factor) -> Test:
 
 def no_ordered_levels() -> InputError:
     return InputError(
-        "A trend needs a factor with ordered levels, and in no interaction. Use cut or qcut, or an ordered "
-        "categorical; or name a factor whose levels are numbers or are listed in order, as in trend='grade'."
+        "A trend needs a factor with three or more ordered levels, and in no interaction. Use cut or qcut, "
+        "or an ordered categorical; or name a factor whose levels are numbers or are listed in order, as in "
+        "trend='grade'."
     )

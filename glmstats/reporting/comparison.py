@@ -24,7 +24,7 @@ from glmstats.reporting.blocks import FOOTER, sections_of, table_blocks
 from glmstats.reporting.methods import methods
 from glmstats.reporting.subject import Subject
 from glmstats.spelling import either
-from glmstats.tables import Table
+from glmstats.tables import Layout, Table
 
 
 def _standings(subjects: Mapping[str, Subject]) -> Iterator[Block]:
@@ -53,7 +53,7 @@ def _standings(subjects: Mapping[str, Subject]) -> Iterator[Block]:
             Table.of(
                 table.drop(columns=["formula", "family"]).set_axis(list(subjects)),
                 "By likelihood; each test is against the model above",
-                digits=4,
+                layout=Layout(digits=4),
             )
         )
 
@@ -70,8 +70,8 @@ def _probabilities(subjects: Mapping[str, Subject]) -> Iterator[Block]:
         except InputError as error:
             yield Paragraph(f"There are no paired tests. {error}", "note")
         else:
-            paired.attrs["unprinted"] = ("formula",)
-            yield from table_blocks(paired)
+            layout = Layout.of(paired)._replace(unprinted=("formula",))
+            yield from table_blocks(Table.of(paired, paired.title, paired.footnotes, layout=layout))
     for name, each in subjects.items():
         if each.audit is not None:
             rows[name] = {

@@ -23,7 +23,7 @@ from glmstats.plot.forests import forest_size
 from glmstats.publishing.side_by_side import TableOptions, of_effects
 from glmstats.reporting.blocks import THIRD, picture, table_blocks
 from glmstats.reporting.subject import Subject
-from glmstats.tables import Table
+from glmstats.tables import Layout, Table
 
 # A report shows no more than these. Each has a call that gives the rest.
 MOST_SENTENCES = 5
@@ -129,9 +129,11 @@ def _binary_fits(model: Model) -> Iterator[Block]:
     codes = model.codes.T
     first = f", for the first {_MOST_CODES} fits" if len(codes) > _MOST_CODES else ""
     title = f"The code: 1 and -1 mark the two sides of a fit, and 0 a class left out{first}"
-    yield from table_blocks(Table.of(codes.iloc[:_MOST_CODES], title, spaced=False))
+    yield from table_blocks(Table.of(codes.iloc[:_MOST_CODES], title, layout=Layout(spaced=False)))
     title = f"The log-odds coefficients of each fit{first}"
-    yield from table_blocks(Table.of(model.params.iloc[:, :_MOST_CODES], title, spaced=False), 200)
+    yield from table_blocks(
+        Table.of(model.params.iloc[:, :_MOST_CODES], title, layout=Layout(spaced=False)), 200
+    )
 
 
 def _is_mostly_open(fit: Fit) -> bool:

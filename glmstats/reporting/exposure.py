@@ -31,9 +31,9 @@ def _plan(subject: Subject) -> EffectPlan:
 def ratios(subject: Subject) -> Iterator[Block]:
     plan = _plan(subject)
     fit = plan.variables.fit
-    predictor, comparisons = plan.predictors[0]
+    predictor, _ = plan.predictors[0]
     is_ordered = has(fit, ALL_ROWS, ERRORS) and ordered_factor(plan.variables, predictor, is_named=False)
-    has_trend = bool(is_ordered) and len(comparisons) > 2 and fit.likelihood.has_tests
+    has_trend = bool(is_ordered) and fit.likelihood.has_tests
     has_crude = has(fit, ALL_ROWS, ONE_PREDICTOR) and len(plan.variables.names) > 1
     yield from journal_table(subject, [str(subject.focus)], crude=has_crude, trend=has_trend)[1]
     if subject.for_risks is not None:

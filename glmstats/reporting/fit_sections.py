@@ -25,7 +25,7 @@ from glmstats.models.outputs import outputs
 from glmstats.reporting.blocks import SMALL, THIRD, picture, small_print, table_blocks
 from glmstats.reporting.budget import affords
 from glmstats.reporting.subject import Subject
-from glmstats.tables import Table
+from glmstats.tables import Layout, Table
 from glmstats.validation.tuning import CrossValidation
 
 _MOST_CONFUSED = 20
@@ -54,8 +54,7 @@ def _confusion(fit: Fit) -> Table:
     return Table.of(
         pd.DataFrame(counts, pd.Index(fit.classes, name="observed"), fit.classes),
         "Classes observed, by the class predicted, in the rows fitted",
-        spaced=False,
-        counts=tuple(fit.classes),
+        layout=Layout(spaced=False, counts=tuple(fit.classes)),
     )
 
 
@@ -138,13 +137,14 @@ def diagnostics(subject: Subject) -> Iterator[Block]:
 
 def versions(seed: int) -> Cells:
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", "statsmodels"))
-    rows = [
-        ["glmstats", __version__],
-        ["Python", platform.python_version()],
-        ["Libraries", packages],
-        ["Seed", str(seed)],
-    ]
-    return Cells(["", ""], rows, [False, False])
+    return Cells.of_facts(
+        {
+            "glmstats": __version__,
+            "Python": platform.python_version(),
+            "Libraries": packages,
+            "Seed": str(seed),
+        }
+    )
 
 
 def provenance(subject: Subject) -> Iterator[Block]:

@@ -101,7 +101,8 @@ def _errors(subject: Subject) -> Iterator[str]:
         if covariance.varies_df and covariance.within is None:
             yield "Tests and limits are on Satterthwaite's degrees of freedom."
     else:
-        df = f" on {text.count(covariance.df)} degrees of freedom" if covariance.tests == "t tests" else ""
+        has_one_df = covariance.within is None and not covariance.varies_df and np.isfinite(covariance.df)
+        df = f" on {text.count(covariance.df)} degrees of freedom" if has_one_df else ""
         yield (
             f"We give robust standard errors, {covariance.method}, with {covariance.tests}{df} and {limits}."
         )

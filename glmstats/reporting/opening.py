@@ -124,10 +124,7 @@ def rows(subject: Subject) -> Iterator[Block]:
         counts["Outside the subset"] = account.outside
     if account.weightless:
         counts["Left out for no weight, trials or exposure"] = account.weightless
-    yield Cells(
-        ["", ""],
-        [[label, f"{count:,}"] for label, count in (counts | {"Used": account.used}).items()],
-        [False, True],
-    )
+    counts["Used"] = account.used
+    yield Cells.of_facts({label: f"{count:,}" for label, count in counts.items()}, numeric=True)
     if notes := fit.input_notes:
         yield Bullets(notes)

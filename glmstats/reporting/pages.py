@@ -17,7 +17,7 @@ from glmstats.documents.model import (
 from glmstats.documents.saving import check_path, write
 from glmstats.reporting.blocks import FOOTER, picture
 from glmstats.storage import Location
-from glmstats.tables import Table
+from glmstats.tables import Layout, Table
 
 _MOST_ROWS = 1000
 
@@ -63,7 +63,7 @@ class Page:
             table.attrs = frame.attrs | {"title": frame.title if title is None else title}
         else:
             label_digits = 4 if frame.index.dtype.kind == "f" else None
-            table = Table.of(frame, title or "", spaced=False, label_digits=label_digits)
+            table = Table.of(frame, title or "", layout=Layout(spaced=False, label_digits=label_digits))
         self._blocks.extend(table.blocks(_MOST_ROWS))
         return self
 

@@ -233,5 +233,4 @@ def validate(fit: Fit, *, resamples: int | None = 200, folds: int | None = 10, s
         f"Performance on new rows for {fit.terms.outcome.describe()}, by "
         f"{' and '.join(methods) or 'no method'} (seed {seed})",
         notes,
-        seed=seed,
     )

@@ -32,7 +32,7 @@ from glmstats.rows.sample import Sample
 from glmstats.rows.terms import Terms
 from glmstats.spelling import option
 from glmstats.storage import Location
-from glmstats.tables import Display, Shown, Table
+from glmstats.tables import Display, Layout, Shown, Table
 from glmstats.validation.folds import for_resampling
 from glmstats.validation.paths import Curve, PenaltySearch
 from glmstats.validation.scores import Score
@@ -88,7 +88,7 @@ class CrossValidation(Shown):
         return Table.of(
             pd.DataFrame(columns, pd.Index(curve.alphas, name="alpha")),
             f"Cross-validated {self.search.score.label}",
-            label_digits=4,
+            layout=Layout(label_digits=4),
         )
 
     @property

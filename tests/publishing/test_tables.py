@@ -184,7 +184,8 @@ def test_profile_limits_have_likelihood_ratio_p_values(births):
 def test_the_log_link_on_a_binary_outcome_gives_risk_ratios(births):
     for options, measure in (({}, "risk ratio"), ({"exposure": "age"}, "rate ratio")):
         assert (
-            gs.effects(gs.glm("low ~ smoke", births, family="poisson", **options)).attrs["measure"] == measure
+            gs.effects(gs.glm("low ~ smoke", births, family="poisson", **options))["measure"].iloc[0]
+            == measure
         )
 
 

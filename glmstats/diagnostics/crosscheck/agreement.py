@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmstats.arrays import Vector, floats
 from glmstats.errors import listing
-from glmstats.tables import Display, Shown, Table
+from glmstats.tables import Display, Layout, Shown, Table
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,7 +66,9 @@ def agreement(pairs: Mapping[str, tuple[Any, Any, Any]], tolerance: float, rows:
         bool(frame["agrees"].all()),
         verdict,
         rows,
-        quantities=Table.of(frame, "Largest relative differences", digits=6, rough=("difference",)),
+        quantities=Table.of(
+            frame, "Largest relative differences", layout=Layout(digits=6, rough=("difference",))
+        ),
     )
 
 
@@ -78,4 +80,6 @@ def side_by_side(names: Any, ours: tuple[Vector, Vector], theirs: tuple[Vector, 
         "std_error": ours[1],
         "statsmodels_std_error": theirs[1],
     }
-    return Table.of(pd.DataFrame(sides, names)[np.isfinite(ours[0])], "Coefficients side by side", digits=6)
+    return Table.of(
+        pd.DataFrame(sides, names)[np.isfinite(ours[0])], "Coefficients side by side", layout=Layout(digits=6)
+    )
