@@ -12,8 +12,7 @@ from glmstats.design.formula import Formula, parse_formula
 from glmstats.errors import InputError
 from glmstats.files.chunks import Chunks, in_chunks, should_stream
 from glmstats.files.column_types import ColumnParser
-from glmstats.files.options import ReadOptions
-from glmstats.files.raw_table import RawTable
+from glmstats.files.raw_table import RawTable, ReadOptions
 from glmstats.files.read import read_table
 from glmstats.spelling import command_line
 

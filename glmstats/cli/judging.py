@@ -7,7 +7,7 @@ import click
 import glmstats as gs
 from glmstats.cli import guards, options, output
 from glmstats.errors import InputError
-from glmstats.files.options import ReadOptions
+from glmstats.files.raw_table import ReadOptions
 from glmstats.storage import check_target
 lazy from glmstats.cli.loading import frame_for_models, named_frame
 lazy from glmstats.documents.saving import check_path, write

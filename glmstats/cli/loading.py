@@ -9,8 +9,7 @@ from glmstats.design.expressions import Call, Constant, Expression, Name, walk
 from glmstats.design.formula import outcome_of
 from glmstats.files.chunks import in_chunks, should_stream
 from glmstats.files.column_types import ColumnParser
-from glmstats.files.options import ReadOptions
-from glmstats.files.raw_table import RawTable, fold
+from glmstats.files.raw_table import RawTable, ReadOptions, fold
 from glmstats.files.read import read_table
 from glmstats.models.model import Model
 from glmstats.models.new_weights import weight_columns

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from glmstats.errors import InputError
-from glmstats.files.options import ReadOptions, separator_character
+from glmstats.files.raw_table import ReadOptions, separator_character
 
 
 def _group[Command: Callable[..., Any]](*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -27,7 +27,15 @@ reading_options = _group(
         "--missing",
         multiple=True,
         metavar="A,B,...",
-        help="The cells that mean missing, beside empty ones; or drop, impute or indicator, for a fit.",
+        help="The cells that mean missing, beside empty ones, or one column's as in income=98,99; "
+        "or drop, impute or indicator, for a fit.",
+    ),
+    click.option(
+        "--codes",
+        multiple=True,
+        metavar="A,B,...",
+        help="The labelled columns to keep as their numbers, or . for all; "
+        "or exhaustive or random, for ecoc's kind of code.",
     ),
     click.option("--sheet", help="The sheet of a workbook."),
 )
@@ -39,6 +47,8 @@ _SURVEY = (
 )
 #: The words of --missing that say what to do, and are no cells.
 _HANDLINGS = ("drop", "impute", "indicator")
+#: The words of --codes that are for ecoc, and are no columns.
+_CODE_KINDS = ("exhaustive", "random")
 _MODEL = (
     click.option(
         "--family",
@@ -121,7 +131,6 @@ _MODEL = (
     click.option(
         "--ties", type=click.Choice(["probability", "accuracy"]), help="With ovr: what settles a tie."
     ),
-    click.option("--codes", type=click.Choice(["exhaustive", "random"]), help="With ecoc: the kind of code."),
     click.option("--ternary", flag_value=True, default=None, help="With ecoc: let a fit leave classes out."),
     click.option("--length", type=int, help="With a random code: the number of fits."),
     click.option(
@@ -180,21 +189,40 @@ effect_options = _group(
 
 def take_reading(given: dict[str, Any]) -> ReadOptions:
     cells = [each for each in given.pop("missing") if each not in _HANDLINGS]
+    coded = [name for each in given.pop("codes") if each not in _CODE_KINDS for name in split(each) or ()]
     return ReadOptions(
         encoding=given.pop("encoding"),
         separator=separator_character(given.pop("separator")),
         decimal=given.pop("decimal"),
         names=split(given.pop("names")),
         sheet=given.pop("sheet"),
-        missing=split(",".join(cells)) if cells else None,
+        missing=_missing_cells(cells),
+        codes=True if "." in coded else tuple(coded),
     )
+
+
+def _missing_cells(items: Sequence[str]) -> tuple[str, ...] | dict[str, tuple[str, ...]] | None:
+    """The values of --missing: all for every column, or each as COLUMN=A,B."""
+    if not any("=" in item for item in items):
+        return split(",".join(items)) if items else None
+    by_column: dict[str, tuple[str, ...]] = {}
+    for item in items:
+        name, equals, cells = item.partition("=")
+        if not equals or "=" in cells:
+            raise InputError(
+                f"--missing {item} must name one column, since codes are given by column. Repeat the option "
+                "for each, as in --missing income=98,99 --missing age=999."
+            )
+        by_column[name.strip()] = by_column.get(name.strip(), ()) + (split(cells) or ())
+    return by_column
 
 
 def take_model(given: dict[str, Any]) -> dict[str, Any]:
     names = [each.name for each in click.command()(_group(*_MODEL)(lambda: None)).params]
     handling = next((each for each in given["missing"] if each in _HANDLINGS), None)
+    code_kind = next((each for each in given["codes"] if each in _CODE_KINDS), None)
     model = {str(name): given.pop(str(name)) for name in names}
-    return model | {"groups": list(model["groups"]) or None, "missing": handling}
+    return model | {"groups": list(model["groups"]) or None, "missing": handling, "codes": code_kind}
 
 
 def take_effects(given: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -92,7 +92,8 @@ class Scorer:
                 f"{table.source} already has a column {taken[0]!r}. Rename it, or name the new one "
                 f"with --column."
             )
-        return ScoredChunk(table, added, parser.decimal)
+        columns = tuple(parser.labelled(position, cells) for position, cells in enumerate(table.columns))
+        return ScoredChunk(replace(table, columns=columns), added, parser.decimal)
 
     def notes(self) -> Iterator[str]:
         model = self.model

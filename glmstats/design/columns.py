@@ -72,6 +72,8 @@ class Columns:
     is_borrowed: bool = False
     #: The caller's Series, if the block shares their memory. While they are held, pandas copies on a write.
     owners: Sequence[Any] = ()
+    #: For each column that has value labels in its file, the code of each label.
+    codes: Mapping[str, Mapping[str, Level]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -107,7 +109,7 @@ class Columns:
         """These columns, with a copy of any block that the caller could still change."""
         if not self.is_borrowed or self.block is None:
             return self
-        return Columns(self.labels, self.values, self.kinds, Dense(self.block.values.copy("K")), self.slots)
+        return replace(self, block=Dense(self.block.values.copy("K")), is_borrowed=False, owners=())
 
     def adding(self, read: Mapping[str, tuple[Column, Kind]]) -> Columns:
         values = {**self.values, **{name: column for name, (column, _) in read.items()}}
@@ -135,9 +137,8 @@ class Columns:
         arrays = {name: column for name, column in numbers.items() if not isinstance(column, Categories)}
         values = {**self.values, **{name: column for name, column in changes.items() if name not in arrays}}
         block = copied_block(list(arrays.values())) if arrays else None
-        return Columns(
-            self.labels, values, self.kinds, block, {name: slot for slot, name in enumerate(arrays)}
-        )
+        slots = {name: slot for slot, name in enumerate(arrays)}
+        return Columns(self.labels, values, self.kinds, block, slots, codes=self.codes)
 
     def missing(self, block_sums: Vector) -> dict[str, Mask]:
         """The missing rows of each column that has any. An infinite number is refused.

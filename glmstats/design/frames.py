@@ -51,6 +51,12 @@ class Frame:
             else {}
         )
 
+    @property
+    def codes(self) -> Mapping[str, Mapping[str, Level]]:
+        """The code of each value label that ``read`` found in a file, by column."""
+        codes = self._data.attrs.get("codes") if self._is_pandas else None
+        return codes if isinstance(codes, Mapping) else {}
+
     def __contains__(self, name: object) -> bool:
         return name in self._keys
 
@@ -82,8 +88,12 @@ class Frame:
         arrays = list(numbers.values())
         is_large = len(arrays) * len(self.labels) > (SHARED_FROM if _COPIES_ON_WRITE else BORROWED_FROM)
         if is_large and (block := block_in_place(arrays)):
-            return Columns(self.labels, values, kinds, block, slots, is_borrowed=True, owners=owners)
-        return Columns(self.labels, values, kinds, copied_block(arrays) if arrays else None, slots)
+            return Columns(
+                self.labels, values, kinds, block, slots, is_borrowed=True, owners=owners, codes=self.codes
+            )
+        return Columns(
+            self.labels, values, kinds, copied_block(arrays) if arrays else None, slots, codes=self.codes
+        )
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:

@@ -8,8 +8,9 @@ import pandas as pd
 
 from glmstats.arrays import Indices
 from glmstats.design.columns import Columns
-from glmstats.design.levels import categories_of, positions
+from glmstats.design.levels import as_categories, categories_of, positions
 from glmstats.design.shrunk_terms import Grouping, grouping_label
+from glmstats.design.value_labels import as_fitted
 from glmstats.inputs import Level
 
 
@@ -63,7 +64,7 @@ class Groups:
         """Each row's group, or -1 for one that was not seen."""
         known = []
         for name, levels in zip(self.variables, self.levels, strict=True):
-            column = categories_of(columns, name)
+            column = as_categories(as_fitted(columns, name, levels), columns.kinds.get(name, "float"), name)
             known.append(positions(column.levels, levels).take(column.codes))
         if len(known) == 1:
             return known[0]

@@ -13,6 +13,7 @@ from glmstats.design.columns import Categories, Column, Columns, Kind
 from glmstats.design.expressions import EXACT_INTEGERS_BELOW, written
 from glmstats.errors import InputError, in_rows, listing, nearest
 from glmstats.inputs import Level
+from glmstats.spelling import either
 
 #: The level of the rows that have none, where missing values are kept.
 MISSING = "(missing)"
@@ -98,6 +99,12 @@ def as_numbers(column: Column, name: str, labels: Sequence[Any]) -> Vector:
         return column
     numbers = [as_number(level) for level in column.levels]
     wrong = np.array([*(number is None for number in numbers), False])[column.codes]
+    if wrong.any() and column.declared:
+        codes = either(python=f"gs.read(..., codes=[{name!r}])", shell=f"--codes {name}")
+        raise InputError(
+            f"{name!r} must be numeric here, but it holds labels {in_rows(wrong, labels, column.labels())}. "
+            f"Give each label a number. For a Stata, SPSS or SAS file, {codes} keeps the file's own."
+        )
     if wrong.any():
         raise InputError(
             f"{name!r} must be numeric here, but it holds text {in_rows(wrong, labels, column.labels())}. "

@@ -48,6 +48,8 @@ class Family(ABC):
     is_binomial: ClassVar[bool] = False
     #: Whether the outcome is a count.
     is_count: ClassVar[bool] = False
+    #: Whether an outcome of two classes may count as 0 and 1, for ratios or differences of risks.
+    takes_two_classes: ClassVar[bool] = False
     #: The closed range of the outcome, and of its mean.
     support: ClassVar[tuple[float, float]] = (0.0, np.inf)
 

@@ -22,6 +22,7 @@ class Gaussian(Family):
 
     extra_parameters: ClassVar[int] = 1
     support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    takes_two_classes: ClassVar[bool] = True
 
     @property
     def is_least_squares(self) -> bool:

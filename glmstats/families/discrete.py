@@ -129,6 +129,7 @@ class Poisson(Family):
     """Counts whose variance is their mean. A variance weight makes the outcome a rate."""
 
     is_count: ClassVar[bool] = True
+    takes_two_classes: ClassVar[bool] = True
 
     @property
     def is_canonical(self) -> bool:

@@ -15,9 +15,8 @@ from glmstats.errors import InputError
 from glmstats.files.column_types import ColumnParser
 from glmstats.files.delimited import Layout, count_rows, find_layout, read_rows
 from glmstats.files.formats import SIGNATURE_BYTES, format_of, opened
-from glmstats.files.options import ReadOptions
 from glmstats.files.parquet import parquet_chunks
-from glmstats.files.raw_table import RawTable, no_rows
+from glmstats.files.raw_table import RawTable, ReadOptions, no_rows
 from glmstats.storage import examined, file_errors
 
 #: Text or Parquet that is larger than this is streamed. Text takes several times its size in memory.

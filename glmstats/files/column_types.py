@@ -1,4 +1,4 @@
-"""Gives a table's columns their types: numbers in any common spelling, truth values, or text."""
+"""Gives a table's columns their types: numbers in any common spelling, truth values, labels or text."""
 
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -14,15 +14,25 @@ from glmstats.arrays import Mask
 from glmstats.errors import InputError, MissingColumnError, in_rows, listing, nearest
 from glmstats.files import numbers
 from glmstats.files.numbers import NUMBER, PERCENT_SIGN, THOUSANDS_MARK, matches
-from glmstats.files.options import ReadOptions, keyword
-from glmstats.files.raw_table import ArrowColumn, RawTable, ReadingNote, fold, tidy
+from glmstats.files.raw_table import (
+    ArrowColumn,
+    Code,
+    RawTable,
+    ReadingNote,
+    ReadOptions,
+    fold,
+    keyword,
+    tidy,
+)
 from glmstats.spelling import option
+from glmstats.word_pairs import affirmative
 
 #: Cells that mean "missing" in any column, and, in any letter case, those that do so among numbers.
 _MISSING_TEXT = ("NA", "N/A", "n/a", "#N/A", "NULL", "NaN", "<NA>", "\\N")
 _MISSING_NUMBER = (*(cell.lower() for cell in _MISSING_TEXT), "?", ".", "none", "missing", "n.a.")
 #: Among text these stay levels, with a note. "None" is too often a real answer to be one of them.
 _PERHAPS_MISSING = {*_MISSING_NUMBER, "-", "--", "..", "??"} - {"none"}
+_TEXT = (pa.string(), pa.large_string())
 #: Cells that a sample needs to show a file's decimal mark.
 _SAMPLE = 2000
 
@@ -35,6 +45,14 @@ class ColumnParser:
         self.options = options
         self.notes = list(table.notes)
         self.names = [tidy(name) for name in table.header]
+        self._has_usual_marks = not isinstance(options.missing, tuple)
+        #: The cells that the user listed as missing, by the column's position.
+        self._listed: dict[int, tuple[str, ...]] = {}
+        if isinstance(options.missing, tuple):
+            self._listed = dict.fromkeys(range(len(self.names)), options.missing)
+        elif options.missing is not None:
+            self._listed = {self.position(name): cells for name, cells in options.missing.items()}
+        self._coded = set(map(self.position, options.codes if isinstance(options.codes, tuple) else ()))
 
     def position(self, name: str) -> int:
         """Where a column is. Its letter case may differ from the header's, if that leaves no doubt."""
@@ -65,47 +83,91 @@ class ColumnParser:
         Columns in ``as_labels`` are categories, and may mix any cells. Those with ``known_levels`` are text.
         """
         columns = {}
-        labels = {}
         problems = []
         for name in names:
             try:
-                position = self.position(name)
                 levels = (known_levels or {}).get(name)
-                columns[name] = self.column(position, name, as_labels=name in as_labels, levels=levels)
+                columns[name] = self.column(
+                    self.position(name), name, as_labels=name in as_labels, levels=levels
+                )
             except InputError as error:
                 problems.append(error)
-                continue
-            if label := self.table.labels.get(self.table.header[position]):
-                labels[name] = label
         if len(problems) == 1:
             raise problems[0]
         if problems:
             lines = [f"{len(problems)} columns cannot be used.", *(f"- {error}" for error in problems)]
             raise InputError("\n".join(lines))
         frame = pd.DataFrame(columns, pd.Index(self.table.rows), copy=False)
-        if labels:
-            frame.attrs["labels"] = labels
+        frame.attrs["labels"] = {name: self.table.labels.get(self._saved_name(name)) for name in columns}
+        frame.attrs["codes"] = self.codes_by_level(columns)
         return frame
+
+    def _saved_name(self, name: str) -> str:
+        return self.table.header[self.position(name)]
+
+    def codes_by_level(self, names: Iterable[str]) -> dict[str, dict[str, Code]]:
+        """The code of each value label, by which a model reads a batch as it read its own rows."""
+        return {
+            name: {level: code for code, level in labels.items()}
+            for name in (names if self.table.value_labels else ())
+            if (labels := self.table.value_labels.get(self._saved_name(name)))
+        }
 
     def column(
         self, position: int, name: str, *, as_labels: bool = False, levels: Sequence[str] | None = None
     ) -> pd.api.extensions.ExtensionArray:
         """One column, which messages call ``name``. Given ``levels``, even none, it is read as text."""
         cells = self.table.columns[position]
+        listed = set(self._listed.get(position, ())) - {""}
+        blanked = 0
         if not self.table.is_typed:
+            if listed := listed.difference(levels or ()):
+                is_listed = _among(pc.utf8_trim_whitespace(cells), listed)
+                blanked = np.count_nonzero(is_listed)
+                cells = pc.if_else(is_listed, "", cells)
             values = self._values(name, cells, as_labels) if levels is None else None
             cells = self._text(name, cells, levels or ()) if values is None else values
-        is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
-        if is_text and self.table.is_typed and self.options.missing:
-            cells = pc.if_else(_among(cells, self.options.missing), None, cells)
-        elif self.options.missing and (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
-            cells = _without_numbers(cells, self.options.missing)
-        if is_text and levels is None and not as_labels:
+        if listed:  # by value too, since -99 is also -99.0
+            is_listed = _is_listed(
+                cells, listed, self.table.value_labels.get(self.table.header[position], {})
+            )
+            blanked += np.count_nonzero(is_listed)
+            cells = pc.if_else(is_listed, None, cells)
+        if blanked:
+            self._note(f"In {name}, {keyword('missing')} blanked {text.counted(blanked, 'cell')}.")
+        cells = self.labelled(position, cells)
+        if cells.type in _TEXT and levels is None and not as_labels:
             self._check_affix(name, cells)
         if cells.null_count and (pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type)):
             nullable = pd.array(pa.array([], cells.type).to_numpy(zero_copy_only=False)).dtype
             return cells.to_pandas(types_mapper=lambda _: nullable).array
         return cells.to_pandas().array
+
+    def labelled(self, position: int, cells: ArrowColumn) -> ArrowColumn:
+        """Ordered levels if most of the distinct values have labels; or else the values, with a note."""
+        labels = self.table.value_labels.get(self.table.header[position])
+        if not labels or self.options.codes is True or position in self._coded:
+            return cells
+        name = self.names[position]
+        codes = sorted(pc.unique(cells).drop_null().to_pylist())
+        meanings = [f"{text.plain(code)} is {labels[code]!r}" for code in codes if code in labels]
+        if 2 * len(meanings) <= len(codes):
+            if meanings:
+                self._warn(
+                    f"{name} keeps its values, since few have labels: {listing(meanings)}. If any of these "
+                    f"mean missing, list them with {keyword('missing')}."
+                )
+            return cells
+        levels = [labels.get(code, text.plain(code)) for code in codes]
+        if affirmative(levels) == 0:
+            codes.reverse()
+            levels.reverse()
+            self._note(f"{name} is ordered {levels[0]!r}, {levels[1]!r}, although {listing(meanings)}.")
+        places = pc.index_in(cells, pa.array(codes, cells.type))
+        distinct = pa.array(levels).dictionary_encode()
+        return pa.DictionaryArray.from_arrays(
+            distinct.indices.take(places), distinct.dictionary, ordered=True
+        )
 
     @cached_property
     def _proven_decimals(self) -> set[str]:
@@ -139,7 +201,7 @@ class ColumnParser:
     def _text(self, name: str, raw: ArrowColumn, levels: Sequence[str]) -> ArrowColumn:
         """Trimmed text. A cell that is exactly one of the ``levels`` is kept as it is."""
         cells = _trimmed(raw)
-        marks = _MISSING_TEXT if self.options.missing is None else self.options.missing
+        marks = _MISSING_TEXT if self._has_usual_marks else ()
         is_known = _among(raw, levels)
         is_missing = pc.and_not(_among(cells, marks), is_known)
         self._note_missing(name, cells, is_missing)
@@ -148,7 +210,7 @@ class ColumnParser:
         # The two ways of storing an é are one level.
         composed = [unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()]
         doubtful = [cell for cell in composed if cell.lower() in _PERHAPS_MISSING and cell not in levels]
-        if doubtful and self.options.missing is None:
+        if doubtful and self._has_usual_marks:
             self._note(
                 f"In {name}, {listing(map(repr, doubtful))} was read as a level. "
                 f"If it means missing, list it with {keyword('missing')}."
@@ -157,16 +219,11 @@ class ColumnParser:
 
     def _values(self, name: str, raw: ArrowColumn, as_labels: bool) -> ArrowColumn | None:
         """Truth values or numbers, or None if the column is text."""
-        if self.options.missing is None and self.decimal is not None:
-            plain = numbers.plain_numbers(raw, self.decimal)
-            if plain is not None:
-                return plain
+        if self.decimal is not None and (plain := numbers.plain_numbers(raw, self.decimal)) is not None:
+            return plain
         trimmed = _trimmed(raw)
         lower = pc.utf8_lower(trimmed)
-        if self.options.missing is None:
-            is_missing = _among(lower, _MISSING_NUMBER)
-        else:
-            is_missing = _among(trimmed, self.options.missing)
+        is_missing = _among(lower, _MISSING_NUMBER if self._has_usual_marks else ())
         cells = pc.if_else(is_missing, None, trimmed)
         words = pc.drop_null(pc.unique(pc.if_else(is_missing, None, lower)))
         if pc.all(_among(words, ("true", "false"))).as_py():
@@ -249,12 +306,15 @@ class ColumnParser:
             return ""
         return f" The file was read as {encoding}; if that is wrong, set {keyword('encoding')}."
 
-    def _note(self, sentence: str, *, affects_numbers: bool = False) -> None:
-        self.notes.append(ReadingNote(sentence, affects_numbers))
+    def _note(self, sentence: str) -> None:
+        self.notes.append(ReadingNote(sentence))
+
+    def _warn(self, sentence: str) -> None:
+        self.notes.append(ReadingNote(sentence, affects_numbers=True))
 
     def _note_missing(self, name: str, cells: ArrowColumn, is_missing: ArrowColumn) -> None:
         marks = pc.filter(cells, is_missing)
-        if len(marks) and self.options.missing is None:
+        if len(marks):
             self._note(
                 f"In {name}, {listing(map(repr, pc.unique(marks).to_pylist()))} was read as missing in "
                 f"{text.counted(len(marks), 'row')}; {keyword('missing')} sets that."
@@ -262,19 +322,16 @@ class ColumnParser:
 
     def _note_spelling(self, name: str, cells: ArrowColumn, decimal: str, is_percentage: bool) -> None:
         """Note thousands marks, percentages and mixed currencies."""
-        liberties = []
         has_thousands = matches(cells, f"[{THOUSANDS_MARK[decimal]}]")
         if has_thousands.any():
             example = cells[int(has_thousands.argmax())].as_py()
-            liberties.append(f"{example!r} was read as thousands, with {decimal!r} as the decimal mark")
+            self._warn(f"In {name}, {example!r} was read as thousands, with {decimal!r} as the decimal mark.")
         if is_percentage:
-            liberties.append("percentages were read as points, so that 12% is 12")
+            self._warn(f"In {name}, percentages were read as points, so that 12% is 12.")
         amounts = pc.filter(cells, matches(cells, f"[{numbers.CURRENCY_SIGNS}]"))
         signs = [sign for sign in numbers.CURRENCY_SIGNS if pc.any(pc.match_substring(amounts, sign)).as_py()]
         if len(signs) > 1:
-            liberties.append(f"amounts in {listing(signs)} were read as if in one currency")
-        for liberty in liberties:
-            self._note(f"In {name}, {liberty}.", affects_numbers=True)
+            self._warn(f"In {name}, amounts in {listing(signs)} were read as if in one currency.")
 
 
 def _trimmed(raw: ArrowColumn) -> ArrowColumn:
@@ -283,12 +340,25 @@ def _trimmed(raw: ArrowColumn) -> ArrowColumn:
     return pc.if_else(pc.equal(cells, ""), None, cells)
 
 
-def _without_numbers(values: ArrowColumn, marks: Sequence[str]) -> ArrowColumn:
-    """With the numbers among the ``marks`` missing, however the file spelled them: -99 is also -99.0."""
-    listed = pa.array(pd.to_numeric(list(marks), errors="coerce"), from_pandas=True).drop_null()
-    is_listed = pc.is_in(pc.cast(values, pa.float64(), safe=False), pc.cast(listed, pa.float64(), safe=False))
-    return pc.if_else(is_listed, None, values)
+def _is_listed(cells: ArrowColumn, listed: Collection[str], labels: Mapping[Code, str]) -> Mask:
+    """Which cells are listed, by their value or its label. Numbers are compared in their own precision."""
+    listed = [*listed] + [
+        text.plain(code)
+        for code, level in labels.items()
+        if level in listed or level.removesuffix(f" ({text.plain(code)})") in listed
+    ]
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if cells.type in _TEXT:
+        return np.asarray(_among(cells, listed))
+    if pa.types.is_decimal(cells.type):  # a direct cast can miss the nearest float
+        cells = cells.cast(pa.string()).cast(pa.float64())
+    values = cells.to_numpy(zero_copy_only=False)
+    if values.dtype.kind not in "iuf":
+        return np.zeros(len(values), dtype=bool)
+    codes = pd.to_numeric(listed, errors="coerce")
+    return np.isin(values, codes.astype(values.dtype) if values.dtype.kind == "f" else codes)
 
 
-def _among(cells: ArrowColumn, choices: Sequence[str]) -> ArrowColumn:
-    return pc.is_in(cells, pa.array(choices, pa.string()))
+def _among(cells: ArrowColumn, choices: Collection[str]) -> ArrowColumn:
+    return pc.is_in(cells, pa.array(list(choices), pa.string()))

@@ -15,9 +15,9 @@ from glmstats import text
 from glmstats.arrays import Indices
 from glmstats.errors import InputError
 from glmstats.files.header import TOP_ROWS, Header, Row, TableStart, filled, find_start, header_at
+from glmstats.files.numbers import is_number
 from glmstats.files.observations import empty_rows, observations, without_empty_columns
-from glmstats.files.options import ReadOptions, keyword
-from glmstats.files.raw_table import RawTable, ReadingNote
+from glmstats.files.raw_table import RawTable, ReadingNote, ReadOptions, keyword
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _ENCODINGS = (
@@ -36,6 +36,8 @@ _ONE_COLUMN = 0.2
 #: closes makes one row of the rest of a file, and its number is wanted for the error.
 _BLOCK_BYTES = 2**24
 _QUOTED_BLOCK_BYTES = 2**30
+#: A word of UTF-8 that is not all ASCII.
+_ACCENTED_WORD = rb"(?<!\w)\w*+[\x80-\xff][\w\x80-\xff]*"
 #: A quoted cell, to its closing mark or to the end of the text.
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+(?:"|\Z)'
 
@@ -48,6 +50,7 @@ class Layout:
     encoding: str
     separator: str
     header: Header
+    is_encoding_guessed: bool
 
 
 @dataclass(frozen=True)
@@ -79,12 +82,35 @@ def find_layout(data: bytes, source: str, options: ReadOptions, wanted: Collecti
     sample = b"".join(lines[:_TOP_LINES])
     candidates = _SEPARATORS if options.separator is None else (options.separator,)
     tops = {separator: _top_rows(sample, separator) for separator in candidates}
+    with_row_names = [each for each, top in tops.items() if _has_row_names(top, each, sample)]
+    for each in with_row_names:
+        tops[each][0] = ("", *tops[each][0])
     starts = {each: find_start(top, options, wanted) for each, top in tops.items() if any(map(filled, top))}
     if not starts:
         raise InputError(f"{source} is empty. Check that it is the right file.")
     separator = max(starts, key=lambda each: _merit(each, tops[each], starts[each]))
     header = header_at(starts[separator], tops[separator], options, source)
-    return Layout(source=source, encoding=encoding, separator=separator, header=header)
+    if separator in with_row_names:
+        note = f"The header of {source} is one cell short, so the first column was taken for R's row names."
+        header = replace(header, notes=(ReadingNote(note, affects_numbers=not sample.startswith(b'"')),))
+    return Layout(
+        source=source,
+        encoding=encoding,
+        separator=separator,
+        header=header,
+        is_encoding_guessed=options.encoding is None,
+    )
+
+
+def _has_row_names(top: list[Row], separator: str, sample: bytes) -> bool:
+    """Whether each row starts with a name of its own that the header has no cell for, as R writes a table."""
+    body = [row for row in top[1:] if filled(row)]
+    if {len(row) - len(top[0]) for row in body} != {1} or len({row[0] for row in body}) < len(body):
+        return False
+    # Unless R quoted the names, the extra cell could come from a decimal comma or a column of phrases.
+    is_quoted = re.match(rb'".*"\r?\n"', sample) is not None
+    could_be_r = is_quoted or (separator in "\t " and len(top[0]) > 1)
+    return could_be_r and any(map(is_number, body[0])) and any(row[-1] for row in body)
 
 
 def _merit(separator: str, top: list[Row], start: TableStart) -> tuple[float, ...]:
@@ -210,9 +236,12 @@ def read_rows(
     cells, rows, lengths = _rectangle(_closed_rows(content, layout, rows_before), layout, rows_before)
     is_unicode = codecs.lookup(layout.encoding).name.startswith(("utf", "ascii"))
     notes = list(layout.header.notes)
-    if not is_unicode:
-        remedy = f"If its text looks wrong, set {keyword('encoding')}."
-        notes.append(ReadingNote(f"{layout.source} is not UTF, and was read as {layout.encoding}. {remedy}"))
+    if layout.is_encoding_guessed and not is_unicode and (word := re.search(_ACCENTED_WORD, content)):
+        doubt = (
+            f"{layout.source} is not UTF, and was read as {layout.encoding}, which gives "
+            f"{word[0].decode()[:30]!r}. If that is misspelled, set {keyword('encoding')}."
+        )
+        notes.append(ReadingNote(doubt, affects_numbers=True))
     table = RawTable(
         source=layout.source,
         header=layout.header.names,

@@ -7,8 +7,7 @@ from statistics import median_high
 
 from glmstats.errors import InputError
 from glmstats.files.numbers import is_number
-from glmstats.files.options import ReadOptions, keyword
-from glmstats.files.raw_table import ReadingNote, fold
+from glmstats.files.raw_table import ReadingNote, ReadOptions, fold, keyword
 
 type Row = Sequence[str]
 
@@ -45,7 +44,8 @@ def find_start(top: Sequence[Row], options: ReadOptions, wanted: Collection[str]
 
     Some row of ``top`` must have a cell that is not empty.
     """
-    counts = [filled(row) for row in top]
+    # A header has no name above a column of row names, and is no less full for that.
+    counts = [len(row) if 0 < filled(row[1:]) == len(row) - 1 else filled(row) for row in top]
     usual = median_high(count for count in counts if count)
     least = max(min(usual, 2), _FULL_SHARE * usual)
     full = [row for row, count in enumerate(counts) if count >= least]

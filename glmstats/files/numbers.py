@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -107,16 +106,12 @@ def common_affix(cells: ArrowColumn) -> Affix | None:
     is_numbered = matches(distinct, _AFFIXED)
     if not is_numbered.any():
         return None
-    prefixes, numbers, suffixes = pc.extract_regex(pc.filter(distinct, is_numbered), _AFFIXED).flatten()
-    parts = pd.DataFrame(
-        {
-            "cell": pc.filter(distinct, is_numbered).to_pandas(),
-            "count": pc.filter(counts, is_numbered).to_pandas(),
-            "prefix": pc.utf8_trim(prefixes, " \u00a0-+−").to_pandas(),  # a sign belongs to the number
-            "suffix": pc.utf8_trim_whitespace(suffixes).to_pandas(),
-            "is_whole": pc.utf8_is_digit(numbers).to_pandas(),
-        }
+    parts = pa.table(pc.extract_regex(distinct, _AFFIXED).flatten(), ["prefix", "number", "suffix"])
+    parts = (
+        parts.append_column("cell", distinct).append_column("count", counts).filter(is_numbered).to_pandas()
     )
+    parts["prefix"] = parts["prefix"].str.strip(" \u00a0-+−")  # a sign belongs to the number
+    parts["suffix"] = parts["suffix"].str.strip()
     affixes = (parts["prefix"] + parts["suffix"]).str.lower().str.replace(_PLURAL, r"\1", regex=True)
     shares = parts["count"].groupby(affixes).sum() / pc.sum(counts).as_py()
     commonest = shares.idxmax()
@@ -124,7 +119,9 @@ def common_affix(cells: ArrowColumn) -> Affix | None:
     if commonest == "" or len(members) < 2 or shares[commonest] + shares.get("", 0) < _AFFIX_SHARE:
         return None
     example = members.iloc[0]
-    is_serial = not example["suffix"] and _is_word(example["prefix"]) and members["is_whole"].all()
+    is_serial = (
+        not example["suffix"] and _is_word(example["prefix"]) and members["number"].str.isdigit().all()
+    )
     return Affix(
         text=f"{example['prefix']} {example['suffix']}".strip(),
         example=example["cell"],

@@ -16,6 +16,8 @@ from glmstats.errors import InputError, listing
 from glmstats.files.raw_table import RawTable, ReadingNote
 
 _ENDINGS = (".parquet", ".pq", ".parq")
+#: Table formats that keep removed rows in their Parquet files, by what marks their folders.
+_VERSIONED = {"Delta Lake": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 #: Small row groups are gathered into chunks of this many rows.
 _CHUNK_ROWS = 200_000
 #: What pandas and Dask call an index that has no name.
@@ -32,13 +34,15 @@ def _arrow_errors(source: str) -> Iterator[None]:
 
 def read_parquet(data: bytes, source: str) -> RawTable:
     with _arrow_errors(source):
-        return _raw_table(parquet.ParquetFile(pa.BufferReader(data)).read(), source)
+        file = parquet.ParquetFile(pa.BufferReader(data))
+        return _raw_table(_with_ranges(file.read(), file.metadata), source)
 
 
 def read_folder(path: Path, source: str) -> RawTable:
     with _arrow_errors(source):
         files, notes = _dataset(path, source)
-        return _raw_table(files.to_table(), source, notes=notes)
+        tables = [_with_ranges(file.to_table(files.schema), file.metadata) for file in files.get_fragments()]
+        return _raw_table(pa.concat_tables(tables), source, notes=notes)
 
 
 def parquet_chunks(path: Path, source: str) -> Iterator[Callable[[], RawTable]]:
@@ -64,7 +68,8 @@ def _read_part(
     part: dataset.Fragment, schema: pa.Schema, source: str, rows_before: int, notes: tuple[ReadingNote, ...]
 ) -> RawTable:
     with _arrow_errors(source):
-        return _raw_table(part.to_table(schema=schema), source, rows_before, notes)
+        table = _with_ranges(part.to_table(schema), part.metadata, rows_before)
+        return _raw_table(table, source, rows_before, notes)
 
 
 def _dataset(path: Path, source: str) -> tuple[dataset.Dataset, tuple[ReadingNote, ...]]:
@@ -76,6 +81,13 @@ def _dataset(path: Path, source: str) -> tuple[dataset.Dataset, tuple[ReadingNot
     if path.is_dir():
         listed = dataset.dataset(path, schema=pa.schema([]), format="parquet").files
         files = sorted((file for file in listed if file.lower().endswith(_ENDINGS)), key=_natural_order)
+        folders = {folder for file in listed for folder in Path(file).parents}
+        for kind, mark in _VERSIONED.items():
+            if any(any(folder.glob(mark)) for folder in folders):
+                raise InputError(
+                    f"{source} holds a table in the {kind} format, whose files keep the rows that were "
+                    "removed. Export its current rows as plain Parquet."
+                )
     if not files:
         raise InputError(f"The folder {source} holds no Parquet files. Name one file, or a folder of them.")
     options = dataset.FileSystemFactoryOptions(
@@ -88,7 +100,8 @@ def _dataset(path: Path, source: str) -> tuple[dataset.Dataset, tuple[ReadingNot
     schemas = []
     for file in files:
         with _arrow_errors(str(source / Path(file).relative_to(path))):
-            schemas.append(parquet.read_schema(file))
+            metadata = parquet.read_metadata(file)
+            schemas.append(_with_ranges(parquet.read_schema(file).empty_table(), metadata).schema)
     schema = _common_schema(schemas)
     notes = []
     if lacking := set(schema.names) - set.intersection(*(set(each.names) for each in schemas)):
@@ -98,8 +111,25 @@ def _dataset(path: Path, source: str) -> tuple[dataset.Dataset, tuple[ReadingNot
             notes.append(ReadingNote(text, affects_numbers=True))
     for column in folder_columns:
         if column.name not in schema.names:
-            schema = schema.append(column)
+            is_code = any(re.search(rf"/{re.escape(column.name)}=0\d", file) for file in files)
+            schema = schema.append(column.with_type(pa.string()) if is_code else column)
     return factory.finish(schema), tuple(notes)
+
+
+def _with_ranges(table: pa.Table, file: parquet.FileMetaData, rows_before: int = 0) -> pa.Table:
+    """With a column for a named RangeIndex, which pandas keeps only in the file's metadata."""
+    saved = file.schema.to_arrow_schema()
+    for index in (saved.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in (None, *saved.names):
+            name = str(index["name"])
+            values = range(index["start"], index["stop"], index["step"])
+            if len(values) == file.num_rows:  # the metadata outlives a filter of the rows
+                column = pa.array(values[rows_before:][: len(table)], pa.int64())
+                if name not in table.column_names:
+                    return table.append_column(name, column)
+                field = table.field(name)
+                return table.set_column(table.column_names.index(name), field, column.cast(field.type))
+    return table
 
 
 def _natural_order(name: str) -> list[str | int]:
@@ -130,6 +160,7 @@ def _raw_table(
     categoricals = {
         column["name"] for column in pandas.get("columns", ()) if column["pandas_type"] == "categorical"
     }
+    indexes = [each["name"] if isinstance(each, dict) else each for each in pandas.get("index_columns", ())]
     header = []
     columns = []
     for name, column in zip(table.column_names, table.columns, strict=True):
@@ -146,5 +177,5 @@ def _raw_table(
         rows=rows_before + np.arange(1, len(table) + 1),
         is_typed=True,
         notes=notes,
-        index_names=tuple(name for name in header if name in pandas.get("index_columns", ())),
+        index_names=tuple(name for name in header if name in indexes),
     )

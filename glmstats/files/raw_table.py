@@ -1,4 +1,4 @@
-"""A file's table as it was saved, which every format's reader returns."""
+"""What every format's reader takes and returns: the user's options, and the table as it was saved."""
 
 import unicodedata
 from collections.abc import Mapping
@@ -7,10 +7,49 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from glmstats.arrays import Indices
-from glmstats.errors import InputError
+from glmstats.errors import InputError, check_choice
+from glmstats.spelling import either, option
 
 #: One column, as Arrow holds it.
 type ArrowColumn = pa.Array | pa.ChunkedArray
+#: A value that has a label in Stata, SPSS or SAS.
+type Code = float | str
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def keyword(name: str) -> str:
+    """An option that awaits its value: ``encoding=`` in Python, and ``--encoding`` in a shell."""
+    return either(python=f"{name}=", shell=option(name))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The options of ``read``. None leaves a matter to be worked out from the file."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    names: tuple[str, ...] | None = None
+    sheet: str | None = None
+    missing: tuple[str, ...] | Mapping[str, tuple[str, ...]] | None = None
+    codes: tuple[str, ...] | bool = False
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            check_choice(option("decimal"), self.decimal, (".", ","))
+
+
+def separator_character(given: str | None) -> str | None:
+    """The separator that the user gave, as a character or by its name."""
+    if given is None:
+        return None
+    separator = _SEPARATOR_NAMES.get(given, given)
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise InputError(
+            f"{option('separator')} must be one plain character, 'tab' or 'space', not {given!r}."
+        )
+    return separator
 
 
 @dataclass(frozen=True)
@@ -37,8 +76,9 @@ class RawTable:
     separator: str | None = None
     legacy_encoding: str | None = None
     has_short_rows: bool = False
-    #: For Stata, SPSS and SAS: the variables' labels, by name.
+    #: For Stata, SPSS and SAS: the labels of the variables and of their values, by name.
     labels: Mapping[str, str] = field(default_factory=dict)
+    value_labels: Mapping[str, Mapping[Code, str]] = field(default_factory=dict)
     #: For Parquet: the columns that were a frame's index.
     index_names: tuple[str, ...] = ()
 

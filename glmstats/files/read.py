@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
 import pandas as pd
@@ -13,12 +13,13 @@ from glmstats.files.column_types import ColumnParser
 from glmstats.files.delimited import read_delimited
 from glmstats.files.formats import format_of, read_bytes, source_name
 from glmstats.files.numbers import is_number
-from glmstats.files.options import ReadOptions, keyword, separator_character
 from glmstats.files.parquet import read_folder, read_parquet
-from glmstats.files.raw_table import RawTable, ReadingNote, no_rows
+from glmstats.files.raw_table import RawTable, ReadingNote, ReadOptions, keyword, no_rows, separator_character
 from glmstats.files.statistical import read_statistical
 from glmstats.files.workbooks import read_workbook
 from glmstats.storage import Location, examined
+
+type Cells = str | float | Iterable[str | float]
 
 
 @naming_wrong_kinds
@@ -30,7 +31,8 @@ def read(
     decimal: Literal[".", ","] | None = None,
     names: Iterable[str] | None = None,
     sheet: str | None = None,
-    missing: str | float | Iterable[str | float] | None = None,
+    missing: Cells | Mapping[str, Cells] | None = None,
+    codes: str | Iterable[str] | bool = False,
 ) -> pd.DataFrame:
     """Read a data file as the command line does.
 
@@ -50,7 +52,10 @@ def read(
     sheet
         The name of a workbook's sheet, if several hold tables.
     missing
-        The cells that mean missing, beside empty ones. They replace the usual marks, such as NA.
+        The cells that mean missing, beside empty ones. They replace the usual marks, such as NA. Codes
+        by column, as in ``{"income": 99}``, add to those marks.
+    codes
+        The labelled columns to keep as their numbers, or True for all of them.
 
     Returns
     -------
@@ -91,9 +96,10 @@ def read(
         encoding=encoding,
         separator=separator_character(separator),
         decimal=decimal,
-        names=_as_texts(names),
+        names=None if names is None else _as_texts(names),
         sheet=sheet,
-        missing=_as_texts(missing),
+        missing=_missing_cells(missing),
+        codes=codes if isinstance(codes, bool) else _as_texts(codes),
     )
     parser = ColumnParser(read_table(os.fspath(path), options), options)
     frame = _every_column(parser)
@@ -101,6 +107,8 @@ def read(
         doubt = f"The header of {path} holds numbers. If it is a row of data, give {keyword('names')}."
         parser.notes.append(ReadingNote(doubt, affects_numbers=True))
     frame.attrs = {"notes": [note.text for note in parser.notes], "labels": dict(parser.table.labels)}
+    if codes_by_level := parser.codes_by_level(parser.names):
+        frame.attrs["codes"] = codes_by_level
     for note in parser.notes:
         if note.affects_numbers:
             warnings.warn(note.text, stacklevel=2)
@@ -122,16 +130,22 @@ def read_table(location: str, options: ReadOptions, wanted: Collection[str] = ()
             case "parquet":
                 table = read_parquet(data, source)
             case file_format:
-                table = read_statistical(data, file_format, source, options)
+                table = read_statistical(data, file_format, source, options.encoding)
     if len(table.rows) == 0:
         raise no_rows(source)
     return table
 
 
-def _as_texts(given: str | float | Iterable[str | float] | None) -> tuple[str, ...] | None:
+def _missing_cells(
+    given: Cells | Mapping[str, Cells] | None,
+) -> tuple[str, ...] | dict[str, tuple[str, ...]] | None:
+    if isinstance(given, Mapping):
+        return {str(name): _as_texts(cells) for name, cells in given.items()}
+    return None if given is None else _as_texts(given)
+
+
+def _as_texts(given: Cells) -> tuple[str, ...]:
     """One value or several, as the text of cells."""
-    if given is None:
-        return None
     if isinstance(given, str) or not isinstance(given, Iterable):
         return (str(given),)
     return tuple(map(str, given))

@@ -1,8 +1,11 @@
 """Stata, SPSS and SAS files with their labels, through pyreadstat."""
 
+import codecs
 import io
+import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,96 +14,103 @@ import pyarrow as pa
 lazy import pyreadstat
 
 from glmstats import text
-from glmstats.errors import InputError, listing
-from glmstats.files.options import ReadOptions, keyword
-from glmstats.files.raw_table import ArrowColumn, RawTable, ReadingNote
-
-type Code = float | str
+from glmstats.errors import InputError
+from glmstats.files.raw_table import ArrowColumn, Code, RawTable, keyword
 
 _PROGRAMS = {"dta": "Stata", "sav": "SPSS", "por": "SPSS", "sas7bdat": "SAS", "xport": "SAS"}
+#: pyreadstat decodes through iconv, which knows Python's other encodings by their own names.
+_ICONV_NAMES = {"utf-8-sig": "utf-8", "mac-roman": "macintosh", "mac-latin2": "mac-centraleurope"}
+#: The record above a transport file's rows. From version 8 it counts them.
+_ROWS_RECORD = rb"HEADER RECORD\*{7}OBS.{5}HEADER RECORD!{7} *(\d{0,15})"
+_RECORD_BYTES = 80
 
 
-def read_statistical(data: bytes, file_format: str, source: str, options: ReadOptions) -> RawTable:
-    """Values that the file declares to be missing are missing, and value labels become ordered levels."""
-    settings = {}
-    if options.encoding is not None and file_format != "por":
-        settings["encoding"] = options.encoding
+def read_statistical(data: bytes, file_format: str, source: str, encoding: str | None) -> RawTable:
+    """The values as they are coded, and their labels. Those that the file declares missing are missing."""
+    program = _PROGRAMS[file_format]
     try:
-        frame, metadata = getattr(pyreadstat, f"read_{file_format}")(io.BytesIO(data), **settings)
+        read = getattr(pyreadstat, f"read_{file_format}")
+        if encoding is not None and file_format != "por":
+            encoding = codecs.lookup(encoding).name
+            encoding = _ICONV_NAMES.get(encoding, encoding.replace("_", "-"))
+            read = partial(read, encoding=encoding)
+        frame, metadata = read(io.BytesIO(data))
+        if file_format == "xport":
+            _check_whole(data, row_bytes=sum(metadata.variable_storage_width.values()))
         label_sets = metadata.value_labels
-        if file_format == "sas7bdat" and (catalog := _catalog(source)):
-            label_sets = pyreadstat.read_sas7bcat(catalog, encoding=options.encoding)[1].value_labels
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
+        if program == "SAS" and (catalog := _catalog(source)):
+            label_sets = pyreadstat.read_sas7bcat(catalog, encoding=encoding)[1].value_labels
+    except (
+        pyreadstat.ReadstatError,
+        pyreadstat.PyreadstatError,
+        ValueError,
+        OverflowError,
+        LookupError,
+    ) as error:
         raise InputError(
-            f"{source} is not a readable {_PROGRAMS[file_format]} file ({error}). "
+            f"{source} is not a readable {program} file ({error}). "
             f"Save it again, or if its text is at fault, set {keyword('encoding')}."
         ) from None
-    columns = []
-    notes = []
-    for name, values in frame.items():
-        set_name = metadata.variable_to_label.get(name, "")
-        if file_format == "sas7bdat":
-            set_name = set_name.rstrip(".0123456789")  # the format SEXES8. is SEXES at a width of 8
-        labels = label_sets.get(set_name, {})
-        column, note = _labelled(name, _without_missing(values, labels, options.missing or ()), labels)
-        columns.append(column)
-        if note is not None:
-            notes.append(note)
+    # pyreadstat turns a duration into a time of day, without its days, and widens a float32.
+    if times := [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "time"]:
+        elapsed, _ = read(io.BytesIO(data), usecols=times, disable_datetime_conversion=True)
+        frame[times] = elapsed[times].apply(pd.to_timedelta, unit="ms" if program == "Stata" else "s")
+    if program == "Stata":
+        types = metadata.readstat_variable_types
+        frame = frame.astype(
+            {name: "float32" for name in frame.select_dtypes(float) if types[name] == "float"}
+        )
+    set_name = _format_name if program == "SAS" else str
+    levels = {set_name(name): _levels(labels) for name, labels in label_sets.items()}
     return RawTable(
         source=source,
         header=tuple(frame.columns),
-        columns=tuple(columns),
+        columns=tuple(_cells(frame[name]) for name in frame),
         rows=np.arange(1, len(frame) + 1),
         is_typed=True,
-        notes=tuple(notes),
         labels={name: label for name, label in metadata.column_names_to_labels.items() if label},
+        value_labels={
+            name: levels.get(set_name(own), {}) for name, own in metadata.variable_to_label.items()
+        },
     )
+
+
+def _check_whole(data: bytes, row_bytes: int) -> None:
+    """A transport file ends with whole rows, and then spaces that fill its last record."""
+    record = re.search(_ROWS_RECORD, data)
+    if record is not None and len(data) % _RECORD_BYTES == 0:
+        rows, left_over = divmod(len(data) - record.start() - _RECORD_BYTES, row_bytes)
+        if rows >= int(record[1] or 0) and data.endswith(b" " * left_over):
+            return
+    raise ValueError("it was cut short")
 
 
 def _catalog(source: str) -> Path | None:
     """The file beside a SAS data set in which SAS keeps its value labels, if there is one."""
-    path = Path(source).expanduser()
+    path = Path(source.removesuffix(".gz")).expanduser()
     candidates = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
     return next(filter(Path.is_file, candidates), None)
 
 
-def _without_missing(values: pd.Series, labels: Mapping[Code, str], missing: Collection[str]) -> pd.Series:
-    """Empty text is missing, and so are the values that ``missing`` lists by their code or their label."""
-    codes: list[Code] = [""]
-    if missing:
-        distinct = values.dropna().unique().tolist()
-        codes += [code for code in distinct if text.plain(code) in missing or labels.get(code) in missing]
-    return values.mask(values.isin(codes))
+def _format_name(sas_format: str) -> str:
+    """Without its width and dot: the formats SEXES8. and SEXES. are both SEXES."""
+    return sas_format.rstrip(".0123456789").upper()
 
 
-def _labelled(
-    name: str, values: pd.Series, labels: Mapping[Code, str]
-) -> tuple[ArrowColumn, ReadingNote | None]:
-    """Ordered levels if most of the distinct values have labels; or else the values, with a note on any."""
-    codes = sorted(values.dropna().unique().tolist()) if labels else []
-    labelled = [code for code in codes if labels.get(code)]
-    if 2 * len(labelled) > len(codes):
-        levels = [labels.get(code) or text.plain(code) for code in codes]
-        uses = Counter(levels)
-        distinct_levels = [
-            level if uses[level] == 1 else f"{level} ({text.plain(code)})"
-            for code, level in zip(codes, levels, strict=True)
-        ]
-        ordered = pd.Categorical(values, codes, ordered=True).rename_categories(distinct_levels)
-        return pa.array(ordered), None
-    cells = pa.array(values, from_pandas=True)
-    if pa.types.is_floating(cells.type) and _are_whole(values.dropna()):  # SPSS and SAS have no integers
-        cells = cells.cast(pa.int64())
-    if not labelled:
-        return cells, None
-    meanings = listing(f"{text.plain(code)} is {labels[code]!r}" for code in labelled)
-    note = ReadingNote(
-        f"{name} keeps its values, since few have labels: {meanings}. If any of these mean missing, list "
-        f"them with {keyword('missing')}.",
-        affects_numbers=True,
-    )
-    return cells, note
+def _levels(labels: Mapping[Code, str]) -> dict[Code, str]:
+    """Each code's label, followed by the code if several share it."""
+    uses = Counter(labels.values())
+    return {
+        code: label if uses[label] == 1 else f"{label} ({text.plain(code)})"
+        for code, label in labels.items()
+        if label and pd.notna(code)
+    }
 
 
-def _are_whole(numbers: pd.Series) -> bool:
-    return bool(((numbers % 1 == 0) & (numbers.abs() < 2**53)).all())
+def _cells(values: pd.Series) -> ArrowColumn:
+    """Empty text is missing. Whole numbers become integers, which SPSS and SAS do not have."""
+    cells = pa.array(values.mask(values.isin([""])), from_pandas=True)
+    if values.dtype.kind != "f":
+        return cells
+    is_whole = (values % 1 == 0) & (values.abs() < 2 / np.finfo(values.to_numpy().dtype).eps)
+    return cells.cast(pa.int64()) if (is_whole | values.isna()).all() else cells

@@ -5,14 +5,14 @@ import io
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
-from glmstats.errors import InputError, listing, nearest
+from glmstats.errors import InputError, in_rows, listing, nearest
 from glmstats.files.header import TOP_ROWS, Row, TableStart, filled, find_start, header_at
 from glmstats.files.observations import observations, without_empty_columns
-from glmstats.files.options import ReadOptions, keyword
-from glmstats.files.raw_table import RawTable, ReadingNote, no_rows
+from glmstats.files.raw_table import RawTable, ReadingNote, ReadOptions, keyword, no_rows
 
 
 def read_workbook(data: bytes, source: str, options: ReadOptions, wanted: Collection[str]) -> RawTable:
@@ -30,7 +30,7 @@ def read_workbook(data: bytes, source: str, options: ReadOptions, wanted: Collec
         raise InputError(
             f"{source} is not a readable workbook ({error}). Save it again as xlsx or CSV."
         ) from None
-    tops = {name: _rows(sheet, TOP_ROWS) for name, sheet in sheets.items()}
+    tops = {name: [list(map(_as_text, row)) for row in _rows(sheets[name], TOP_ROWS)] for name in sheets}
     starts = {name: find_start(top, options, wanted) for name, top in tops.items() if any(map(filled, top))}
     name = _best_sheet(starts, tops, source)
     header = header_at(starts[name], tops[name], options, source)
@@ -38,13 +38,22 @@ def read_workbook(data: bytes, source: str, options: ReadOptions, wanted: Collec
     if not rows:
         raise no_rows(source)
     notes = list(header.notes)
+    columns = list(zip(*rows, strict=True))
+    numbers = header.rows_above + np.arange(1, len(rows) + 1)
+    for column, cells in zip(header.names, columns, strict=True):
+        errors = np.array([cell.value if isinstance(cell, CellError) else None for cell in cells])
+        if errors.any():
+            where = in_rows(errors.astype(bool), numbers, errors)
+            notes.append(
+                ReadingNote(f"In {column}, an error was read as missing {where}.", affects_numbers=True)
+            )
     if len(book.sheet_names) > 1:
         notes.append(ReadingNote(f"Read the sheet {name!r} of {source}."))
     table = RawTable(
         source=source,
         header=header.names,
-        columns=tuple(pa.array(column, pa.string()) for column in zip(*rows, strict=True)),
-        rows=header.rows_above + np.arange(1, len(rows) + 1),
+        columns=tuple(pa.array(map(_as_text, cells), pa.string()) for cells in columns),
+        rows=numbers,
         notes=tuple(notes),
     )
     return observations(without_empty_columns(table))
@@ -64,8 +73,8 @@ def _best_sheet(starts: Mapping[str, TableStart], tops: Mapping[str, Sequence[Ro
     return best[0]
 
 
-def _rows(sheet: CalamineSheet, most: int | None = None) -> list[Row]:
-    return [[_as_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False, nrows=most)]
+def _rows(sheet: CalamineSheet, most: int | None = None) -> Sequence[Sequence[object]]:
+    return sheet.to_python(skip_empty_area=False, nrows=most, preserve_errors=True)
 
 
 def _as_text(cell: object) -> str:
@@ -77,4 +86,8 @@ def _as_text(cell: object) -> str:
         return f"{shown}0" if could_be_thousands else shown
     if isinstance(cell, datetime.date):
         return cell.isoformat()
+    if isinstance(cell, datetime.timedelta):
+        return str(pd.Timedelta(cell))
+    if isinstance(cell, CellError):
+        return ""
     return str(cell).upper() if isinstance(cell, bool) else str(cell)

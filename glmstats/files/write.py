@@ -1,12 +1,10 @@
 """Writes a table back with new columns beside it, as delimited text or Parquet."""
 
 import codecs
-import csv
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -67,10 +65,9 @@ def _write_text(chunks: Iterable[ScoredChunk], stream: BinaryIO, suffix: str, ma
         if number == 0:
             if may_have_bom and not all(map(_is_ascii, [header, *columns])):
                 stream.write(codecs.BOM_UTF8)  # without it, Excel misreads UTF-8
-            stream.write(_lines([header.to_pylist()], separator))
+            stream.write(_lines([pa.array([name]) for name in header], separator))
         for start in range(0, len(table.rows), _ROWS_AT_ONCE):
-            batch = [cells.slice(start, _ROWS_AT_ONCE).to_numpy(zero_copy_only=False) for cells in columns]
-            stream.write(_lines(zip(*batch, strict=True), separator))
+            stream.write(_lines([cells.slice(start, _ROWS_AT_ONCE) for cells in columns], separator))
 
 
 def _separator(original: str | None, suffix: str, has_commas: bool) -> str:
@@ -95,16 +92,15 @@ def _as_cells(chunk: ScoredChunk, has_commas: bool) -> tuple[ArrowColumn, list[A
     return pa.concat_arrays([names, _escape_formulas(pa.array(list(chunk.added), pa.string()))]), columns
 
 
-def _lines(rows: Iterable[Iterable[str | None]], separator: str) -> bytes:
+def _lines(columns: Iterable[ArrowColumn], separator: str) -> bytes:
     """Rows as UTF-8 lines, with quotes only where a spreadsheet could split a cell."""
-    # The writer quotes a cell that holds any character of its line ending. So the ending lists both line
-    # breaks and the other separators that a spreadsheet may split on, and is then swapped for a real one.
-    ending = ("\r\n\t;" if separator == ";" else "\r\n\t;,").replace(separator, "")
-    lines: list[str] = []
-    csv.writer(SimpleNamespace(write=lines.append), delimiter=separator, lineterminator=ending).writerows(
-        rows
-    )
-    return "".join(f"{line.removesuffix(ending)}\n" for line in lines).encode()
+    splits = "" if separator == ";" else ","  # among semicolons, a comma is a decimal mark
+    needs_quotes = rf'(?s)^.*["\r\n\t;{splits}\x{ord(separator):02x}].*$'
+    doubled = (pc.replace_substring(pc.fill_null(cells, ""), '"', '""') for cells in columns)
+    quoted = (pc.replace_substring_regex(cells, needs_quotes, r'"\0"') for cells in doubled)
+    return "".join(
+        f"{line}\n" for line in pc.binary_join_element_wise(*quoted, separator).to_pylist()
+    ).encode()
 
 
 def _is_ascii(cells: ArrowColumn) -> bool:
@@ -119,6 +115,8 @@ def _number_as_text(values: ArrowColumn, has_commas: bool) -> ArrowColumn:
 
 def _as_text(name: str, column: ArrowColumn) -> ArrowColumn:
     """A typed column as text. What was text there must not become a formula here."""
+    if pa.types.is_duration(column.type):  # Arrow would write a number with no unit
+        column = pa.array(column.to_pandas().astype("string"))
     try:
         return _escape_formulas(pc.cast(column, pa.string()))
     except pa.ArrowException:

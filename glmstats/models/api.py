@@ -101,7 +101,7 @@ def glm(
     power, theta
         The Tweedie's variance power; and the negative binomial's theta, if it is not to be estimated.
     event
-        The class of a binary outcome to model.
+        The class of a binary outcome to model, in the binomial, Poisson or Gaussian family.
     var_weights, freq_weights
         A row's precision, or its number of trials; and how many whole times the row is repeated. With robust
         errors, ``var_weights`` are sampling weights, unless they are the trials of a proportion.

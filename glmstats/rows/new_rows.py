@@ -14,6 +14,7 @@ from glmstats.design.evaluation import Evaluator
 from glmstats.design.frames import Frame, array_names, is_frame, matrix_columns
 from glmstats.design.levels import MISSING, UnseenLevelError, positions
 from glmstats.design.matrix import Design
+from glmstats.design.value_labels import as_fitted
 from glmstats.errors import InputError, listing
 from glmstats.inputs import Level
 from glmstats.rows.preparation import complete_rows, not_negative, total_offset, with_options
@@ -132,7 +133,11 @@ def columns_for(data: Any, terms: Terms, more: list[str]) -> Columns:
     if is_frame(data):
         alone = [structure.by_expression[term[0]] for term in structure.terms if len(term) == 1]
         plain = [str(factor.expression.bare) for factor in alone if not factor.fields]
-        return Frame(data).read(dict.fromkeys([*variables, *more]), plain)
+        columns = Frame(data).read(dict.fromkeys([*variables, *more]), plain)
+        labelled = [name for name in columns.values if name in columns.codes]
+        return columns.replacing(
+            {name: as_fitted(columns, name, terms.known_levels(name)) for name in labelled}
+        )
     if variables != array_names(len(variables)):
         raise InputError(
             f"This model matches columns by name. Pass a frame or a dict with "

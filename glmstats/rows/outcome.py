@@ -14,18 +14,10 @@ from glmstats.errors import InputError, in_rows, listing, nearest
 from glmstats.families.base import Family
 from glmstats.inputs import Level
 from glmstats.spelling import either, option
+from glmstats.word_pairs import PAIRS, affirmative, folded
 
-#: Familiar pairs of words, with the event first.
-_PAIRS = (
-    *(("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"), ("1", "0"), ("case", "control")),
-    *(("positive", "negative"), ("pos", "neg"), ("+", "-"), ("present", "absent"), ("success", "failure")),
-    *(("pass", "fail"), ("passed", "failed"), ("dead", "alive"), ("event", "censored")),
-    *(("ja", "nein"), ("oui", "non"), ("si", "no"), ("sí", "no"), ("sim", "não"), ("是", "否"), ("有", "无")),
-    ("阳性", "阴性"),
-)
 #: The cube of a larger outcome, which a variance can be, would overflow.
 _EXTREME = 1e90
-_NEGATIONS = ("no", "non", "not", "未", "不", "非", "无", "無", "没", "没有")
 
 
 @dataclass(frozen=True)
@@ -78,6 +70,8 @@ class FamilyReader(NamedTuple):
             return binomial_outcome(
                 column, kind, name, labels, event=self.event, allows_shares=has_weights or self.family.quasi
             )
+        if self.family.takes_two_classes and (self.event is not None or _is_two_words(column)):
+            return binomial_outcome(column, kind, name, labels, event=self.event, allows_shares=False)
         if self.event is not None:
             raise InputError(
                 f"event names a class of a binary outcome. Leave it out for the {self.family.name} family."
@@ -106,7 +100,7 @@ class KnownReader(NamedTuple):
         self, column: Column, kind: Kind, name: str, labels: Sequence[Any], has_weights: bool
     ) -> tuple[Vector, Outcome]:
         outcome = self.outcome
-        if self.family is not None and not self.family.is_binomial:
+        if self.family is not None and not self.family.is_binomial and outcome.event is None:
             return numeric_outcome(column, name, labels, self.family), outcome
         if (
             outcome.event in ("1", "True")
@@ -119,18 +113,26 @@ class KnownReader(NamedTuple):
             return y, outcome
         observed = as_categories(column, kind, name).observed()
         known = outcome.classes or _with_other(observed.levels, str(outcome.event))
-        folded = positions(list(map(_folded, observed.levels)), list(map(_folded, known)))
+        alike = positions(list(map(folded, observed.levels)), list(map(folded, known)))
         exact = positions(observed.levels, known)
         spelled = [
             known[index] if index >= 0 else level
-            for index, level in zip(np.where(exact < 0, folded, exact), observed.levels, strict=True)
+            for index, level in zip(np.where(exact < 0, alike, exact), observed.levels, strict=True)
         ]
         return floats(recode(Categories(observed.codes, tuple(spelled)), known, name, labels)), outcome
 
 
+def _is_two_words(column: Column) -> bool:
+    """Whether an outcome holds at most two classes, and neither is a number."""
+    if not isinstance(column, Categories):
+        return False
+    words = set(map(folded, column.observed().levels))
+    return len(words) <= 2 and all(as_number(word) is None for word in words)
+
+
 def _with_other(levels: tuple[Level, ...], event: str) -> tuple[Level, ...]:
     """The two classes, for a model that knows only its event."""
-    others = [level for level in levels if positions([_folded(level)], [_folded(event)])[0] < 0]
+    others = [level for level in levels if positions([folded(level)], [folded(event)])[0] < 0]
     return (others[0] if others else "", event)
 
 
@@ -183,16 +185,12 @@ def _needs_event(name: str, first: str, second: str) -> InputError:
     )
 
 
-def _folded(level: Level) -> str:
-    return str(level).strip().casefold()
-
-
 def _classes(column: Categories, name: str, labels: Sequence[Any]) -> Categories:
     """The two classes. Spellings that differ in case or spaces are one, unless they are all there is."""
-    words = list(dict.fromkeys(map(_folded, column.levels)))
-    is_one_word = len(words) == 1 and any(words[0] in pair for pair in _PAIRS)
+    words = list(dict.fromkeys(map(folded, column.levels)))
+    is_one_word = len(words) == 1 and any(words[0] in pair for pair in PAIRS)
     if len(column.levels) > 2 or is_one_word:
-        merged = np.array([words.index(_folded(level)) for level in column.levels[:50]], dtype=np.intp)
+        merged = np.array([words.index(folded(level)) for level in column.levels[:50]], dtype=np.intp)
         if len(words) <= 2 and len(merged) == len(column.levels):
             counts = np.bincount(column.codes)
             commonest = [int(np.argmax(counts * (merged == index))) for index in range(len(words))]
@@ -208,35 +206,23 @@ def _classes(column: Categories, name: str, labels: Sequence[Any]) -> Categories
         rare = np.isin(column.codes, np.argsort(-np.bincount(column.codes), kind="stable")[2:])
         raise InputError(
             f"The outcome {name!r} has {len(column.levels):,} classes "
-            f"({listing(map(repr, column.levels))}), but a binomial model needs two. The rarer ones are "
-            f"{in_rows(rare, labels, column.labels())}. Correct them, use "
+            f"({listing(map(repr, column.levels))}), but a model of an event needs two. The rarer ones are "
+            f"{in_rows(rare, labels, column.labels())}. Set those to missing, use "
             f"{either(python='', shell='--family ')}multinomial or ordinal, or model one class against the "
             f"rest with I({name} == {column.levels[-1]!r}) ~ ..."
         )
     return column
 
 
-def _affirmative(levels: Sequence[Level]) -> int | None:
-    """The position of the "yes" in a familiar pair of words, if they are one."""
-    words = [_folded(level) for level in levels]
-    for index in (0, 1):
-        word = words[index]
-        other = words[1 - index]
-        is_negated = other.endswith(word) and other.removesuffix(word).strip(" -_") in _NEGATIONS
-        if (word, other) in _PAIRS or is_negated:
-            return index
-    return None
-
-
 def _default_event(classes: Categories, name: str) -> int:
     if classes.declared:
         return 1
-    if (index := _affirmative(classes.levels)) is not None:
+    if (index := affirmative(classes.levels)) is not None:
         return index
     numbers = [as_number(level) for level in classes.levels]
     if None not in numbers:
         if set(numbers) != {0, 1}:
-            raise _needs_event(name, *map(_folded, classes.levels))
+            raise _needs_event(name, *map(folded, classes.levels))
         return numbers.index(1)
     return int(str(classes.levels[1]) > str(classes.levels[0]))
 
@@ -246,13 +232,13 @@ def follows_alphabet(outcome: Outcome) -> bool:
     if len(outcome.classes) != 2 or not all(isinstance(each, str) for each in outcome.classes):
         return False
     other, event = outcome.classes
-    return str(event) > str(other) and _affirmative(outcome.classes) != 1 and as_number(event) != 1
+    return str(event) > str(other) and affirmative(outcome.classes) != 1 and as_number(event) != 1
 
 
 def _chosen_event(levels: tuple[Level, ...], event: Any, name: str) -> int:
     index = int(positions([event], levels)[0])
     if index < 0:
-        index = int(positions([_folded(event)], [_folded(level) for level in levels])[0])
+        index = int(positions([folded(event)], [folded(level) for level in levels])[0])
     if index < 0:
         raise InputError(
             f"The event {event!r} is not a value of {name!r}.{nearest(str(event), map(str, levels))} "
@@ -262,7 +248,7 @@ def _chosen_event(levels: tuple[Level, ...], event: Any, name: str) -> int:
 
 
 def numeric_outcome(column: Column, name: str, labels: Sequence[Any], family: Family) -> Vector:
-    """An outcome for any family but the binomial."""
+    """An outcome that is an amount or a count."""
     y = as_numbers(column, name, labels)
     least = y.min()
     if (largest := max(y.max(), -least)) and not 1 / _EXTREME < largest < _EXTREME:

@@ -236,7 +236,7 @@ def _sample(
     else:
         y = amounts["successes"] / trials
         outcome = Outcome(given.formula.outcome.label)
-    is_single_trial = trials is None and bool(outcome.classes or outcome.event)
+    is_single_trial = reader.has_trials and trials is None and bool(outcome.classes or outcome.event)
     if var_weights is not None and is_single_trial:
         weighting.check_trials(var_weights, names["var_weights"], columns.labels)
     weights = weighting.weights(

@@ -9,9 +9,10 @@ import numpy as np
 from glmstats.arrays import Mask
 from glmstats.design.columns import Columns
 from glmstats.design.encoder import Encoder, Structure
-from glmstats.design.expressions import Expression, written
+from glmstats.design.expressions import Constant, Expression, walk, written
 from glmstats.design.formula import outcome_of, term_variables
 from glmstats.design.shrunk_terms import Grouping, grouping_term
+from glmstats.inputs import Level
 from glmstats.rows.filling import Filling, indicator_name
 from glmstats.rows.options import OFFSET_OPTIONS
 from glmstats.rows.outcome import Outcome
@@ -60,6 +61,19 @@ class Terms:
     def offset_options(self) -> dict[str, str | None]:
         """The offset and exposure among ``row_options``."""
         return {option: name for option, name in self.row_options.items() if option in OFFSET_OPTIONS}
+
+    def known_levels(self, name: str) -> list[Level]:
+        """A column's levels as a factor or as the outcome, and the values that it is compared with."""
+        uses = [(factor.expression, factor.levels or ()) for factor in self.structure.factors]
+        uses.append((outcome_of(self.formula), self.outcome.classes or (self.outcome.event or "",)))
+        uses += [(offset, ()) for offset in self.offsets]
+        known: list[Level] = []
+        for expression, levels in uses:
+            if expression.bare == name:
+                known += levels
+            elif name in expression.variables:
+                known += [node.value for node in walk(expression.node) if isinstance(node, Constant)]
+        return known
 
     def filled_rows(self, names: Iterable[str], columns: Columns) -> Mask | None:
         """The rows in which a stand-in took the place of any of these predictors. None if none has any."""

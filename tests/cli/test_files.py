@@ -112,7 +112,7 @@ def test_a_legacy_encoding_is_stated_and_can_be_overridden(run):
     name = write(
         CSV.replace("city", "城市").replace("größe", "x").replace("ö", "o").replace("ü", "u").encode("gbk")
     )
-    assert re.search("was read as gbk", run("fit", name, "ill ~ 城市", "--encoding", "gbk").stdout)
+    assert "was read as" not in run("fit", name, "ill ~ 城市", "--encoding", "gbk").stdout
     error = run("fit", name, "ill ~ 城市", "--encoding", "cp1252", code=2).stderr
     assert re.search("no column '城市'.*read as cp1252.*--encoding", error)
     assert "was read as" in run("fit", write(VARIANTS["windows"]), FORMULA).stdout
@@ -213,3 +213,34 @@ def test_a_stata_file_is_fitted_and_scored_by_its_labels(run):
     assert scored.city.tolist() == CLEAN.city.tolist()
     assert scored.prediction.tolist() == pytest.approx(gs.logit(FORMULA, CLEAN).fittedvalues.tolist())
     assert "can be streamed" in run("fit", "data.dta", "ill ~ x", "--stream", code=2).stderr
+
+
+def test_codes_and_missing_by_column(run):
+    rows = pd.DataFrame({"agree": [1, 2, 3, 9, 1, 2, 3], "y": [1, 5, 9, 0, 3, 5, 7]})
+    labels = {"agree": {1: "Low", 2: "Middle", 3: "High", 9: "Refused"}}
+    rows.to_stata("data.dta", write_index=False, value_labels=labels)
+    options = ("--family", "gaussian", "--codes", "agree", "--missing", "agree=8,9")
+    run("fit", "data.dta", "y ~ agree", *options, "--save", "model.json")
+    run("predict", "model.json", "data.dta", "--missing", "agree=9", "-o", "scored.csv")
+    scored = pd.read_csv("scored.csv")
+    np.testing.assert_allclose(scored.prediction, [2, 5, 8, np.nan, 2, 5, 8])
+    assert scored.agree.tolist()[:4] == ["Low", "Middle", "High", "Refused"]
+    assert "Refused" not in run("describe", "data.dta", "--codes", ".").stdout
+    assert (
+        "must name one column" in run("fit", "data.dta", "y ~ 1", *options, "--missing", "0", code=2).stderr
+    )
+
+
+@pytest.mark.parametrize("options", [(), ("--stream",)])
+def test_scoring_keeps_a_named_index_and_durations(run, monkeypatch, options):
+    monkeypatch.setattr("glmstats.files.parquet._CHUNK_ROWS", 2)
+    stays = pd.to_timedelta([26, 2, None, 3], unit="h")
+    rows = pd.DataFrame(
+        {"x": [1, 2, 3, 5], "y": [1, 3, 2, 4], "stay": stays}, pd.RangeIndex(7, 11, name="id")
+    )
+    rows.to_parquet("data.parquet", row_group_size=2)
+    gs.ols("y ~ x", rows).save("model.json")
+    run("predict", "model.json", "data.parquet", "-o", "scored.csv", *options)
+    scored = pd.read_csv("scored.csv")
+    assert scored.id.tolist() == [7, 8, 9, 10]
+    assert pd.to_timedelta(scored.stay).tolist() == stays.tolist()

@@ -1,5 +1,7 @@
 """Parquet files and folders."""
 
+from decimal import Decimal
+
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
@@ -68,3 +70,41 @@ def test_an_empty_folder_and_a_broken_part_are_named(tmp_path):
     (tmp_path / "b.parquet").write_bytes(b"PAR1 broken")
     with pytest.raises(gs.InputError, match=r"b\.parquet is not a whole Parquet file"):
         gs.read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pa.array([1.5, -99.9], pa.float32()),
+        pa.array([Decimal("1.5"), Decimal("-99.9")]),
+        pa.array([2**60 + 1, 7], pa.uint64()),
+        pa.array(pd.Categorical([1, 7], ordered=True)),
+    ],
+    ids=["float32", "decimal", "unsigned", "categorical"],
+)
+def test_missing_codes_match_every_type_of_number(tmp_path, cells):
+    parquet.write_table(pa.table({"x": cells, "flag": [True, False]}), tmp_path / "a")
+    frame = gs.read(tmp_path / "a", missing=[-99.9, 7, 0])
+    assert frame.isna().to_dict("list") == {"x": [False, True], "flag": [False, False]}
+    assert frame.attrs["notes"] == ["In x, missing= blanked 1 cell."]
+
+
+def test_a_subfolders_code_keeps_its_leading_zeros(tmp_path):
+    pd.DataFrame({"n": [1, 2], "zip": ["01", "10"]}).to_parquet(tmp_path, partition_cols=["zip"])
+    assert gs.read(tmp_path).zip.tolist() == ["01", "10"]
+
+
+def test_each_files_named_range_index_is_a_column(tmp_path):
+    indexes = {"a": pd.RangeIndex(10, 14, 2), "b": pd.Index([7, 3]), "c": pd.RangeIndex(20, 22)}
+    for name, index in indexes.items():
+        pd.DataFrame({"x": [1, 2]}, index.rename("id")).to_parquet(tmp_path / f"{name}.parquet")
+    assert gs.read(tmp_path / "a.parquet").id.tolist() == [10, 12]
+    assert gs.read(tmp_path).id.tolist() == [10, 12, 7, 3, 20, 21]
+
+
+def test_a_delta_lake_table_is_refused_by_name(tmp_path):
+    (tmp_path / "sales/_delta_log").mkdir(parents=True)
+    ROWS.to_parquet(tmp_path / "sales", partition_cols=["year"])
+    for folder in ("", "sales", "sales/year=2023"):
+        with pytest.raises(gs.InputError, match="Delta Lake"):
+            gs.read(tmp_path / folder)

@@ -1,8 +1,10 @@
 """What ``read`` makes of delimited text and workbooks, with no formula to guide it."""
 
+import datetime
 import gzip
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -181,3 +183,44 @@ def test_a_number_that_means_missing_is_matched_by_its_value(read):
 def test_columns_of_one_name_are_both_kept(read):
     frame = read("y,x,x\n1,2,3\n")
     assert (list(frame), frame.to_numpy().tolist()) == (["y", "x", "x"], [[1, 2, 3]])
+
+
+def test_missing_codes_by_column_add_to_the_usual_marks(read):
+    frame = read("age,income\n99,99\nNA,99.0\n40,NA\n50,7\n", missing={"income": 99})
+    assert frame.fillna(-1).to_dict("list") == {"age": [99, -1, 40, 50], "income": [-1, -1, -1, 7]}
+    assert "In income, missing= blanked 2 cells." in frame.attrs["notes"]
+
+
+def test_a_guessed_encoding_is_shown_by_a_word(read):
+    with pytest.warns(UserWarning, match="gives 'Tölz'.*encoding="):
+        read(CSV.encode("cp1252"))
+    assert read(CSV.encode("cp1252"), encoding="cp1252").attrs["notes"] == []
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+def test_rs_row_names_are_left_out(read, separator):
+    table = '"x" "arm"\n"1" 5.5 "a"\n"2" 6 "b"\n"4" 7 "a"\n'.replace(" ", separator)
+    expected = {"x": [5.5, 6, 7], "arm": ["a", "b", "a"]}
+    assert read(table).to_dict("list") == expected
+    if separator != ",":
+        with pytest.warns(UserWarning, match="row names"):
+            assert read(table.replace('"', "")).to_dict("list") == expected
+
+
+def test_a_title_one_word_short_is_no_header_of_rs(read):
+    assert read("My study\ny x z\n1 2 3\n4 5 6\n").to_dict("list") == {"y": [1, 4], "x": [2, 5], "z": [3, 6]}
+
+
+def test_a_workbooks_errors_and_durations(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [
+        ("bmi", "stay"),
+        ("#DIV/0!", datetime.timedelta(hours=26)),
+        (21, datetime.timedelta(hours=2)),
+    ]:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    with pytest.warns(UserWarning, match="In bmi, an error .*row 2: '#DIV/0!'"):
+        frame = gs.read(tmp_path / "a.xlsx")
+    assert frame.bmi.tolist() == [pd.NA, 21]
+    assert pd.to_timedelta(frame.stay).tolist() == [pd.Timedelta(hours=26), pd.Timedelta(hours=2)]
