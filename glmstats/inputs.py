@@ -43,3 +43,11 @@ def one_or_several(values: Any) -> list[Any]:
 def listed(names: str | Iterable[str] | None) -> list[str]:
     """One name, several or none."""
     return [] if names is None else one_or_several(names)
+
+
+class Codebook(dict[str, dict[str, float | str]]):
+    """The code of each value label, by column, for a frame's ``attrs``."""
+
+    def __deepcopy__(self, memo: object) -> Codebook:
+        """pandas copies ``attrs`` in every operation, which is slow for a survey's thousands of labels."""
+        return self

@@ -14,9 +14,9 @@ from pathlib import Path
 from glmstats.errors import InputError
 from glmstats.files.column_types import ColumnParser
 from glmstats.files.delimited import Layout, count_rows, find_layout, read_rows
-from glmstats.files.formats import SIGNATURE_BYTES, format_of, opened
 from glmstats.files.parquet import parquet_chunks
 from glmstats.files.raw_table import RawTable, ReadOptions, no_rows
+from glmstats.files.read import SIGNATURE_BYTES, format_of, opened
 from glmstats.storage import examined, file_errors
 
 #: Text or Parquet that is larger than this is streamed. Text takes several times its size in memory.
@@ -34,15 +34,6 @@ class Chunks:
     first: RawTable
     options: ReadOptions
     loaders: list[Callable[[], RawTable]]
-
-
-@dataclass(frozen=True)
-class _Span:
-    """A run of whole rows in a text file, in bytes."""
-
-    start: int
-    size: int
-    rows_before: int
 
 
 def should_stream(location: str, is_asked: bool) -> bool:
@@ -100,20 +91,16 @@ def _text_chunks(path: Path, layout: Layout, options: ReadOptions) -> Chunks:
             "Save it as UTF-8 or Parquet."
         )
     with opened(str(path)) as stream:
-        spans = list(_spans(stream, layout))
-    first = _read_span(path, layout, spans[0], ends_file=len(spans) == 1, may_be_short=True)
+        loaders = list(_span_loaders(path, stream, layout))
+    first = loaders[0](may_be_short=True)
     if len(first.rows) == 0:
         raise no_rows(layout.source)
+    options = replace(options, decimal=ColumnParser(first, options).settled_decimal)
     # Only the first chunk's notes are shown, so a later one may omit cells only if the first does.
-    read = partial(_read_span, path, layout, may_be_short=first.has_short_rows)
-    return Chunks(
-        first=first,
-        options=replace(options, decimal=ColumnParser(first, options).settled_decimal),
-        loaders=[partial(read, span, ends_file=span is spans[-1]) for span in spans],
-    )
+    return Chunks(first, options, [partial(load, may_be_short=first.has_short_rows) for load in loaders])
 
 
-def _spans(stream: io.BufferedIOBase, layout: Layout) -> Iterator[_Span]:
+def _span_loaders(path: Path, stream: io.BufferedIOBase, layout: Layout) -> Iterator[Callable[..., RawTable]]:
     """Cut at line ends that are not within a quoted cell, unless it is longer than a whole chunk."""
     start = rows_before = 0
     while data := stream.read(CHUNK_BYTES) + stream.readline(CHUNK_BYTES):
@@ -127,15 +114,14 @@ def _spans(stream: io.BufferedIOBase, layout: Layout) -> Iterator[_Span]:
             if b'"' in line:
                 more, is_open = count_rows(b'"' + line, layout)
                 rows += more
-        yield _Span(start, stream.tell() - start, rows_before)
+        yield partial(_read_span, path, layout, range(start, stream.tell()), rows_before)
         start = stream.tell()
         rows_before += rows
 
 
-def _read_span(path: Path, layout: Layout, span: _Span, *, ends_file: bool, may_be_short: bool) -> RawTable:
+def _read_span(path: Path, layout: Layout, span: range, rows_before: int, may_be_short: bool) -> RawTable:
     with opened(str(path)) as stream:
         stream.seek(span.start)
-        data = stream.read(span.size)
-    return read_rows(
-        data, layout, rows_before=span.rows_before, ends_file=ends_file, may_be_short=may_be_short
-    )
+        data = stream.read(len(span))
+        is_last = not stream.read(1)
+    return read_rows(data, layout, rows_before=rows_before, ends_file=is_last, may_be_short=may_be_short)

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,16 +15,8 @@ from glmstats.arrays import Mask
 from glmstats.errors import InputError, MissingColumnError, in_rows, listing, nearest
 from glmstats.files import numbers
 from glmstats.files.numbers import NUMBER, PERCENT_SIGN, THOUSANDS_MARK, matches
-from glmstats.files.raw_table import (
-    ArrowColumn,
-    Code,
-    RawTable,
-    ReadingNote,
-    ReadOptions,
-    fold,
-    keyword,
-    tidy,
-)
+from glmstats.files.raw_table import ArrowColumn, RawTable, ReadingNote, ReadOptions, fold, keyword, tidy
+from glmstats.inputs import Codebook
 from glmstats.spelling import option
 from glmstats.word_pairs import affirmative
 
@@ -46,12 +39,9 @@ class ColumnParser:
         self.notes = list(table.notes)
         self.names = [tidy(name) for name in table.header]
         self._has_usual_marks = not isinstance(options.missing, tuple)
-        #: The cells that the user listed as missing, by the column's position.
-        self._listed: dict[int, tuple[str, ...]] = {}
-        if isinstance(options.missing, tuple):
-            self._listed = dict.fromkeys(range(len(self.names)), options.missing)
-        elif options.missing is not None:
-            self._listed = {self.position(name): cells for name, cells in options.missing.items()}
+        self._listed_everywhere = options.missing if isinstance(options.missing, tuple) else ()
+        by_column = options.missing if isinstance(options.missing, Mapping) else {}
+        self._listed = {self.position(name): cells for name, cells in by_column.items()}
         self._coded = set(map(self.position, options.codes if isinstance(options.codes, tuple) else ()))
 
     def position(self, name: str) -> int:
@@ -87,9 +77,8 @@ class ColumnParser:
         for name in names:
             try:
                 levels = (known_levels or {}).get(name)
-                columns[name] = self.column(
-                    self.position(name), name, as_labels=name in as_labels, levels=levels
-                )
+                position = self.position(name)
+                columns[name] = self.column(position, name, as_labels=name in as_labels, levels=levels)
             except InputError as error:
                 problems.append(error)
         if len(problems) == 1:
@@ -98,43 +87,44 @@ class ColumnParser:
             lines = [f"{len(problems)} columns cannot be used.", *(f"- {error}" for error in problems)]
             raise InputError("\n".join(lines))
         frame = pd.DataFrame(columns, pd.Index(self.table.rows), copy=False)
-        frame.attrs["labels"] = {name: self.table.labels.get(self._saved_name(name)) for name in columns}
-        frame.attrs["codes"] = self.codes_by_level(columns)
+        frame.attrs = self.labels(columns)
         return frame
 
-    def _saved_name(self, name: str) -> str:
-        return self.table.header[self.position(name)]
-
-    def codes_by_level(self, names: Iterable[str]) -> dict[str, dict[str, Code]]:
-        """The code of each value label, by which a model reads a batch as it read its own rows."""
-        return {
-            name: {level: code for code, level in labels.items()}
-            for name in (names if self.table.value_labels else ())
-            if (labels := self.table.value_labels.get(self._saved_name(name)))
-        }
+    def labels(self, names: Iterable[str]) -> dict[str, Any]:
+        """For a frame's ``attrs``: the columns' labels, and the code of each value label."""
+        labels = {}
+        codes = Codebook()
+        for name in names if self.table.labels or self.table.value_labels else ():
+            saved = self.table.header[self.position(name)]
+            if saved in self.table.labels:
+                labels[name] = self.table.labels[saved]
+            if levels := self.table.value_labels.get(saved):
+                codes[name] = {level: code for code, level in levels.items()}
+        return {"labels": labels, "codes": codes} if codes else {"labels": labels}
 
     def column(
         self, position: int, name: str, *, as_labels: bool = False, levels: Sequence[str] | None = None
     ) -> pd.api.extensions.ExtensionArray:
         """One column, which messages call ``name``. Given ``levels``, even none, it is read as text."""
         cells = self.table.columns[position]
-        listed = set(self._listed.get(position, ())) - {""}
+        listed = set(self._listed.get(position, self._listed_everywhere)) - {""}
+        for code, level in self.table.value_labels.get(self.table.header[position], {}).items():
+            if listed & {level, level.removesuffix(f" ({text.plain(code)})")}:
+                listed.add(text.plain(code))
         blanked = 0
         if not self.table.is_typed:
             if listed := listed.difference(levels or ()):
                 is_listed = _among(pc.utf8_trim_whitespace(cells), listed)
-                blanked = np.count_nonzero(is_listed)
+                blanked = int(np.count_nonzero(is_listed))
                 cells = pc.if_else(is_listed, "", cells)
             values = self._values(name, cells, as_labels) if levels is None else None
             cells = self._text(name, cells, levels or ()) if values is None else values
         if listed:  # by value too, since -99 is also -99.0
-            is_listed = _is_listed(
-                cells, listed, self.table.value_labels.get(self.table.header[position], {})
-            )
-            blanked += np.count_nonzero(is_listed)
+            is_listed = _is_listed(cells, listed)
+            blanked += int(is_listed.sum())
             cells = pc.if_else(is_listed, None, cells)
         if blanked:
-            self._note(f"In {name}, {keyword('missing')} blanked {text.counted(blanked, 'cell')}.")
+            self.note(f"In {name}, {keyword('missing')} blanked {text.counted(blanked, 'cell')}.")
         cells = self.labelled(position, cells)
         if cells.type in _TEXT and levels is None and not as_labels:
             self._check_affix(name, cells)
@@ -153,7 +143,7 @@ class ColumnParser:
         meanings = [f"{text.plain(code)} is {labels[code]!r}" for code in codes if code in labels]
         if 2 * len(meanings) <= len(codes):
             if meanings:
-                self._warn(
+                self.warn(
                     f"{name} keeps its values, since few have labels: {listing(meanings)}. If any of these "
                     f"mean missing, list them with {keyword('missing')}."
                 )
@@ -162,12 +152,10 @@ class ColumnParser:
         if affirmative(levels) == 0:
             codes.reverse()
             levels.reverse()
-            self._note(f"{name} is ordered {levels[0]!r}, {levels[1]!r}, although {listing(meanings)}.")
-        places = pc.index_in(cells, pa.array(codes, cells.type))
+            self.note(f"{name} is ordered {levels[0]!r}, {levels[1]!r}, although {listing(meanings)}.")
         distinct = pa.array(levels).dictionary_encode()
-        return pa.DictionaryArray.from_arrays(
-            distinct.indices.take(places), distinct.dictionary, ordered=True
-        )
+        places = distinct.indices.take(pc.index_in(cells, pa.array(codes, cells.type)))
+        return pa.DictionaryArray.from_arrays(places, distinct.dictionary, ordered=True)
 
     @cached_property
     def _proven_decimals(self) -> set[str]:
@@ -211,7 +199,7 @@ class ColumnParser:
         composed = [unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()]
         doubtful = [cell for cell in composed if cell.lower() in _PERHAPS_MISSING and cell not in levels]
         if doubtful and self._has_usual_marks:
-            self._note(
+            self.note(
                 f"In {name}, {listing(map(repr, doubtful))} was read as a level. "
                 f"If it means missing, list it with {keyword('missing')}."
             )
@@ -250,7 +238,13 @@ class ColumnParser:
         if not marks:
             if as_labels or (readable["."] | readable[","]).sum() < is_present.sum() / 2:
                 return None
-            raise self._stray(name, cells, is_present & ~max(readable.values(), key=np.count_nonzero))
+            is_wrong = is_present & ~max(readable.values(), key=np.count_nonzero)
+            raise InputError(
+                f"{name!r} in {self.table.source} is mostly numbers, but holds something else "
+                f"{in_rows(is_wrong, self.table.rows, np.asarray(cells))}.{self._doubt_about_encoding()} "
+                f"Correct those cells, or list them with {keyword('missing')} to leave the rows out. "
+                f"If its values really are categories, write C({name})."
+            )
         decimal = marks[0] if len(marks) == 1 else self._choose_decimal(name, cells, as_labels)
         if decimal is None:
             return None
@@ -286,17 +280,9 @@ class ColumnParser:
                 f"{affix.example!r}.{self._doubt_about_encoding()} To use the numbers, remove that text. "
                 f"If its values really are categories, write C({name})."
             )
-        self._note(
+        self.note(
             f"{name} was read as categories, such as {affix.example!r}. To use its numbers, "
             f"remove the {affix.text!r}."
-        )
-
-    def _stray(self, name: str, cells: ArrowColumn, is_wrong: Mask) -> InputError:
-        return InputError(
-            f"{name!r} in {self.table.source} is mostly numbers, but holds something else "
-            f"{in_rows(is_wrong, self.table.rows, np.asarray(cells))}.{self._doubt_about_encoding()} "
-            f"Correct those cells, or list them with {keyword('missing')} to leave the rows out. "
-            f"If its values really are categories, write C({name})."
         )
 
     def _doubt_about_encoding(self) -> str:
@@ -306,16 +292,16 @@ class ColumnParser:
             return ""
         return f" The file was read as {encoding}; if that is wrong, set {keyword('encoding')}."
 
-    def _note(self, sentence: str) -> None:
+    def note(self, sentence: str) -> None:
         self.notes.append(ReadingNote(sentence))
 
-    def _warn(self, sentence: str) -> None:
+    def warn(self, sentence: str) -> None:
         self.notes.append(ReadingNote(sentence, affects_numbers=True))
 
     def _note_missing(self, name: str, cells: ArrowColumn, is_missing: ArrowColumn) -> None:
         marks = pc.filter(cells, is_missing)
         if len(marks):
-            self._note(
+            self.note(
                 f"In {name}, {listing(map(repr, pc.unique(marks).to_pylist()))} was read as missing in "
                 f"{text.counted(len(marks), 'row')}; {keyword('missing')} sets that."
             )
@@ -325,13 +311,13 @@ class ColumnParser:
         has_thousands = matches(cells, f"[{THOUSANDS_MARK[decimal]}]")
         if has_thousands.any():
             example = cells[int(has_thousands.argmax())].as_py()
-            self._warn(f"In {name}, {example!r} was read as thousands, with {decimal!r} as the decimal mark.")
+            self.warn(f"In {name}, {example!r} was read as thousands, with {decimal!r} as the decimal mark.")
         if is_percentage:
-            self._warn(f"In {name}, percentages were read as points, so that 12% is 12.")
+            self.warn(f"In {name}, percentages were read as points, so that 12% is 12.")
         amounts = pc.filter(cells, matches(cells, f"[{numbers.CURRENCY_SIGNS}]"))
         signs = [sign for sign in numbers.CURRENCY_SIGNS if pc.any(pc.match_substring(amounts, sign)).as_py()]
         if len(signs) > 1:
-            self._warn(f"In {name}, amounts in {listing(signs)} were read as if in one currency.")
+            self.warn(f"In {name}, amounts in {listing(signs)} were read as if in one currency.")
 
 
 def _trimmed(raw: ArrowColumn) -> ArrowColumn:
@@ -340,13 +326,8 @@ def _trimmed(raw: ArrowColumn) -> ArrowColumn:
     return pc.if_else(pc.equal(cells, ""), None, cells)
 
 
-def _is_listed(cells: ArrowColumn, listed: Collection[str], labels: Mapping[Code, str]) -> Mask:
-    """Which cells are listed, by their value or its label. Numbers are compared in their own precision."""
-    listed = [*listed] + [
-        text.plain(code)
-        for code, level in labels.items()
-        if level in listed or level.removesuffix(f" ({text.plain(code)})") in listed
-    ]
+def _is_listed(cells: ArrowColumn, listed: Collection[str]) -> Mask:
+    """Which cells are listed. Numbers are compared in their own precision."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
     if cells.type in _TEXT:
@@ -356,7 +337,7 @@ def _is_listed(cells: ArrowColumn, listed: Collection[str], labels: Mapping[Code
     values = cells.to_numpy(zero_copy_only=False)
     if values.dtype.kind not in "iuf":
         return np.zeros(len(values), dtype=bool)
-    codes = pd.to_numeric(listed, errors="coerce")
+    codes = pd.to_numeric(list(listed), errors="coerce")
     return np.isin(values, codes.astype(values.dtype) if values.dtype.kind == "f" else codes)
 
 

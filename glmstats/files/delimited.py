@@ -2,8 +2,7 @@
 
 import codecs
 import re
-from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 import chardet
@@ -16,7 +15,7 @@ from glmstats.arrays import Indices
 from glmstats.errors import InputError
 from glmstats.files.header import TOP_ROWS, Header, Row, TableStart, filled, find_start, header_at
 from glmstats.files.numbers import is_number
-from glmstats.files.observations import empty_rows, observations, without_empty_columns
+from glmstats.files.observations import observations
 from glmstats.files.raw_table import RawTable, ReadingNote, ReadOptions, keyword
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -36,8 +35,7 @@ _ONE_COLUMN = 0.2
 #: closes makes one row of the rest of a file, and its number is wanted for the error.
 _BLOCK_BYTES = 2**24
 _QUOTED_BLOCK_BYTES = 2**30
-#: A word of UTF-8 that is not all ASCII.
-_ACCENTED_WORD = rb"(?<!\w)\w*+[\x80-\xff][\w\x80-\xff]*"
+_ACCENTED_WORD = r"(?a)(?<!\w)\w*+[^\0-\x7f]+\w*"
 #: A quoted cell, to its closing mark or to the end of the text.
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+(?:"|\Z)'
 
@@ -50,34 +48,11 @@ class Layout:
     encoding: str
     separator: str
     header: Header
-    is_encoding_guessed: bool
-
-
-@dataclass(frozen=True)
-class _Group:
-    """The rows that have the same number of cells: their numbers, counted from 1, and a table of text."""
-
-    rows: Indices
-    cells: pa.Table
-
-
-def read_delimited(data: bytes, source: str, options: ReadOptions, wanted: Collection[str]) -> RawTable:
-    """A whole file. The ``wanted`` columns show where its header is."""
-    return without_empty_columns(read_rows(data, find_layout(data, source, options, wanted)))
 
 
 def find_layout(data: bytes, source: str, options: ReadOptions, wanted: Collection[str]) -> Layout:
     """The layout of a file, from all of its bytes or from some whole lines at its start."""
-    encoding = options.encoding
-    if encoding is None:
-        encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None:
-        raise InputError(
-            f"{source} is not text, xlsx, Parquet, Stata, SPSS or SAS. If it is text, name its encoding "
-            f"with {keyword('encoding')}."
-        )
-    if encoding == "ascii":  # the rest of the file may need more
-        encoding = "utf-8"
+    encoding, notes = (options.encoding, []) if options.encoding else _guessed_encoding(data, source)
     lines = _as_utf8(data[:_TOP_BYTES], encoding, source, is_whole=False).splitlines(keepends=True)
     sample = b"".join(lines[:_TOP_LINES])
     candidates = _SEPARATORS if options.separator is None else (options.separator,)
@@ -92,14 +67,32 @@ def find_layout(data: bytes, source: str, options: ReadOptions, wanted: Collecti
     header = header_at(starts[separator], tops[separator], options, source)
     if separator in with_row_names:
         note = f"The header of {source} is one cell short, so the first column was taken for R's row names."
-        header = replace(header, notes=(ReadingNote(note, affects_numbers=not sample.startswith(b'"')),))
-    return Layout(
-        source=source,
-        encoding=encoding,
-        separator=separator,
-        header=header,
-        is_encoding_guessed=options.encoding is None,
+        notes.append(ReadingNote(note, affects_numbers=not sample.startswith(b'"')))
+    header = replace(header, notes=(*header.notes, *notes))
+    return Layout(source=source, encoding=encoding, separator=separator, header=header)
+
+
+def _guessed_encoding(data: bytes, source: str) -> tuple[str, list[ReadingNote]]:
+    """chardet's guess. If it is not UTF, a note quotes a word by which the user can judge it."""
+    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError(
+            f"{source} is not text, xlsx, Parquet, Stata, SPSS or SAS. If it is text, name its encoding "
+            f"with {keyword('encoding')}."
+        )
+    if encoding == "ascii":  # the rest of the file may need more
+        encoding = "utf-8"
+    if _is_unicode(encoding) or not (word := re.search(_ACCENTED_WORD, str(data, encoding, "ignore"))):
+        return encoding, []
+    doubt = (
+        f"{source} is not UTF, and was read as {encoding}, which gives {word[0][:30]!r}. "
+        f"If that is misspelled, set {keyword('encoding')}."
     )
+    return encoding, [ReadingNote(doubt, affects_numbers=True)]
+
+
+def _is_unicode(encoding: str) -> bool:
+    return codecs.lookup(encoding).name.startswith(("utf", "ascii"))
 
 
 def _has_row_names(top: list[Row], separator: str, sample: bytes) -> bool:
@@ -154,19 +147,22 @@ def _without_padding(content: bytes, separator: str) -> bytes:
     return content
 
 
-def _parse(content: bytes, separator: str, width: int) -> tuple[pa.Table, list[csv.InvalidRow]]:
-    """The rows that have ``width`` cells, as a table of text; and the other rows, unsplit."""
+def _split(content: bytes, separator: str, width: int) -> tuple[pa.Table, list[csv.InvalidRow], bool]:
+    """The rows that have ``width`` cells, as text; the others, unsplit; and whether all quotations close."""
     others = []
 
     def set_aside(row: csv.InvalidRow) -> str:
         others.append(row)
         return "skip"
 
+    content = _without_padding(content, separator)
+    line_end = b"" if content[-1:] in b"\r\n" else b"\n"
+    end_mark = separator * width  # one cell too many, so it is set aside unless a quotation swallows it
     names = [str(index) for index in range(width)]
     has_quotes = b'"' in content
     block_bytes = _QUOTED_BLOCK_BYTES if has_quotes else _BLOCK_BYTES
     table = csv.read_csv(
-        pa.BufferReader(content),
+        pa.BufferReader(b"".join([content, line_end, end_mark.encode()])),
         # On several threads, Arrow does not number the rows that it sets aside.
         csv.ReadOptions(column_names=names, block_size=block_bytes, use_threads=False),
         csv.ParseOptions(
@@ -177,29 +173,20 @@ def _parse(content: bytes, separator: str, width: int) -> tuple[pa.Table, list[c
         ),
         csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
-    return table, others
-
-
-def _split(content: bytes, separator: str, width: int) -> tuple[list[_Group], int | None]:
-    """The rows, grouped by length; and the number of the last if it opens a quotation that never closes.
-
-    It is fastest if most rows have ``width`` cells.
-    """
-    end_mark = separator * width  # one cell too many, so it is set aside unless a quotation swallows it
-    content = _without_padding(content, separator)
-    line_end = b"" if content.endswith((b"\n", b"\r")) else b"\n"
-    table, others = _parse(b"".join([content, line_end, end_mark.encode()]), separator, width)
-    count = len(table) + len(others)
-    rows = np.delete(np.arange(1, count + 1), [row.number - 1 for row in others])
     is_closed = bool(others) and others[-1].text == end_mark
-    by_length = defaultdict(list)
-    for row in others[:-1] if is_closed else others:
-        by_length[row.actual_columns].append(row)
-    groups = [_Group(rows, table)]
-    for length, members in by_length.items():
-        cells, _ = _parse("".join(f"{row.text}\n" for row in members).encode(), separator, length)
-        groups.append(_Group(np.array([row.number for row in members]), cells))
-    return groups, None if is_closed else count
+    return table, others[:-1] if is_closed else others, is_closed
+
+
+def _at_width(rows: Iterable[csv.InvalidRow], separator: str, width: int) -> pa.Table:
+    """Rows that were set aside, filled up with empty cells or cut to ``width``."""
+    lines = []
+    for row in rows:
+        surplus = row.actual_columns - width
+        line = (
+            row.text.rsplit(separator, surplus)[0] if surplus > 0 else row.text + f'{separator}""' * -surplus
+        )
+        lines.append(f"{line}\n")
+    return _split("".join(lines).encode(), separator, width)[0]
 
 
 def count_rows(data: bytes, layout: Layout) -> tuple[int, bool]:
@@ -207,22 +194,20 @@ def count_rows(data: bytes, layout: Layout) -> tuple[int, bool]:
     if b'"' not in data:
         return data.count(b"\n"), False
     content = _as_utf8(data, layout.encoding, layout.source)
-    groups, open_row = _split(content, layout.separator, len(layout.header.names))
-    if open_row is not None:
-        return open_row - 1, True
-    return sum(len(group.rows) for group in groups), False
+    table, others, is_closed = _split(content, layout.separator, len(layout.header.names))
+    started = len(table) + len(others)
+    return (started, False) if is_closed else (started - 1, True)
 
 
 def _top_rows(sample: bytes, separator: str) -> list[Row]:
     """The cells of the first rows. A blank row has one, which is empty."""
-    groups, _ = _split(sample, separator, width=1)
-    rows: dict[int, Row] = {}
-    for group in groups:
-        numbers = group.rows[group.rows <= TOP_ROWS].tolist()
-        if numbers:
-            columns = [column.to_pylist() for column in group.cells.slice(0, len(numbers)).columns]
-            rows.update(zip(numbers, zip(*columns, strict=True), strict=True))
-    return [rows[number] for number in sorted(rows)]
+    table, others, _ = _split(sample, separator, width=1)
+    rows: list[Row] = [(cell,) for cell in table[0].to_pylist()]
+    others = others[:TOP_ROWS]
+    columns = _at_width(others, separator, max((row.actual_columns for row in others), default=1)).to_pydict()
+    for row, cells in zip(others, zip(*columns.values(), strict=True), strict=False):
+        rows.insert(row.number - 1, cells[: row.actual_columns])
+    return rows[:TOP_ROWS]
 
 
 def read_rows(
@@ -233,88 +218,26 @@ def read_rows(
     Rows may omit their last cells if ``may_be_short``, and may always have extra cells that are empty.
     """
     content = _as_utf8(data, layout.encoding, layout.source)
-    cells, rows, lengths = _rectangle(_closed_rows(content, layout, rows_before), layout, rows_before)
-    is_unicode = codecs.lookup(layout.encoding).name.startswith(("utf", "ascii"))
-    notes = list(layout.header.notes)
-    if layout.is_encoding_guessed and not is_unicode and (word := re.search(_ACCENTED_WORD, content)):
-        doubt = (
-            f"{layout.source} is not UTF, and was read as {layout.encoding}, which gives "
-            f"{word[0].decode()[:30]!r}. If that is misspelled, set {keyword('encoding')}."
-        )
-        notes.append(ReadingNote(doubt, affects_numbers=True))
+    cells, lengths = _rectangle(content, layout, rows_before)
+    first_row = max(rows_before, layout.header.rows_above) + 1
     table = RawTable(
         source=layout.source,
         header=layout.header.names,
         columns=tuple(cells.columns),
-        rows=rows,
-        notes=tuple(notes),
+        rows=first_row + np.arange(len(cells)),
+        notes=layout.header.notes,
         separator=layout.separator,
-        legacy_encoding=None if is_unicode else layout.encoding,
+        legacy_encoding=None if _is_unicode(layout.encoding) else layout.encoding,
     )
     table = observations(table, is_one_cell=lengths == 1, ends_file=ends_file)
-    lengths = lengths[np.isin(rows, table.rows, kind="table")]
-    return _with_short_rows_noted(
-        table,
-        lengths,
-        layout,
-        may_be_short=may_be_short and layout.separator != " ",  # spaces do not show which cell is empty
-        is_cut_off=not content.endswith((b"\n", b"\r")),
-    )
-
-
-def _closed_rows(content: bytes, layout: Layout, rows_before: int) -> list[_Group]:
-    """The rows, grouped by length. One that never ends is refused."""
-    try:
-        groups, open_row = _split(content, layout.separator, len(layout.header.names))
-    except pa.ArrowInvalid:
-        raise InputError(
-            f"{layout.source} has a row too long to read. Check its line breaks and quotation marks."
-        ) from None
-    if open_row is not None:
-        raise InputError(
-            f'Row {rows_before + open_row} of {layout.source} opens a quotation mark (") that never closes. '
-            "Close or remove it."
-        )
-    return groups
-
-
-def _rectangle(groups: list[_Group], layout: Layout, rows_before: int) -> tuple[pa.Table, Indices, Indices]:
-    """The rows below the header, in order and at its width; their numbers; and the cells that each had."""
-    width = len(layout.header.names)
-    tables = []
-    numbers = []
-    lengths = []
-    too_long = []
-    for group in groups:
-        rows = group.rows + rows_before
-        above = np.count_nonzero(rows <= layout.header.rows_above)
-        rows = rows[above:]
-        columns = group.cells.slice(above).columns
-        too_long += [(row, len(columns)) for row in rows[~empty_rows(columns[width:], len(rows))][:1]]
-        padding = [pa.repeat("", len(rows)) for _ in range(len(columns), width)]
-        tables.append(pa.table(columns[:width] + padding, names=groups[0].cells.column_names))
-        numbers.append(rows)
-        lengths.append(np.full(len(rows), len(columns)))
-    if too_long:
-        raise _wrong_length(*min(too_long), layout)
-    cells = pa.concat_tables(tables)
-    rows = np.concatenate(numbers)
-    order = np.argsort(rows, kind="stable")
-    if (np.diff(rows) < 0).any():
-        cells = cells.take(order)
-    return cells, rows[order], np.concatenate(lengths)[order]
-
-
-def _with_short_rows_noted(
-    table: RawTable, lengths: Indices, layout: Layout, *, may_be_short: bool, is_cut_off: bool
-) -> RawTable:
-    """Note the rows that omit named cells. If only an unfinished last line does, the file was cut short."""
+    lengths = lengths[table.rows - first_row]
     named = max((index + 1 for index, name in enumerate(table.header) if name.strip()), default=0)
     short = np.flatnonzero(lengths < named)
     if len(short) == 0:
         return table
     first = short[0]
-    if not may_be_short or (is_cut_off and first == len(lengths) - 1):
+    is_cut_off = first == len(lengths) - 1 and not content.endswith((b"\n", b"\r"))
+    if is_cut_off or not may_be_short or layout.separator == " ":  # spaces do not show which cell is empty
         raise _wrong_length(int(table.rows[first]), int(lengths[first]), layout)
     note = ReadingNote(
         f"{table.source} has {text.counted(len(short), 'row')} with fewer cells than the header, starting "
@@ -322,6 +245,35 @@ def _with_short_rows_noted(
         affects_numbers=True,
     )
     return replace(table, notes=(*table.notes, note), has_short_rows=True)
+
+
+def _rectangle(content: bytes, layout: Layout, rows_before: int) -> tuple[pa.Table, Indices]:
+    """The rows below the header, in order and at its width; and the number of cells that each had."""
+    width = len(layout.header.names)
+    try:
+        table, others, is_closed = _split(content, layout.separator, width)
+    except pa.ArrowInvalid:
+        raise InputError(
+            f"{layout.source} has a row too long to read. Check its line breaks and quotation marks."
+        ) from None
+    lengths = np.full(len(table) + len(others), width)
+    if not is_closed:
+        raise InputError(
+            f'Row {rows_before + len(lengths)} of {layout.source} opens a quotation mark (") that never '
+            "closes. Close or remove it."
+        )
+    above = max(layout.header.rows_above - rows_before, 0)
+    ragged = [row for row in others if row.number > above]
+    table = table.slice(above - (len(others) - len(ragged)))
+    for row in ragged:
+        lengths[row.number - 1] = row.actual_columns
+        _, *surplus = row.text.rsplit(layout.separator, max(row.actual_columns - width, 0))
+        if any(cell.strip() not in ("", '""') for cell in surplus):
+            raise _wrong_length(rows_before + row.number, row.actual_columns, layout)
+    if ragged:
+        places = np.argsort(np.argsort(lengths[above:] != width, kind="stable"))
+        table = pa.concat_tables([table, _at_width(ragged, layout.separator, width)]).take(places)
+    return table, lengths[above:]
 
 
 def _wrong_length(row: int, length: int, layout: Layout) -> InputError:

@@ -39,7 +39,7 @@ def _pattern(decimal: str) -> str:
 
 
 NUMBER = {decimal: _pattern(decimal) for decimal in ".,"}
-_EITHER_NUMBER = "|".join(NUMBER.values())
+EITHER_NUMBER = "|".join(NUMBER.values())
 
 
 def matches(cells: ArrowColumn, pattern: str) -> Mask:
@@ -48,11 +48,7 @@ def matches(cells: ArrowColumn, pattern: str) -> Mask:
 
 
 def is_number(cell: str) -> bool:
-    return re.match(_EITHER_NUMBER, cell.strip().removesuffix("%")) is not None
-
-
-def spells_number(cells: ArrowColumn) -> Mask:
-    return matches(cells, _EITHER_NUMBER)
+    return re.match(EITHER_NUMBER, cell.strip().removesuffix("%")) is not None
 
 
 def as_numbers(cells: ArrowColumn, decimal: str) -> ArrowColumn:
@@ -106,10 +102,9 @@ def common_affix(cells: ArrowColumn) -> Affix | None:
     is_numbered = matches(distinct, _AFFIXED)
     if not is_numbered.any():
         return None
-    parts = pa.table(pc.extract_regex(distinct, _AFFIXED).flatten(), ["prefix", "number", "suffix"])
-    parts = (
-        parts.append_column("cell", distinct).append_column("count", counts).filter(is_numbered).to_pandas()
-    )
+    fields = pc.extract_regex(distinct, _AFFIXED).flatten()
+    names = ["cell", "count", "prefix", "number", "suffix"]
+    parts = pa.table([distinct, counts, *fields], names).filter(is_numbered).to_pandas()
     parts["prefix"] = parts["prefix"].str.strip(" \u00a0-+−")  # a sign belongs to the number
     parts["suffix"] = parts["suffix"].str.strip()
     affixes = (parts["prefix"] + parts["suffix"]).str.lower().str.replace(_PLURAL, r"\1", regex=True)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from glmstats.arrays import Indices, Mask
 from glmstats.errors import InputError, in_rows
 from glmstats.files.header import filled
-from glmstats.files.numbers import matches, spells_number
+from glmstats.files.numbers import EITHER_NUMBER, matches
 from glmstats.files.raw_table import ArrowColumn, RawTable, ReadingNote, fold
 
 _TOTALS = ("total", "totals", "grand total", "sum", "subtotal", "summe", "gesamt", "合计", "总计")
@@ -33,11 +33,8 @@ def without_empty_columns(table: RawTable) -> RawTable:
         for index, name in enumerate(table.header)
         if name.strip() or not empty_rows([table.columns[index]], len(table.rows)).all()
     ]
-    return replace(
-        table,
-        header=tuple(table.header[index] for index in kept),
-        columns=tuple(table.columns[index] for index in kept),
-    )
+    header = tuple(table.header[index] for index in kept)
+    return replace(table, header=header, columns=tuple(table.columns[index] for index in kept))
 
 
 def observations(table: RawTable, is_one_cell: Mask | None = None, *, ends_file: bool = True) -> RawTable:
@@ -73,7 +70,7 @@ def _remarks(table: RawTable, is_blank: Mask, is_one_cell: Mask, ends_file: bool
     if not ends_file:
         return lone[is_comment]
     is_data = ~is_blank
-    is_data[lone] = spells_number(cells)
+    is_data[lone] = matches(cells, EITHER_NUMBER)
     last_data = np.flatnonzero(is_data).max(initial=-1)
     is_closing = lone > last_data
     # An observation too can have only its first cell. So a remark needs two of these three signs.

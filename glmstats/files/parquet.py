@@ -96,7 +96,6 @@ def _dataset(path: Path, source: str) -> tuple[dataset.Dataset, tuple[ReadingNot
     factory = dataset.FileSystemDatasetFactory(
         fs.LocalFileSystem(), files, dataset.ParquetFileFormat(), options
     )
-    folder_columns = factory.inspect_schemas()[-1]
     schemas = []
     for file in files:
         with _arrow_errors(str(source / Path(file).relative_to(path))):
@@ -104,12 +103,11 @@ def _dataset(path: Path, source: str) -> tuple[dataset.Dataset, tuple[ReadingNot
             schemas.append(_with_ranges(parquet.read_schema(file).empty_table(), metadata).schema)
     schema = _common_schema(schemas)
     notes = []
-    if lacking := set(schema.names) - set.intersection(*(set(each.names) for each in schemas)):
-        names = sorted(name for name in lacking if not name.startswith(_UNNAMED_INDEX))
-        if names:
-            text = f"Some files of {source} have no column {listing(map(repr, names))}; there it is missing."
-            notes.append(ReadingNote(text, affects_numbers=True))
-    for column in folder_columns:
+    lacking = set(schema.names) - set.intersection(*(set(each.names) for each in schemas))
+    if names := sorted(name for name in lacking if not name.startswith(_UNNAMED_INDEX)):
+        text = f"Some files of {source} have no column {listing(map(repr, names))}; there it is missing."
+        notes.append(ReadingNote(text, affects_numbers=True))
+    for column in factory.inspect_schemas()[-1]:  # those of the subfolders
         if column.name not in schema.names:
             is_code = any(re.search(rf"/{re.escape(column.name)}=0\d", file) for file in files)
             schema = schema.append(column.with_type(pa.string()) if is_code else column)
@@ -119,17 +117,17 @@ def _dataset(path: Path, source: str) -> tuple[dataset.Dataset, tuple[ReadingNot
 def _with_ranges(table: pa.Table, file: parquet.FileMetaData, rows_before: int = 0) -> pa.Table:
     """With a column for a named RangeIndex, which pandas keeps only in the file's metadata."""
     saved = file.schema.to_arrow_schema()
-    for index in (saved.pandas_metadata or {}).get("index_columns", ()):
-        if isinstance(index, dict) and index["name"] not in (None, *saved.names):
-            name = str(index["name"])
-            values = range(index["start"], index["stop"], index["step"])
-            if len(values) == file.num_rows:  # the metadata outlives a filter of the rows
-                column = pa.array(values[rows_before:][: len(table)], pa.int64())
-                if name not in table.column_names:
-                    return table.append_column(name, column)
-                field = table.field(name)
-                return table.set_column(table.column_names.index(name), field, column.cast(field.type))
-    return table
+    index, *_ = (saved.pandas_metadata or {}).get("index_columns") or [None]
+    if not isinstance(index, dict) or index["name"] in (None, *saved.names):
+        return table
+    values = range(index["start"], index["stop"], index["step"])
+    if len(values) != file.num_rows:  # the metadata outlives a filter of the rows
+        return table
+    column = pa.array(values[rows_before:][: len(table)], pa.int64())
+    place = table.schema.get_field_index(str(index["name"]))
+    if place < 0:
+        return table.append_column(str(index["name"]), column)
+    return table.set_column(place, table.field(place), column.cast(table.field(place).type))
 
 
 def _natural_order(name: str) -> list[str | int]:

@@ -1,8 +1,14 @@
-"""Reads a data file of any format."""
+"""Reads a data file of any format, which its first bytes tell, through gzip if need be."""
 
+import gzip
+import io
 import os
+import re
+import sys
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Literal
 
 import pandas as pd
@@ -10,16 +16,32 @@ import pandas as pd
 from glmstats.arguments import naming_wrong_kinds
 from glmstats.errors import InputError
 from glmstats.files.column_types import ColumnParser
-from glmstats.files.delimited import read_delimited
-from glmstats.files.formats import format_of, read_bytes, source_name
+from glmstats.files.delimited import find_layout, read_rows
 from glmstats.files.numbers import is_number
+from glmstats.files.observations import without_empty_columns
 from glmstats.files.parquet import read_folder, read_parquet
-from glmstats.files.raw_table import RawTable, ReadingNote, ReadOptions, keyword, no_rows, separator_character
+from glmstats.files.raw_table import RawTable, ReadOptions, keyword, no_rows, separator_character
 from glmstats.files.statistical import read_statistical
 from glmstats.files.workbooks import read_workbook
-from glmstats.storage import Location, examined
+from glmstats.storage import Location, examined, file_errors
 
 type Cells = str | float | Iterable[str | float]
+
+#: The largest file that is read whole: 8 GB. It is held in memory several times over.
+MOST_BYTES = 8 * 2**30
+_BYTES_AT_ONCE = 2**27
+_GZIP = b"\x1f\x8b"
+_SIGNATURES = {
+    "parquet": rb"PAR1",
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "dta": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+    "sav": rb"\$FL[23]",
+    "por": rb".{40}ASCII SPSS PORT FILE",
+    "sas7bdat": rb"\x00{12}\xc2\xea\x81\x60",
+    "xport": rb"HEADER RECORD\*{7}LIB",
+}
+#: Enough of a file's start to hold any signature.
+SIGNATURE_BYTES = 64
 
 
 @naming_wrong_kinds
@@ -92,23 +114,25 @@ def read(
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must name a file or folder, not be a {type(path).__name__}.")
+    listed: tuple[str, ...] | dict[str, tuple[str, ...]] | None = None
+    if isinstance(missing, Mapping):
+        listed = {str(name): _as_texts(cells) for name, cells in missing.items()}
+    elif missing is not None:
+        listed = _as_texts(missing)
     options = ReadOptions(
         encoding=encoding,
         separator=separator_character(separator),
         decimal=decimal,
         names=None if names is None else _as_texts(names),
         sheet=sheet,
-        missing=_missing_cells(missing),
+        missing=listed,
         codes=codes if isinstance(codes, bool) else _as_texts(codes),
     )
     parser = ColumnParser(read_table(os.fspath(path), options), options)
     frame = _every_column(parser)
     if options.names is None and not parser.table.is_typed and any(map(is_number, parser.names)):
-        doubt = f"The header of {path} holds numbers. If it is a row of data, give {keyword('names')}."
-        parser.notes.append(ReadingNote(doubt, affects_numbers=True))
-    frame.attrs = {"notes": [note.text for note in parser.notes], "labels": dict(parser.table.labels)}
-    if codes_by_level := parser.codes_by_level(parser.names):
-        frame.attrs["codes"] = codes_by_level
+        parser.warn(f"The header of {path} holds numbers. If it is a row of data, give {keyword('names')}.")
+    frame.attrs = {"notes": [note.text for note in parser.notes], **parser.labels(frame.columns)}
     for note in parser.notes:
         if note.affects_numbers:
             warnings.warn(note.text, stacklevel=2)
@@ -124,7 +148,7 @@ def read_table(location: str, options: ReadOptions, wanted: Collection[str] = ()
         data = read_bytes(location)
         match format_of(data):
             case "text":
-                table = read_delimited(data, source, options, wanted)
+                table = without_empty_columns(read_rows(data, find_layout(data, source, options, wanted)))
             case "workbook":
                 table = read_workbook(data, source, options, wanted)
             case "parquet":
@@ -134,14 +158,6 @@ def read_table(location: str, options: ReadOptions, wanted: Collection[str] = ()
     if len(table.rows) == 0:
         raise no_rows(source)
     return table
-
-
-def _missing_cells(
-    given: Cells | Mapping[str, Cells] | None,
-) -> tuple[str, ...] | dict[str, tuple[str, ...]] | None:
-    if isinstance(given, Mapping):
-        return {str(name): _as_texts(cells) for name, cells in given.items()}
-    return None if given is None else _as_texts(given)
 
 
 def _as_texts(given: Cells) -> tuple[str, ...]:
@@ -156,15 +172,55 @@ def _every_column(parser: ColumnParser) -> pd.DataFrame:
     columns = {}
     for position, name in enumerate(parser.names):
         if not name:
-            parser.notes.append(
-                ReadingNote(f"Column {position + 1} has no name in the header, and was left out.")
-            )
+            parser.note(f"Column {position + 1} has no name in the header, and was left out.")
             continue
         try:
             columns[position] = parser.column(position, name)
         except InputError as error:
-            parser.notes.append(ReadingNote(f"{name} was kept as text. {error}", affects_numbers=True))
+            parser.warn(f"{name} was kept as text. {error}")
             columns[position] = parser.column(position, name, levels=())
     frame = pd.DataFrame(columns, pd.RangeIndex(len(parser.table.rows)))
     frame.columns = [parser.names[position] for position in columns]
     return frame
+
+
+def format_of(data: bytes) -> str:
+    """The key of the signature that the data start with, or "text"."""
+    return next((name for name, signature in _SIGNATURES.items() if re.match(signature, data)), "text")
+
+
+def source_name(location: str) -> str:
+    return "standard input" if location == "-" else location
+
+
+@contextmanager
+def opened(location: str) -> Iterator[io.BufferedIOBase]:
+    """The uncompressed bytes of a file, or of standard input for "-"."""
+    source = source_name(location)
+    if location == "-" and sys.stdin is None:
+        raise InputError("Standard input is closed. Pipe the data in, or name a file.")
+    with (
+        file_errors(source, "read"),
+        nullcontext(sys.stdin.buffer) if location == "-" else examined(location, "read").open("rb") as file,
+    ):
+        stream = io.BufferedReader(file)  # type: ignore[type-var]
+        try:
+            yield gzip.GzipFile(fileobj=stream) if stream.peek().startswith(_GZIP) else stream
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{source} is not a whole gzip file ({error}). Copy it again.") from None
+        finally:
+            stream.detach()  # so that standard input stays open
+
+
+def read_bytes(location: str) -> bytes:
+    """A whole file, uncompressed."""
+    blocks: list[bytes] = []
+    with opened(location) as stream:
+        while block := stream.read(_BYTES_AT_ONCE):
+            blocks.append(block)
+            if sum(map(len, blocks)) > MOST_BYTES:
+                raise InputError(
+                    f"{source_name(location)} is over the limit of {MOST_BYTES >> 30} GB. "
+                    "Keep only the columns needed."
+                )
+    return b"".join(blocks)

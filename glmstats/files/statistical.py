@@ -28,8 +28,9 @@ _RECORD_BYTES = 80
 def read_statistical(data: bytes, file_format: str, source: str, encoding: str | None) -> RawTable:
     """The values as they are coded, and their labels. Those that the file declares missing are missing."""
     program = _PROGRAMS[file_format]
+    read = getattr(pyreadstat, f"read_{file_format}")
+    failures = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError, LookupError)
     try:
-        read = getattr(pyreadstat, f"read_{file_format}")
         if encoding is not None and file_format != "por":
             encoding = codecs.lookup(encoding).name
             encoding = _ICONV_NAMES.get(encoding, encoding.replace("_", "-"))
@@ -40,13 +41,7 @@ def read_statistical(data: bytes, file_format: str, source: str, encoding: str |
         label_sets = metadata.value_labels
         if program == "SAS" and (catalog := _catalog(source)):
             label_sets = pyreadstat.read_sas7bcat(catalog, encoding=encoding)[1].value_labels
-    except (
-        pyreadstat.ReadstatError,
-        pyreadstat.PyreadstatError,
-        ValueError,
-        OverflowError,
-        LookupError,
-    ) as error:
+    except failures as error:
         raise InputError(
             f"{source} is not a readable {program} file ({error}). "
             f"Save it again, or if its text is at fault, set {keyword('encoding')}."
@@ -56,12 +51,11 @@ def read_statistical(data: bytes, file_format: str, source: str, encoding: str |
         elapsed, _ = read(io.BytesIO(data), usecols=times, disable_datetime_conversion=True)
         frame[times] = elapsed[times].apply(pd.to_timedelta, unit="ms" if program == "Stata" else "s")
     if program == "Stata":
-        types = metadata.readstat_variable_types
-        frame = frame.astype(
-            {name: "float32" for name in frame.select_dtypes(float) if types[name] == "float"}
-        )
+        singles = [name for name, kind in metadata.readstat_variable_types.items() if kind == "float"]
+        frame = frame.astype(dict.fromkeys(frame[singles].select_dtypes(float), "float32"))
     set_name = _format_name if program == "SAS" else str
     levels = {set_name(name): _levels(labels) for name, labels in label_sets.items()}
+    sets = {name: set_name(own) for name, own in metadata.variable_to_label.items()}
     return RawTable(
         source=source,
         header=tuple(frame.columns),
@@ -69,9 +63,7 @@ def read_statistical(data: bytes, file_format: str, source: str, encoding: str |
         rows=np.arange(1, len(frame) + 1),
         is_typed=True,
         labels={name: label for name, label in metadata.column_names_to_labels.items() if label},
-        value_labels={
-            name: levels.get(set_name(own), {}) for name, own in metadata.variable_to_label.items()
-        },
+        value_labels={name: levels[own] for name, own in sets.items() if own in levels},
     )
 
 

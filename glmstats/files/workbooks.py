@@ -34,26 +34,24 @@ def read_workbook(data: bytes, source: str, options: ReadOptions, wanted: Collec
     starts = {name: find_start(top, options, wanted) for name, top in tops.items() if any(map(filled, top))}
     name = _best_sheet(starts, tops, source)
     header = header_at(starts[name], tops[name], options, source)
-    rows = _rows(sheets[name])[header.rows_above :]
-    if not rows:
+    body = _rows(sheets[name])[header.rows_above :]
+    if not body:
         raise no_rows(source)
     notes = list(header.notes)
-    columns = list(zip(*rows, strict=True))
-    numbers = header.rows_above + np.arange(1, len(rows) + 1)
+    columns = list(zip(*body, strict=True))
+    rows = header.rows_above + np.arange(1, len(body) + 1)
     for column, cells in zip(header.names, columns, strict=True):
         errors = np.array([cell.value if isinstance(cell, CellError) else None for cell in cells])
         if errors.any():
-            where = in_rows(errors.astype(bool), numbers, errors)
-            notes.append(
-                ReadingNote(f"In {column}, an error was read as missing {where}.", affects_numbers=True)
-            )
+            note = f"In {column}, an error was read as missing {in_rows(errors.astype(bool), rows, errors)}."
+            notes.append(ReadingNote(note, affects_numbers=True))
     if len(book.sheet_names) > 1:
         notes.append(ReadingNote(f"Read the sheet {name!r} of {source}."))
     table = RawTable(
         source=source,
         header=header.names,
         columns=tuple(pa.array(map(_as_text, cells), pa.string()) for cells in columns),
-        rows=numbers,
+        rows=rows,
         notes=tuple(notes),
     )
     return observations(without_empty_columns(table))

@@ -2,8 +2,8 @@
 
 import codecs
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,6 +29,10 @@ class ScoredChunk:
     added: Mapping[str, ArrowColumn]
     decimal: str | None
 
+    @property
+    def whole(self) -> pa.Table:
+        return pa.table([*self.table.columns, *self.added.values()], names=[*self.table.header, *self.added])
+
 
 def check_writable_format(path: str) -> None:
     if Path(path).suffix.lower() in _NOT_WRITTEN:
@@ -36,37 +40,25 @@ def check_writable_format(path: str) -> None:
 
 
 def write_chunks(chunks: Iterable[ScoredChunk], path: str, stream: BinaryIO) -> None:
-    """Write the chunks as one table, in the format that ``path`` ends in. "-" is text."""
+    """Write the chunks as one table, in the format that ``path`` ends in. The first settles its layout."""
+    chunks = iter(chunks)
+    first = next(chunks)
     suffix = Path(path).suffix.lower()
     if suffix == ".parquet":
-        _write_parquet(chunks, stream)
-    else:
-        _write_text(chunks, stream, suffix, may_have_bom=path != "-")
-
-
-def _write_parquet(chunks: Iterable[ScoredChunk], stream: BinaryIO) -> None:
-    with ExitStack() as stack:
-        writer = None
-        for chunk in chunks:
-            columns = [*chunk.table.columns, *chunk.added.values()]
-            table = pa.table(columns, names=[*chunk.table.header, *chunk.added])
-            writer = writer or stack.enter_context(parquet.ParquetWriter(stream, table.schema))
-            writer.write_table(table)
-
-
-def _write_text(chunks: Iterable[ScoredChunk], stream: BinaryIO, suffix: str, may_have_bom: bool) -> None:
-    """The first chunk settles the separator, the decimal mark and whether there is a byte-order mark."""
-    for number, chunk in enumerate(chunks):
-        table = chunk.table
-        if number == 0:
-            has_commas = chunk.decimal == "," or (chunk.decimal is None and table.separator == ";")
-            separator = _separator(table.separator, suffix, has_commas)
+        with parquet.ParquetWriter(stream, first.whole.schema) as writer:
+            for chunk in chain([first], chunks):
+                writer.write_table(chunk.whole)
+        return
+    has_commas = first.decimal == "," or (first.decimal is None and first.table.separator == ";")
+    separator = _separator(first.table.separator, suffix, has_commas)
+    for chunk in chain([first], chunks):
         header, columns = _as_cells(chunk, has_commas)
-        if number == 0:
-            if may_have_bom and not all(map(_is_ascii, [header, *columns])):
+        if chunk is first:
+            are_ascii = (pc.all(pc.string_is_ascii(cells), min_count=0) for cells in (header, *columns))
+            if path != "-" and not all(each.as_py() for each in are_ascii):
                 stream.write(codecs.BOM_UTF8)  # without it, Excel misreads UTF-8
             stream.write(_lines([pa.array([name]) for name in header], separator))
-        for start in range(0, len(table.rows), _ROWS_AT_ONCE):
+        for start in range(0, len(chunk.table.rows), _ROWS_AT_ONCE):
             stream.write(_lines([cells.slice(start, _ROWS_AT_ONCE) for cells in columns], separator))
 
 
@@ -98,13 +90,8 @@ def _lines(columns: Iterable[ArrowColumn], separator: str) -> bytes:
     needs_quotes = rf'(?s)^.*["\r\n\t;{splits}\x{ord(separator):02x}].*$'
     doubled = (pc.replace_substring(pc.fill_null(cells, ""), '"', '""') for cells in columns)
     quoted = (pc.replace_substring_regex(cells, needs_quotes, r'"\0"') for cells in doubled)
-    return "".join(
-        f"{line}\n" for line in pc.binary_join_element_wise(*quoted, separator).to_pylist()
-    ).encode()
-
-
-def _is_ascii(cells: ArrowColumn) -> bool:
-    return bool(pc.all(pc.string_is_ascii(cells), min_count=0).as_py())
+    lines = pc.binary_join_element_wise(*quoted, separator).to_pylist()
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def _number_as_text(values: ArrowColumn, has_commas: bool) -> ArrowColumn:
