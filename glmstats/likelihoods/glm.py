@@ -312,7 +312,7 @@ class Glm(Likelihood):
     def equation(self, terms: Terms, values: Vector) -> list[str]:
         outcome = terms.outcome
         link = self.family.link.name
-        expected = f"P({outcome.describe()})" if self.family.is_binomial else f"E({outcome.label})"
+        expected = f"P({outcome.describe()})" if self.family.is_binomial else f"E({outcome.describe()})"
         left = {"identity": expected, "inverse": f"1 / {expected}", "inverse_squared": f"1 / {expected}²"}
         return linear_sum(left.get(link, f"{link} {expected}"), terms.structure.names, values, terms)
 

@@ -357,11 +357,13 @@ class Fit(Model):
         return () if self.stream is None else (findings.of_stream(self.sample),)
 
     @property
+    def input_findings(self) -> tuple[Note, ...]:
+        return (*self.remarks, *findings.of_input(self, self.sample, can_impute=self._can_impute))
+
+    @property
     def input_notes(self) -> tuple[str, ...]:
         """What a reader must know about the data, in sentences."""
-        return tuple(
-            map(str, (*self.remarks, *findings.of_input(self, self.sample, can_impute=self._can_impute)))
-        )
+        return tuple(map(str, self.input_findings))
 
     def facts(self) -> Cells:
         """The head of the summary."""
@@ -374,7 +376,7 @@ class Fit(Model):
             rows += summaries.of_optimum(self, self.optimum, self.deviance, self.aic)
         else:
             rows.append(summaries.of_accuracy(self.accuracy))
-        return Cells(["", ""], list(map(list, rows)), [False, False])
+        return Cells.of_facts(dict(rows))
 
     @naming_wrong_kinds
     def summary(self, level: float = 0.95) -> Display:

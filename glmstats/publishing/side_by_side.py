@@ -29,7 +29,6 @@ from glmstats.models.capabilities import (
     require,
     require_fit,
 )
-from glmstats.models.findings import of_input
 from glmstats.models.fit import Fit
 from glmstats.models.summaries import observed
 from glmstats.models.tabulation import findings_on
@@ -388,10 +387,7 @@ def _on_errors(fit: Fit) -> Iterator[str]:
 
 
 def _warnings(named: Mapping[str, Fit], shown: Mapping[str, Collection[Term]]) -> list[str]:
-    findings = {
-        name: [*findings_on(fit, shown[name]), *of_input(fit, fit.sample, can_impute=fit._can_impute)]
-        for name, fit in named.items()
-    }
+    findings = {name: [*findings_on(fit, shown[name]), *fit.input_findings] for name, fit in named.items()}
     return _by_model(
         {name: [str(note) for note in notes if note.qualifies_estimates] for name, notes in findings.items()}
     )
