@@ -19,7 +19,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 import glmstats as gs
 from benchmarks import data
 from benchmarks.timing import HEADER, best_time, race, row
-from glmstats.likelihoods.glm import problem_of
+from glmstats.models.kinds.glm import problem_of
 from glmstats.sklearn import GLMClassifier
 
 

@@ -13,24 +13,24 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from glmstats.arrays import Matrix, Vector, as_repeats, floats
-from glmstats.design.formula import term_label
+from glmstats.core.arguments import Predictors, Values
+from glmstats.core.arrays import Matrix, Vector, as_repeats, floats
+from glmstats.core.errors import InputError, listing
+from glmstats.core.notes import Severity
+from glmstats.design.formula.parsing import term_label
+from glmstats.design.formula.shrunk_terms import grouping_term
 from glmstats.design.frames import Frame, array_names, is_frame, matrix_columns
 from glmstats.design.matrix import Design
-from glmstats.design.shrunk_terms import grouping_term
 from glmstats.engine.descent import GradientDescent
-from glmstats.errors import InputError, listing
-from glmstats.inputs import Predictors, Values
-from glmstats.models.api import glm, glm_arrays
-from glmstats.models.class_api import multinomial
 from glmstats.models.fit import Fit
+from glmstats.models.glm import glm, glm_arrays
 from glmstats.models.imputation.prediction import predicted_with_gaps
-from glmstats.notes import Severity
-from glmstats.refining.api import refine
-from glmstats.rows.missing import Missing
-from glmstats.rows.reading import unused_name
-from glmstats.rows.resampling import Sampling
-from glmstats.rows.weights import FractionalRepeats
+from glmstats.models.multinomial_and_ordinal import multinomial
+from glmstats.models.rows.missing import Missing
+from glmstats.models.rows.options import FractionalRepeats
+from glmstats.models.rows.reading import unused_name
+from glmstats.models.rows.resampling import Sampling
+from glmstats.prediction.refining.refine import refine
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

@@ -44,9 +44,9 @@ def test_a_statsmodels_attribute_names_its_counterpart(table, name, counterpart)
 
 
 def test_nothing_above_the_models_asks_a_fit_s_class():
-    below = {"models", "likelihoods"}
+    below = {"models"}
     kinds = {"Fit", "Model", "Glm", "Multinomial", "Ordinal", "OutputCodes", "ClassLikelihood"}
-    running_statsmodels = [
+    asking = [
         f"{path.name}:{node.lineno}"
         for path in (ROOT / "glmstats").rglob("*.py")
         if not below & set(path.parts)
@@ -54,4 +54,4 @@ def test_nothing_above_the_models_asks_a_fit_s_class():
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "isinstance"
         if kinds & set(re.findall(r"\w+", ast.unparse(node.args[1])))
     ]
-    assert running_statsmodels == []
+    assert asking == []

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Matrix, Vector, floats
 from glmstats.auditing import constants
 from glmstats.auditing.features import Feature
+from glmstats.core.arrays import Matrix, Vector, floats
 
 #: A list of columns for each member of a product. Every way of taking one from each list gives a column.
 _Factors = Sequence[list[Vector]]

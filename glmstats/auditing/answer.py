@@ -3,15 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from glmstats import text
 from glmstats.auditing import constants
-from glmstats.auditing.diagnosis import Diagnosis, Evidence, riley_rows
-from glmstats.auditing.findings import Finding
+from glmstats.auditing.findings import Diagnosis, Evidence, Finding, riley_rows
 from glmstats.auditing.reference import PointsEstimator
 from glmstats.auditing.worst import Worst
+from glmstats.core import text
+from glmstats.core.spelling import either
 from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, has
-from glmstats.probability.scored import Scored
-from glmstats.spelling import either
+from glmstats.prediction.scored import Scored
 
 
 def _points(value: float) -> str:

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Matrix, Vector, floats
 from glmstats.auditing import constants
 from glmstats.auditing.combining import MisfitTest, combined_p_value, strongest
 from glmstats.auditing.constants import ALPHA
+from glmstats.core.arrays import Matrix, Vector, floats
 
 _LEVELS = (np.arange(constants.QUANTILE_COUNT) + 0.5) / constants.QUANTILE_COUNT
 

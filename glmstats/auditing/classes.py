@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Matrix, Vector, floats
 from glmstats.auditing import constants
-from glmstats.auditing.diagnosis import DIAGNOSES
-from glmstats.auditing.findings import Finding
+from glmstats.auditing.findings import DIAGNOSES, Finding
 from glmstats.auditing.own_rows import without_imputed
 from glmstats.auditing.result import Audit
+from glmstats.core.arrays import Matrix, Vector, floats
+from glmstats.core.errors import InputError, listing
 from glmstats.design.matrix import Design
-from glmstats.errors import InputError, listing
 from glmstats.models.capabilities import LIKELIHOOD, as_fit, has
 from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.models.parts import Parts
-from glmstats.probability.scored import Scored
-from glmstats.probability.scoring import (
+from glmstats.models.rows.missing import imputed_rows
+from glmstats.models.rows.sample import Sample
+from glmstats.prediction.scored import Scored
+from glmstats.prediction.scoring import (
     HeldOutOptions,
     are_same_rows,
     check_options_have_rows,
@@ -28,8 +29,6 @@ from glmstats.probability.scoring import (
     new_rows,
     of_model,
 )
-from glmstats.rows.missing import imputed_rows
-from glmstats.rows.sample import Sample
 
 
 def by_class(model: Model, data: Any, options: HeldOutOptions) -> Iterator[tuple[str, Scored]]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import floats
 from glmstats.auditing import constants
+from glmstats.core.arrays import floats
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from glmstats.arrays import Indices, Mask, Vector, floats
 from glmstats.auditing import constants
+from glmstats.core.arrays import Indices, Mask, Vector, floats
 from glmstats.design.columns import Categories, Column
 
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Indices, Matrix, Vector, floats
 from glmstats.auditing import constants
 from glmstats.auditing.features import Feature
+from glmstats.core.arrays import Indices, Matrix, Vector, floats
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Indices, Vector
 from glmstats.auditing import bounds, constants
 from glmstats.auditing.alternatives import AlternativeSet, smooth_alternatives
 from glmstats.auditing.bounds import DevianceGain, ErrorDirection, ExcessDeviance
@@ -16,10 +15,11 @@ from glmstats.auditing.constants import ALPHA
 from glmstats.auditing.features import Feature
 from glmstats.auditing.rows import AuditRows, BinomialCounts
 from glmstats.auditing.score_tests import ScoreTester
+from glmstats.core.arrays import Indices, Vector
 from glmstats.design.columns import Column
 from glmstats.design.matrix import Design
-from glmstats.diagnostics.calibration_line import CalibrationLine, calibration_line
-from glmstats.variance.units import SamplingUnits
+from glmstats.models.variance.survey import SamplingUnits
+from glmstats.prediction.calibration_line import CalibrationLine, calibration_line
 
 
 class CalibrationFits(NamedTuple):

@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Vector
 from glmstats.auditing import constants
 from glmstats.auditing.misfit_tests import Examination, examine_maximum, examine_with_gap
 from glmstats.auditing.rows import AuditRows, BinomialCounts
+from glmstats.core.arrays import Vector
+from glmstats.core.errors import ConvergenceError
 from glmstats.design.columns import Column
 from glmstats.design.matrix import Design
+from glmstats.engine.families.links import LOGIT, Link
+from glmstats.engine.families.registry import find_family
+from glmstats.engine.glm import solve
 from glmstats.engine.problem import Problem
-from glmstats.engine.solve import solve
-from glmstats.errors import ConvergenceError
-from glmstats.families.links import LOGIT, Link
-from glmstats.families.registry import find_family
 from glmstats.models.capabilities import ONE_MEAN, as_fit, has
 from glmstats.models.fit import Fit
 from glmstats.models.imputation.complete_rows import complete_rows
 from glmstats.models.outputs import settled_predictor
-from glmstats.probability.scored import Scored
+from glmstats.prediction.scored import Scored
 
 
 class _PlainFit(NamedTuple):

@@ -6,16 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Mask, Vector, floats, quantiles
 from glmstats.auditing import constants, remedies
+from glmstats.core.arrays import Mask, Vector, floats, quantiles
+from glmstats.core.errors import InputError
 from glmstats.design.columns import Categories, Column
+from glmstats.design.formula.levels import as_categories
 from glmstats.design.frames import Frame, is_frame, matrix_columns
-from glmstats.design.levels import as_categories
-from glmstats.errors import InputError
-from glmstats.models.importance import strongest_first
-from glmstats.probability.scored import (
-    Scored,
-)
+from glmstats.models.strongest_predictors import strongest_first
+from glmstats.prediction.scored import Scored
 
 
 class FeatureSet(NamedTuple):

@@ -14,27 +14,27 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Matrix, Vector, evenly_spaced, floats
 from glmstats.auditing import constants
 from glmstats.auditing.bounds import Error, log_error
+from glmstats.core.arrays import Matrix, Vector, evenly_spaced, floats
+from glmstats.core.errors import ConvergenceError, InputError
 from glmstats.design.columns import Categories, Column, Columns
 from glmstats.design.encoder import Encoder
-from glmstats.design.evaluation import Evaluator
-from glmstats.design.expressions import Expression
+from glmstats.design.formula.evaluation import Evaluator
+from glmstats.design.formula.expressions import Expression
 from glmstats.engine import passes
+from glmstats.engine.families.registry import find_family
 from glmstats.engine.threads import serial_blas
-from glmstats.errors import ConvergenceError, InputError
-from glmstats.families.registry import find_family
-from glmstats.likelihoods.glm import Glm
 from glmstats.models.capabilities import as_fit
 from glmstats.models.fit import Fit
+from glmstats.models.kinds.glm import Glm
 from glmstats.models.plan import Plan
-from glmstats.probability.scored import Scored
-from glmstats.refining.selection import Refinement
-from glmstats.rows.outcome import Outcome
-from glmstats.rows.sample import Sample
-from glmstats.rows.terms import Terms
-from glmstats.variance.registry import find_variance
+from glmstats.models.rows.outcome import Outcome
+from glmstats.models.rows.sample import Sample
+from glmstats.models.rows.terms import Terms
+from glmstats.models.variance.registry import find_variance
+from glmstats.prediction.refining.selection import Refinement
+from glmstats.prediction.scored import Scored
 
 
 class Points(NamedTuple):

@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glmstats import text
 from glmstats.auditing import constants
 from glmstats.auditing.combining import MisfitTest
 from glmstats.auditing.findings import Finding
 from glmstats.auditing.misfit_tests import CalibrationFits
 from glmstats.auditing.suggestions import Suggestion
 from glmstats.auditing.worst import Worst
-from glmstats.engine.solve import solve
-from glmstats.errors import ConvergenceError, listing
-from glmstats.families.registry import find_family
-from glmstats.likelihoods.glm import problem_of
+from glmstats.core import text
+from glmstats.core.errors import ConvergenceError, listing
+from glmstats.core.spelling import either, option
+from glmstats.engine.families.registry import find_family
+from glmstats.engine.glm import solve
 from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, as_fit, has
+from glmstats.models.kinds.glm import problem_of
 from glmstats.models.model import Model
-from glmstats.probability.scored import Scored
-from glmstats.spelling import either, option
+from glmstats.prediction.scored import Scored
 
 #: The name under which a model's offset is examined as a predictor.
 OFFSET = "the offset"

@@ -7,15 +7,14 @@ from typing import ClassVar, Literal
 
 import pandas as pd
 
-from glmstats import text
 from glmstats.auditing import constants
 from glmstats.auditing.answer import Answer
 from glmstats.auditing.bounds import Error
-from glmstats.auditing.diagnosis import Diagnosis
-from glmstats.auditing.findings import Finding
+from glmstats.auditing.findings import Diagnosis, Finding
 from glmstats.auditing.reference import Points
 from glmstats.auditing.worst import Worst
-from glmstats.tables import Display, Layout, Shown, Table
+from glmstats.core import text
+from glmstats.core.tables import Display, Layout, Shown, Table
 
 _UNKNOWN = Error(math.nan, 1.0, math.inf)
 GIVEN = '"True" means given these predictors.'

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Indices, Vector, floats
 from glmstats.auditing import constants
+from glmstats.core.arrays import Indices, Vector, floats
 from glmstats.design.columns import Column
 from glmstats.design.matrix import Design
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.arrays import Matrix, Vector, floats
 from glmstats.auditing import constants
 from glmstats.auditing.alternatives import Alternative, AlternativeSet
 from glmstats.auditing.combining import MisfitTest
 from glmstats.auditing.features import Feature
 from glmstats.auditing.grids import worst_grid
 from glmstats.auditing.rows import AuditRows, BinomialCounts
+from glmstats.core.arrays import Matrix, Vector, floats
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded
 from glmstats.engine import passes

@@ -7,24 +7,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from glmstats.auditing import constants
+from glmstats.core.errors import ConvergenceError, InputError
 from glmstats.design.columns import Categories
 from glmstats.design.encoder import Encoder
-from glmstats.design.evaluation import Evaluator
-from glmstats.design.expressions import written
-from glmstats.design.formula import Term, is_shrunk, parse_formula, term_label
-from glmstats.design.splines import MOST_COLUMNS
+from glmstats.design.formula.evaluation import Evaluator
+from glmstats.design.formula.expressions import written
+from glmstats.design.formula.parsing import Term, is_shrunk, parse_formula, term_label
+from glmstats.design.splines.basis import MOST_COLUMNS
+from glmstats.engine.families.registry import find_family
 from glmstats.engine.threads import serial_blas
-from glmstats.errors import ConvergenceError, InputError
-from glmstats.families.registry import find_family
-from glmstats.likelihoods.glm import Glm
 from glmstats.models.capabilities import ALL_ROWS, ERRORS, NOT_POOLED, ONE_MEAN, has
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
+from glmstats.models.kinds.glm import Glm
 from glmstats.models.model import Model
 from glmstats.models.plan import Plan
-from glmstats.probability.scored import Scored
-from glmstats.rows.sample import Sample
-from glmstats.validation.gains import held_out_losses
+from glmstats.models.rows.sample import Sample
+from glmstats.prediction.refitting import held_out_losses
+from glmstats.prediction.scored import Scored
 
 
 @dataclass(frozen=True, eq=False)

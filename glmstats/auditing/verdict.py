@@ -8,14 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats import text
-from glmstats.arrays import Vector, floats, total
 from glmstats.auditing import bounds, constants, remedies
 from glmstats.auditing.answer import Answer
 from glmstats.auditing.bounds import Error
 from glmstats.auditing.combining import combined_p_value
-from glmstats.auditing.diagnosis import DIAGNOSES, Evidence, diagnose
-from glmstats.auditing.findings import Finding
+from glmstats.auditing.findings import DIAGNOSES, Evidence, Finding, diagnose
 from glmstats.auditing.misfit_tests import Examination, examine_held_out
 from glmstats.auditing.own_rows import examine_fitted_rows
 from glmstats.auditing.predictors import FeatureSet
@@ -23,10 +20,12 @@ from glmstats.auditing.reference import PointsEstimator
 from glmstats.auditing.result import Audit, Judgement
 from glmstats.auditing.rows import BinomialCounts
 from glmstats.auditing.worst import Worst, worst_group
-from glmstats.design.formula import term_variables
-from glmstats.errors import ConvergenceError
+from glmstats.core import text
+from glmstats.core.arrays import Vector, floats, total
+from glmstats.core.errors import ConvergenceError
+from glmstats.design.formula.parsing import term_variables
 from glmstats.models.model import Model
-from glmstats.probability.scored import Scored
+from glmstats.prediction.scored import Scored
 
 _UNBOUNDED = Error(np.inf, np.inf, np.inf)
 _CLUSTERED = (

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats import text
-from glmstats.arrays import Indices, Matrix, Vector, evenly_spaced, floats, quantiles
 from glmstats.auditing import constants
 from glmstats.auditing.rows import BinomialCounts
+from glmstats.core import text
+from glmstats.core.arrays import Indices, Matrix, Vector, evenly_spaced, floats, quantiles
+from glmstats.core.intervals import clopper_pearson
 from glmstats.design.columns import Categories, Column
-from glmstats.intervals import clopper_pearson
 
 
 class Worst(NamedTuple):

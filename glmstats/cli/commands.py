@@ -9,18 +9,18 @@ import click
 lazy import matplotlib
 
 import glmstats as gs
-from glmstats.cli import guards, judging, monitoring, options, papers
-from glmstats.cli.fitting import fits_of
+from glmstats.cli import audit_and_recalibrate, guards, options, table_and_describe, validate_and_drift
 from glmstats.cli.output import show, standard_output, tell
-from glmstats.errors import ConvergenceError, InputError, check_choice
-from glmstats.spelling import command_line
-from glmstats.storage import check_target, replacing
+from glmstats.core.errors import ConvergenceError, InputError, check_choice
+from glmstats.core.spelling import command_line
+from glmstats.core.storage import check_target, replacing
+lazy from glmstats.cli.fitting import fits_of
 lazy from glmstats.cli.loading import frame_for_models, frames_to_score
 lazy from glmstats.cli.results import RESULTS, ResultOptions, fit_as_data
 lazy from glmstats.cli.scoring import Scorer
-lazy from glmstats.documents.saving import check_path
+lazy from glmstats.core.documents.saving import check_path
 lazy from glmstats.files.write import check_writable_format, write_chunks
-lazy from glmstats.interpretation.effect_tables import EffectOptions
+lazy from glmstats.inference.interpretation.effects import EffectOptions
 
 _PLOTS = (
     *("forest", "effect", "boundary", "binned-residuals", "qq", "influence", "reliability", "roc"),
@@ -66,13 +66,13 @@ def main() -> None:
     """
 
 
-main.add_command(judging.audit)
-main.add_command(judging.recalibrate)
-main.add_command(monitoring.validate)
-main.add_command(monitoring.drift)
-main.add_command(papers.table)
-main.add_command(papers.describe)
-main.add_command(papers.subgroups)
+main.add_command(audit_and_recalibrate.audit)
+main.add_command(audit_and_recalibrate.recalibrate)
+main.add_command(validate_and_drift.validate)
+main.add_command(validate_and_drift.drift)
+main.add_command(table_and_describe.table)
+main.add_command(table_and_describe.describe)
+main.add_command(table_and_describe.subgroups)
 
 
 @main.command()

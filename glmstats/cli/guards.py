@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import TextIO
 
-from glmstats.errors import InputError
-from glmstats.storage import examined
-lazy from glmstats.documents.saving import image_folder
+from glmstats.core.errors import InputError
+from glmstats.core.storage import examined
+lazy from glmstats.core.documents.saving import image_folder
 
 
 def check_not_input(output: str | None, *inputs: str | None) -> None:

@@ -5,15 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from glmstats.design.expressions import Call, Constant, Expression, Name, walk
-from glmstats.design.formula import outcome_of
+from glmstats.core.progress import with_progress
+from glmstats.design.formula.expressions import Call, Constant, Expression, Name, walk
+from glmstats.design.formula.parsing import outcome_of
 from glmstats.files.chunks import in_chunks, should_stream
 from glmstats.files.column_types import ColumnParser
 from glmstats.files.raw_table import RawTable, ReadOptions, fold
 from glmstats.files.read import read_table
+from glmstats.models.distributions import weight_columns
 from glmstats.models.model import Model
-from glmstats.models.new_weights import weight_columns
-from glmstats.progress import with_progress
 
 _LABELS = ("groups", "second_groups", "strata")
 

@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 import glmstats as gs
-from glmstats import notes
 from glmstats.cli.options import split
-from glmstats.errors import InputError, check_choice
-from glmstats.families.registry import FAMILY_NAMES
-from glmstats.inputs import Data
+from glmstats.core import notes
+from glmstats.core.arguments import Data
+from glmstats.core.errors import InputError, check_choice
+from glmstats.engine.families.registry import FAMILY_NAMES
 from glmstats.models.fit import Fit
-from glmstats.validation.tuning import CrossValidation
+from glmstats.prediction.glm_cv import CrossValidation
 
 _STRATEGIES = ("ovo", "ovr", "ecoc")
 _WEIGHTS = ("var_weights", "freq_weights", "cov_type")

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from glmstats.errors import InputError
-from glmstats.files.raw_table import ReadOptions, separator_character
+from glmstats.core.errors import InputError
+lazy from glmstats.files.raw_table import ReadOptions, separator_character
 
 
 def _group[Command: Callable[..., Any]](*options: Callable[[Any], Any]) -> Callable[[Command], Command]:

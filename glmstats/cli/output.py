@@ -10,9 +10,9 @@ from typing import Any
 
 import click
 
-from glmstats.errors import InputError
+from glmstats.core.errors import InputError
 lazy from glmstats.cli.results import plain_data
-lazy from glmstats.text import paragraph
+lazy from glmstats.core.text import paragraph
 
 
 def tell(*notes: str) -> None:

@@ -10,11 +10,11 @@ import pandas as pd
 
 import glmstats as gs
 from glmstats.cli.models import Fitted
-from glmstats.diagnostics.residuals import has_quantile_residuals
-from glmstats.interpretation.effect_tables import EffectOptions
+from glmstats.core.tables import Layout, Table
+from glmstats.inference.diagnostics.residuals import has_quantile_residuals
+from glmstats.inference.interpretation.effects import EffectOptions
 from glmstats.models.capabilities import ONE_PREDICTOR, has
 from glmstats.models.fit import Fit
-from glmstats.tables import Layout, Table
 
 #: The attributes that JSON holds, of those that a fit has.
 _ATTRIBUTES = (

@@ -8,15 +8,15 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from glmstats.errors import InputError
+from glmstats.core.errors import InputError
+from glmstats.core.spelling import option
 from glmstats.files.column_types import ColumnParser
 from glmstats.files.raw_table import ArrowColumn, fold
 from glmstats.files.write import ScoredChunk
-from glmstats.likelihoods.classes import by_class, likeliest
 from glmstats.models.capabilities import LIKELIHOOD, ONE_PREDICTOR, has
 from glmstats.models.distributions import odd_rows
+from glmstats.models.kinds.classes import by_class, likeliest
 from glmstats.models.model import Model
-from glmstats.spelling import option
 
 
 @dataclass

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Indices, Vector
-from glmstats.design.binned import Binned, Lookup
+from glmstats.core.arrays import Indices, Vector
+from glmstats.core.errors import InputError
 from glmstats.design.columns import Columns
-from glmstats.design.expressions import Expression
-from glmstats.design.formula import MOST_COEFFICIENTS, Term, term_label
+from glmstats.design.formula.expressions import Expression
+from glmstats.design.formula.parsing import MOST_COEFFICIENTS, Term, term_label
 from glmstats.design.layout import Piece, Subterm
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded, Dense, Part
-from glmstats.errors import InputError
+from glmstats.design.splines.basis import Binned, Lookup
 
 #: The most numbers that a formula may expand to, beyond the data's own: 8 GB.
 MOST_NUMBERS = 10**9

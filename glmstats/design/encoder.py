@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Indices
-from glmstats.design import levels as level_rules
+from glmstats.core.arguments import Level
+from glmstats.core.arrays import Indices, Mask, Vector
+from glmstats.core.errors import InputError, listing, nearest
 from glmstats.design.assembly import FactorValues, assemble
-from glmstats.design.binned import Lookup
 from glmstats.design.columns import Categories, Column, Columns
-from glmstats.design.evaluation import Evaluator
-from glmstats.design.expressions import FULL_CODINGS, Call, Coding, Expression, Name
-from glmstats.design.formula import MOST_COEFFICIENTS, Term, term_variables
+from glmstats.design.formula import levels as level_rules
+from glmstats.design.formula.evaluation import Evaluator
+from glmstats.design.formula.expressions import FULL_CODINGS, Call, Coding, Expression, Name, Node
+from glmstats.design.formula.levels import as_categories, positions
+from glmstats.design.formula.parsing import MOST_COEFFICIENTS, Term, term_variables
+from glmstats.design.formula.shrunk_terms import as_factor_margin
 from glmstats.design.layout import Factor, Subterm, lay_out
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Dense, Part
-from glmstats.design.shrunk_terms import as_factor_margin
-from glmstats.design.splines import State
-from glmstats.errors import InputError, listing, nearest
-from glmstats.inputs import Level
+from glmstats.design.splines.basis import Lookup, State
 
 #: Text with more levels than this is far too wide to fit, so they are not searched for dates and numbers.
 _MOST_LEVELS_CHECKED = 10 * MOST_COEFFICIENTS
@@ -305,3 +305,28 @@ def _reference(coding: Coding, levels: tuple[Level, ...], name: str) -> int:
             f"Choose from {listing(map(repr, levels), 10)}."
         )
     return position
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Marking(Evaluator):
+    """Marks the rows that an ``Evaluator`` would refuse, and goes on."""
+
+    is_defined: Mask
+
+    def _finite(self, values: Any, node: Node, label: str) -> Vector:
+        is_finite = np.isfinite(values)
+        self.is_defined[:] &= np.atleast_2d(is_finite).all(axis=0)
+        return super()._finite(np.where(is_finite, values, 1.0), node, label)
+
+
+def defined_rows(encoder: Encoder, columns: Columns, variable: str) -> Mask:
+    """The rows in which every function of a variable is finite, or gives a level that the model knows."""
+    evaluator = _Marking(columns, encoder.state, is_defined=np.ones(len(columns), dtype=bool))
+    for factor in encoder.structure.factors:
+        expression = factor.expression
+        if variable in expression.variables and expression.bare is None:
+            values = evaluator.values(expression.node, expression.label)
+            if factor.levels is not None:
+                groups = as_categories(values, evaluator.kind(expression.node), factor.name)
+                evaluator.is_defined[:] &= positions(groups.levels, factor.levels)[groups.codes] >= 0
+    return evaluator.is_defined

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from formulaic.transforms.contrasts import ContrastsRegistry
 
-from glmstats.arrays import Indices, Matrix, floats
-from glmstats.design.expressions import FULL_CODINGS, Expression
-from glmstats.design.formula import MOST_COEFFICIENTS, Term, term_label
-from glmstats.errors import InputError
-from glmstats.inputs import Level
+from glmstats.core.arguments import Level
+from glmstats.core.arrays import Indices, Matrix, floats
+from glmstats.core.errors import InputError
+from glmstats.design.formula.expressions import FULL_CODINGS, Expression
+from glmstats.design.formula.parsing import MOST_COEFFICIENTS, Term, term_label
 
 #: The most categorical factors in one interaction. Working out its columns doubles with each.
 _MOST_CROSSED = 8

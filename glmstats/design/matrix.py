@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 lazy from scipy import sparse
 
-from glmstats.arrays import Indices, Mask, Matrix, Rows, SparseMatrix, Vector, floats
+from glmstats.core.arrays import Indices, Mask, Matrix, Rows, SparseMatrix, Vector, floats
 from glmstats.design.parts import Bundle, Coded, Dense, Part, Single, Sparse, cross, row_products
 
 #: The most combinations, and levels, in a bundle: its table must stay small beside a block of rows.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 lazy from scipy import sparse
 
-from glmstats.arrays import Indices, Matrix, Rows, SparseMatrix, Vector, floats
+from glmstats.core.arrays import Indices, Matrix, Rows, SparseMatrix, Vector, floats
 
 
 @dataclass(frozen=True, slots=True)

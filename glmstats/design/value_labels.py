@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from glmstats import text
+from glmstats.core import text
+from glmstats.core.arguments import Level
+from glmstats.core.word_pairs import folded
 from glmstats.design.columns import Categories, Column, Columns
-from glmstats.design.levels import as_number
-from glmstats.inputs import Level
-from glmstats.word_pairs import folded
+from glmstats.design.formula.levels import as_number
 
 
 def as_fitted(columns: Columns, name: str, known: Iterable[Level]) -> Column:

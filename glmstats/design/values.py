@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from glmstats import arrays
-from glmstats.arrays import Vector, floats
+from glmstats.core import arrays
+from glmstats.core.arrays import Vector, floats
 
 
 @dataclass

@@ -9,19 +9,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 lazy from scipy import sparse
 
-from glmstats.arrays import Indices, SparseMatrix, Vector, evenly_spaced, floats, total
+from glmstats.core.arrays import Indices, SparseMatrix, Vector, evenly_spaced, floats, total
+from glmstats.core.errors import ConvergenceError, InputError
+from glmstats.core.spelling import either
 from glmstats.design.matrix import Design
-from glmstats.engine.all_rows import on_all_rows
 from glmstats.engine.basis import WEAK, Basis, check_range
-from glmstats.engine.driver import Solution
-from glmstats.engine.estimability import NonEstimable
+from glmstats.engine.driver import Solution, on_all_rows
+from glmstats.engine.families.base import Information
+from glmstats.engine.glm import solve, stopping_rule
 from glmstats.engine.newton import Stopping
 from glmstats.engine.problem import Problem, compacted, half_deviance
+from glmstats.engine.separation.estimability import NonEstimable
 from glmstats.engine.shrinkage import SETTLED, Blocks, Hyperprior, Shrunk, shrink
-from glmstats.engine.solve import solve, stopping_rule
-from glmstats.errors import ConvergenceError, InputError
-from glmstats.families.base import Information
-from glmstats.spelling import either
 
 #: A dispersion below this share of the outcome's mean square is only rounding.
 _EXACT_FIT = 1e-18

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 import numpy as np
 lazy from scipy import sparse
 
-from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, floats, read_only, total
+from glmstats.core.arrays import Indices, Matrix, SparseMatrix, Vector, floats, read_only, total
+from glmstats.core.errors import InputError
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky, strong_columns
-from glmstats.errors import InputError
 
 #: A column is weak, and is replaced, when 1 - R**2 on the earlier columns is below this. Covariances then
 #: keep about ten digits.

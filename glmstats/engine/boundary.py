@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glmstats.arrays import Mask, Matrix, Vector, floats, mean
+from glmstats.core.arrays import Mask, Matrix, Vector, floats, mean
+from glmstats.engine.families.base import Information
 from glmstats.engine.newton import NewtonResult, Stopping, minimise, restricted
 from glmstats.engine.problem import Problem, half_deviance
-from glmstats.families.base import Information
 
 #: Outcomes at an edge are moved inside by these shares in turn, which is a logarithmic barrier.
 _BARRIER_SHARES = 0.1 / 30.0 ** np.arange(8)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from glmstats.arrays import Indices, Mask, Matrix, Vector, floats
+from glmstats.core.arrays import Indices, Mask, Matrix, Vector, floats
 from glmstats.engine.threads import parallel_blas
 
 #: From this size a factorisation lasts long enough to gain from BLAS's threads.

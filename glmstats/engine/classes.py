@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Indices, Mask, Matrix, Rows, Vector, count, floats
+from glmstats.core.arrays import Indices, Mask, Matrix, Rows, Vector, count, floats
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.basis import Basis, condition
 from glmstats.engine.cholesky import Cholesky
 from glmstats.engine.driver import Search, Solution, Start, maximise
-from glmstats.engine.estimability import NonEstimable
+from glmstats.engine.families.classes import ClassFamily, ClassTerms
+from glmstats.engine.families.registry import find_family
 from glmstats.engine.newton import (
     LOGIT_RANGE,
     REUSE_BELOW,
@@ -29,14 +30,13 @@ from glmstats.engine.newton import (
     restricted,
     with_ridge,
 )
-from glmstats.engine.penalties import Penalty, solve_path_to
+from glmstats.engine.penalised.elastic_net import Penalty, solve_path_to
+from glmstats.engine.penalised.losses import ObjectiveLoss, Scaling, centred
 from glmstats.engine.problem import Problem, fastest_form
-from glmstats.engine.separation import separated_rows
+from glmstats.engine.separation.estimability import NonEstimable
+from glmstats.engine.separation.separated_rows import separated_rows
 from glmstats.engine.stacks import ParallelStack, Stack
-from glmstats.engine.standardised import ObjectiveLoss, Scaling, centred
 from glmstats.engine.starts import LEAST_REDUCTION, regress, stratified_rows
-from glmstats.families.classes import ClassFamily, ClassTerms
-from glmstats.families.registry import find_family
 
 #: A large fit starts from that of a subsample, which takes one row in this many.
 _SUBSAMPLE_STRIDE = 12

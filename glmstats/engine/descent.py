@@ -9,19 +9,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glmstats.arguments import check_flag
-from glmstats.arrays import Matrix, Vector, count, floats
+from glmstats.core.arguments import check_flag
+from glmstats.core.arrays import Matrix, Vector, count, floats
+from glmstats.core.errors import ConvergenceError, check_positive, check_seed
 from glmstats.engine import passes
-from glmstats.engine.all_rows import on_all_rows
 from glmstats.engine.basis import Basis
 from glmstats.engine.cholesky import Cholesky
-from glmstats.engine.driver import NEAR_ENOUGH, Solution
+from glmstats.engine.driver import NEAR_ENOUGH, Solution, on_all_rows
+from glmstats.engine.families.base import Information
 from glmstats.engine.newton import Point
+from glmstats.engine.penalised.losses import Scaling
 from glmstats.engine.problem import Problem, compacted, half_deviance
-from glmstats.engine.standardised import Scaling
 from glmstats.engine.starts import constant_guess
-from glmstats.errors import ConvergenceError, check_positive, check_seed
-from glmstats.families.base import Information
 
 #: Between two full gradients, automatic stochastic descent draws this many rows for each coefficient.
 _DRAWS_EACH = 10

@@ -14,18 +14,18 @@ import numpy as np
 from scipy import special
 lazy from scipy import sparse
 
-from glmstats.arrays import Indices, Mask, Matrix, SparseMatrix, Vector, dense, floats, total
+from glmstats.core.arrays import Indices, Mask, Matrix, SparseMatrix, Vector, dense, floats, total
+from glmstats.core.errors import ConvergenceError
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Sparse
 from glmstats.engine import passes
 from glmstats.engine.basis import condition
 from glmstats.engine.driver import Search, Solution, Start, maximise
-from glmstats.engine.estimability import NonEstimable
+from glmstats.engine.families.registry import find_family
 from glmstats.engine.newton import LOGIT_RANGE, NewtonResult, Objective, Point, Stopping, minimise
 from glmstats.engine.problem import Problem
-from glmstats.engine.separation import separated_rows
-from glmstats.errors import ConvergenceError
-from glmstats.families.registry import find_family
+from glmstats.engine.separation.estimability import NonEstimable
+from glmstats.engine.separation.separated_rows import separated_rows
 
 #: The cases among n trials stray this many times √n from their mean with a chance below 1e-18 (Hoeffding).
 _REACH = 4.7

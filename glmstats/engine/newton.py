@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Matrix, Vector
+from glmstats.core.arrays import Matrix, Vector
 from glmstats.engine.cholesky import Cholesky, plus_diagonal
 
 #: A step must gain this share of what its slope promises. It is high enough to damp the

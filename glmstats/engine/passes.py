@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Matrix, Vector, floats
+from glmstats.core.arrays import Matrix, Vector, floats
 from glmstats.design.matrix import Design
 from glmstats.engine.threads import in_parallel, serial_blas
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Rows, Vector, total
+from glmstats.core.arrays import Rows, Vector, total
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky
+from glmstats.engine.families.base import Family, Information
 from glmstats.engine.newton import (
     Objective,
     Point,
 )
-from glmstats.families.base import Family, Information
 
 #: A pivot this small is rounding: the matrix is singular.
 _SINGULAR = 1e-14

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmstats.arrays import Indices, Matrix, Vector, floats
+from glmstats.core.arrays import Indices, Matrix, Vector, floats
+from glmstats.core.errors import ConvergenceError
 from glmstats.engine.cholesky import Cholesky, plus_diagonal
 from glmstats.engine.newton import Objective, Point, Stopping, minimise, with_ridge
-from glmstats.errors import ConvergenceError
 
 #: The rounds end when a step would move the coefficients by less than the root of this, in standard errors.
 SETTLED = 1e-6

@@ -8,11 +8,11 @@ from typing import ClassVar
 import numpy as np
 lazy from scipy import sparse
 
-from glmstats.arrays import Indices, Matrix, SparseMatrix, Vector, floats
+from glmstats.core.arrays import Indices, Matrix, SparseMatrix, Vector, floats
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Sparse
 from glmstats.engine.basis import Basis, Conditioned
-from glmstats.families.classes import PairWeights
+from glmstats.engine.families.classes import PairWeights
 
 
 @dataclass(frozen=True)

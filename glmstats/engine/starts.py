@@ -7,15 +7,15 @@ import numpy as np
 lazy from scipy import sparse
 lazy from scipy.optimize import linprog
 
-from glmstats.arrays import Indices, Mask, Matrix, Vector, count, floats, mean
+from glmstats.core.arrays import Indices, Mask, Matrix, Vector, count, floats, mean
+from glmstats.core.errors import ConvergenceError
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky, plus_diagonal
+from glmstats.engine.families.base import Information
+from glmstats.engine.families.links import LOGIT
 from glmstats.engine.newton import LOGIT_RANGE, REUSE_BELOW, Stopping, minimise, with_ridge
 from glmstats.engine.problem import Problem, half_deviance
-from glmstats.errors import ConvergenceError
-from glmstats.families.base import Information
-from glmstats.families.links import LOGIT
 
 #: A subsample has at least this many rows, and this many for each coefficient.
 SUBSAMPLE_ROWS = 6_000

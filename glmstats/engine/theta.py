@@ -7,13 +7,13 @@ import numpy as np
 from scipy import special
 lazy from scipy.optimize import brentq
 
-from glmstats.arrays import Vector, total
+from glmstats.core.arrays import Vector, total
+from glmstats.core.errors import ConvergenceError
 from glmstats.engine.driver import Solution
+from glmstats.engine.families.base import LINEAR_BEYOND
+from glmstats.engine.families.discrete import NegativeBinomial
+from glmstats.engine.families.links import LOG
 from glmstats.engine.problem import Problem
-from glmstats.errors import ConvergenceError
-from glmstats.families.base import LINEAR_BEYOND
-from glmstats.families.discrete import NegativeBinomial
-from glmstats.families.links import LOG
 
 #: Theta has settled when its logarithm moves by less than this.
 _SETTLED = 1e-8

@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from glmstats.errors import InputError
+from glmstats.core.errors import InputError
+from glmstats.core.storage import examined, file_errors
 from glmstats.files.column_types import ColumnParser
 from glmstats.files.delimited import Layout, count_rows, find_layout, read_rows
 from glmstats.files.parquet import parquet_chunks
 from glmstats.files.raw_table import RawTable, ReadOptions, no_rows
 from glmstats.files.read import SIGNATURE_BYTES, format_of, opened
-from glmstats.storage import examined, file_errors
 
 #: Text or Parquet that is larger than this is streamed. Text takes several times its size in memory.
 STREAM_FROM = 2**30

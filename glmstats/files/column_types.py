@@ -10,15 +10,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from glmstats import text
-from glmstats.arrays import Mask
-from glmstats.errors import InputError, MissingColumnError, in_rows, listing, nearest
+from glmstats.core import text
+from glmstats.core.arguments import Codebook
+from glmstats.core.arrays import Mask
+from glmstats.core.errors import InputError, MissingColumnError, in_rows, listing, nearest
+from glmstats.core.spelling import option
+from glmstats.core.word_pairs import affirmative
 from glmstats.files import numbers
 from glmstats.files.numbers import NUMBER, PERCENT_SIGN, THOUSANDS_MARK, matches
 from glmstats.files.raw_table import ArrowColumn, RawTable, ReadingNote, ReadOptions, fold, keyword, tidy
-from glmstats.inputs import Codebook
-from glmstats.spelling import option
-from glmstats.word_pairs import affirmative
 
 #: Cells that mean "missing" in any column, and, in any letter case, those that do so among numbers.
 _MISSING_TEXT = ("NA", "N/A", "n/a", "#N/A", "NULL", "NaN", "<NA>", "\\N")

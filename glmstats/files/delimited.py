@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from glmstats import text
-from glmstats.arrays import Indices
-from glmstats.errors import InputError
+from glmstats.core import text
+from glmstats.core.arrays import Indices
+from glmstats.core.errors import InputError
 from glmstats.files.header import TOP_ROWS, Header, Row, TableStart, filled, find_start, header_at
 from glmstats.files.numbers import is_number
 from glmstats.files.observations import observations

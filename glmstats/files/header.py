@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_high
 
-from glmstats.errors import InputError
+from glmstats.core.errors import InputError
 from glmstats.files.numbers import is_number
 from glmstats.files.raw_table import ReadingNote, ReadOptions, fold, keyword
 

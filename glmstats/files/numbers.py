@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from glmstats.arrays import Mask
+from glmstats.core.arrays import Mask
 from glmstats.files.raw_table import ArrowColumn
 
 CURRENCY_SIGNS = "$€£¥￥₹₩₽₺₪₫₴₦₱฿"

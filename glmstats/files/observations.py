@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from glmstats.arrays import Indices, Mask
-from glmstats.errors import InputError, in_rows
+from glmstats.core.arrays import Indices, Mask
+from glmstats.core.errors import InputError, in_rows
 from glmstats.files.header import filled
 from glmstats.files.numbers import EITHER_NUMBER, matches
 from glmstats.files.raw_table import ArrowColumn, RawTable, ReadingNote, fold

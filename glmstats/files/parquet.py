@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import fs, parquet
 lazy from pyarrow import dataset
 
-from glmstats.errors import InputError, listing
+from glmstats.core.errors import InputError, listing
 from glmstats.files.raw_table import RawTable, ReadingNote
 
 _ENDINGS = (".parquet", ".pq", ".parq")

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from glmstats.arrays import Indices
-from glmstats.errors import InputError, check_choice
-from glmstats.spelling import either, option
+from glmstats.core.arrays import Indices
+from glmstats.core.errors import InputError, check_choice
+from glmstats.core.spelling import either, option
 
 #: One column, as Arrow holds it.
 type ArrowColumn = pa.Array | pa.ChunkedArray

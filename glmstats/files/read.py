@@ -13,8 +13,9 @@ from typing import Literal
 
 import pandas as pd
 
-from glmstats.arguments import naming_wrong_kinds
-from glmstats.errors import InputError
+from glmstats.core.arguments import naming_wrong_kinds
+from glmstats.core.errors import InputError
+from glmstats.core.storage import Location, examined, file_errors
 from glmstats.files.column_types import ColumnParser
 from glmstats.files.delimited import find_layout, read_rows
 from glmstats.files.numbers import is_number
@@ -23,7 +24,6 @@ from glmstats.files.parquet import read_folder, read_parquet
 from glmstats.files.raw_table import RawTable, ReadOptions, keyword, no_rows, separator_character
 from glmstats.files.statistical import read_statistical
 from glmstats.files.workbooks import read_workbook
-from glmstats.storage import Location, examined, file_errors
 
 type Cells = str | float | Iterable[str | float]
 

@@ -13,8 +13,8 @@ import pandas as pd
 import pyarrow as pa
 lazy import pyreadstat
 
-from glmstats import text
-from glmstats.errors import InputError
+from glmstats.core import text
+from glmstats.core.errors import InputError
 from glmstats.files.raw_table import ArrowColumn, Code, RawTable, keyword
 
 _PROGRAMS = {"dta": "Stata", "sav": "SPSS", "por": "SPSS", "sas7bdat": "SAS", "xport": "SAS"}

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
-from glmstats.errors import InputError, in_rows, listing, nearest
+from glmstats.core.errors import InputError, in_rows, listing, nearest
 from glmstats.files.header import TOP_ROWS, Row, TableStart, filled, find_start, header_at
 from glmstats.files.observations import observations, without_empty_columns
 from glmstats.files.raw_table import RawTable, ReadingNote, ReadOptions, keyword, no_rows

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
-from glmstats.errors import InputError
+from glmstats.core.errors import InputError
+from glmstats.core.text import LIKE_FORMULA
 from glmstats.files.raw_table import ArrowColumn, RawTable
-from glmstats.text import LIKE_FORMULA
 
 #: Endings that promise a format which is read, but not written.
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".gz", ".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt")

@@ -1,1 +1,1 @@
-"""Profile limits, term tests, comparisons, contrasts and marginal effects."""
+"""What a fit says about its predictors, and how well it fits: effects, tests and diagnostics."""

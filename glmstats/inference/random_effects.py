@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from glmstats import text
-from glmstats.arrays import Vector
-from glmstats.intervals import critical_value
-from glmstats.likelihoods.group_effects import RandomIntercept
+from glmstats.core import text
+from glmstats.core.arrays import Vector
+from glmstats.core.intervals import critical_value
+from glmstats.core.tables import Layout, Table
 from glmstats.models.capabilities import GROUPS, needs
+from glmstats.models.kinds.random_intercepts import RandomIntercept
 from glmstats.models.model import Model
 from glmstats.models.tabulation import model_table
-from glmstats.tables import Layout, Table
 
 
 @needs(GROUPS)

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from glmstats.arrays import Indices, Matrix, Vector, floats
+from glmstats.core.arrays import Indices, Matrix, Vector, floats
+from glmstats.core.errors import ConvergenceError
 from glmstats.engine import passes
 from glmstats.engine.basis import Basis
+from glmstats.engine.families.base import Information
+from glmstats.engine.glm import stopping_rule
 from glmstats.engine.newton import NewtonResult, Point, Stopping, minimise, restricted
 from glmstats.engine.problem import compacted, firth_likelihood, half_deviance
-from glmstats.engine.solve import stopping_rule
 from glmstats.engine.starts import InfeasibleError
-from glmstats.errors import ConvergenceError
-from glmstats.families.base import Information
-from glmstats.likelihoods.base import Solver
-from glmstats.likelihoods.glm import problem_of
 from glmstats.models.capabilities import ONE_MEAN, has
 from glmstats.models.fit import Fit
+from glmstats.models.kinds.base import Solver
+from glmstats.models.kinds.glm import problem_of
 
 _FIRTH_BUDGET = 1000
 #: From this many columns a Hessian costs several gradients.

@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 lazy from scipy import sparse
 
-from glmstats import text
-from glmstats.arrays import Indices, Mask, SparseMatrix, Vector, deviation, floats, mean, quantiles
-from glmstats.design.bands import Band
+from glmstats.core import text
+from glmstats.core.arguments import Level, one_or_several
+from glmstats.core.arrays import Indices, Mask, SparseMatrix, Vector, deviation, floats, mean, quantiles
+from glmstats.core.errors import InputError, listing, nearest
 from glmstats.design.columns import Categories, Columns
-from glmstats.design.formula import Term, term_variables
+from glmstats.design.formula.bands import Band
+from glmstats.design.formula.levels import as_number, as_numbers, categories_of, positions, recode
+from glmstats.design.formula.parsing import Term, term_variables
+from glmstats.design.formula.transforms import BANDING
 from glmstats.design.frames import Frame
-from glmstats.design.levels import as_number, as_numbers, categories_of, positions, recode
 from glmstats.design.matrix import Design
-from glmstats.design.transforms import BANDING
-from glmstats.errors import InputError, listing, nearest
-from glmstats.inputs import Level, one_or_several
 from glmstats.models.fit import Fit
-from glmstats.rows.sample import Sample
+from glmstats.models.rows.sample import Sample
 
 #: A value for each of some variables.
 type Setting = Mapping[str, Any]

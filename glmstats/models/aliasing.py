@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from glmstats.arrays import Indices, Mask, SparseMatrix
-from glmstats.coefficients import Coefficients
-from glmstats.design.formula import Term
-from glmstats.engine.estimability import products
-from glmstats.likelihoods.base import Likelihood
-from glmstats.rows.terms import Terms
+from glmstats.core.arrays import Indices, Mask, SparseMatrix
+from glmstats.design.formula.parsing import Term
+from glmstats.engine.separation.estimability import products
+from glmstats.models.coefficients import Coefficients
+from glmstats.models.kinds.base import Likelihood
+from glmstats.models.rows.terms import Terms
 
 
 def places_of(chosen: Iterable[Term], terms: Terms, likelihood: Likelihood) -> Indices:

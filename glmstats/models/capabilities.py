@@ -8,12 +8,12 @@ from typing import Any, Concatenate, Protocol, cast
 
 import pandas as pd
 
+from glmstats.core.errors import InputError
+from glmstats.core.spelling import option
 from glmstats.engine.threads import serial_blas
-from glmstats.errors import InputError
-from glmstats.models.counterparts import naming_counterparts
 from glmstats.models.fit import Fit
 from glmstats.models.model import Model
-from glmstats.spelling import option
+from glmstats.models.other_packages import naming_counterparts
 
 
 class Selection(Protocol):

@@ -6,17 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Vector, as_repeats
+from glmstats.core.arrays import Vector, as_repeats, mean, product
+from glmstats.core.errors import InputError
 from glmstats.design.columns import Categories, Column, Columns
-from glmstats.design.levels import as_categories, as_numbers
+from glmstats.design.formula.evaluation import Evaluator
+from glmstats.design.formula.expressions import Call
+from glmstats.design.formula.levels import as_categories, as_numbers
+from glmstats.design.formula.parsing import outcome_of
+from glmstats.design.frames import Frame, is_frame
 from glmstats.design.matrix import Design
-from glmstats.errors import InputError
 from glmstats.models.outputs import outputs, stated
 from glmstats.models.parts import Parts
-from glmstats.rows.distributions import Distribution, Oddities
-from glmstats.rows.missing import imputed_mark, with_gaps
-from glmstats.rows.new_rows import columns_for
-from glmstats.rows.sample import Sample
+from glmstats.models.rows.distributions import Distribution, Oddities
+from glmstats.models.rows.missing import imputed_mark, with_gaps
+from glmstats.models.rows.new_rows import columns_for
+from glmstats.models.rows.preparation import not_negative
+from glmstats.models.rows.sample import Sample
 
 #: The prediction's name among the predictors'.
 PREDICTION = "\0prediction"
@@ -111,3 +116,54 @@ def odd_rows(model: Parts, data: Any) -> dict[str, int]:
         kind: int(np.any([each[place] for each in masks], axis=0).sum())
         for place, kind in enumerate(Oddities._fields)
     }
+
+
+def weight_columns(model: Parts) -> dict[str, tuple[str | None, ...]]:
+    """By role, the columns that said how much of the population a fitted row stood for. None is an array."""
+    terms = model.terms
+    roles = ["freq_weights", "subset"]
+    if terms.has_sampling_weights or model.likelihood.reader(terms.outcome).has_trials:
+        roles.append("var_weights")
+    named: dict[str, tuple[str | None, ...]] = {
+        role: (terms.row_options[role],) for role in roles if role in terms.row_options
+    }
+    outcome = outcome_of(terms.formula)
+    return named | {"trials": outcome.variables} if outcome.calls("cbind") else named
+
+
+def new_weights(model: Parts, data: Any) -> tuple[Vector | None, bool]:
+    """The ``population_weights`` of new rows, from such columns as they have; and whether they have all."""
+    wanted = weight_columns(model)
+    weights = _read_weights(model, Frame(data), wanted) if is_frame(data) else {}
+    if (
+        model.terms.has_sampling_weights
+        and (sampling := weights.get("var_weights")) is not None
+        and sampling.any()
+    ):
+        weights["var_weights"] = sampling / mean(sampling, weights.get("freq_weights"))
+    return product(*weights.values()), weights.keys() >= wanted.keys() - {"subset"}
+
+
+def _read_weights(model: Parts, frame: Frame, wanted: dict[str, tuple[str | None, ...]]) -> dict[str, Vector]:
+    """For each role whose columns are all there. A gap counts as 0."""
+    weights = {}
+    for role, needed in wanted.items():
+        if not all(name in frame.names for name in needed):
+            continue
+        names = list(map(str, needed))
+        columns = frame.read(names)
+        known = columns.replacing(
+            {name: np.nan_to_num(as_numbers(columns[name], name, columns.labels)) for name in names}
+        )
+        weights[role] = (
+            _trials(model, known) if role == "trials" else not_negative(known, names[0], "The weight")
+        )
+    return weights
+
+
+def _trials(model: Parts, columns: Columns) -> Vector:
+    outcome = outcome_of(model.terms.formula)
+    assert isinstance(outcome.node, Call)
+    evaluator = Evaluator(columns, {}, learning=True)
+    successes, failures = (evaluator.numbers(node, outcome.label) for node in outcome.node.arguments)
+    return np.maximum(successes + failures, 0)

@@ -7,30 +7,29 @@ from typing import Any, Literal
 
 import numpy as np
 
-from glmstats.arrays import Indices, int_if_whole, mean, read_only
-from glmstats.coefficients import Coefficients
+from glmstats.core.arrays import Indices, int_if_whole, mean, read_only
+from glmstats.core.errors import InputError
 from glmstats.design.encoder import Encoder
-from glmstats.design.evaluation import Evaluator
-from glmstats.design.formula import Term
+from glmstats.design.formula.evaluation import Evaluator
+from glmstats.design.formula.parsing import Term
 from glmstats.engine.basis import ExtremeColumnError
+from glmstats.engine.families.links import LOGIT
 from glmstats.engine.threads import serial_blas
-from glmstats.errors import InputError
-from glmstats.families.links import LOGIT
-from glmstats.likelihoods.base import Likelihood, Optimum, Solver
 from glmstats.models.aliasing import with_aliased_terms
+from glmstats.models.choose_likelihood import with_shrunk_terms, within_sets
+from glmstats.models.coefficients import Coefficients
 from glmstats.models.fit import Fit
-from glmstats.models.matching import within_sets
+from glmstats.models.kinds.base import Likelihood, Optimum, Solver
 from glmstats.models.plan import Plan
-from glmstats.models.shrinking import with_shrunk_terms
-from glmstats.rows.gaps import fillable, with_dropped_compared, with_indicators
-from glmstats.rows.missing import Impute
-from glmstats.rows.outcome import KnownReader, OutcomeReader
-from glmstats.rows.preparation import Given, learn
-from glmstats.rows.sample import Sample
-from glmstats.rows.terms import Terms
-from glmstats.rows.weights import Weighting
-from glmstats.variance.base import AtMaximum, Covariance, RowSource, Variance
-from glmstats.variance.heteroskedastic import Heteroskedastic
+from glmstats.models.rows.dropped import fillable, with_dropped_compared, with_indicators
+from glmstats.models.rows.missing import Impute
+from glmstats.models.rows.options import Weighting
+from glmstats.models.rows.outcome import KnownReader, OutcomeReader
+from glmstats.models.rows.preparation import Given, learn
+from glmstats.models.rows.sample import Sample
+from glmstats.models.rows.terms import Terms
+from glmstats.models.variance.base import AtMaximum, Covariance, RowSource, Variance
+from glmstats.models.variance.heteroskedastic import Heteroskedastic
 
 #: With no more rows than this, BLAS's threads do less harm than it costs to hold them.
 _FEW_ROWS = 500

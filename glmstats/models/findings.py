@@ -3,15 +3,24 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import special
 
-from glmstats import notes
-from glmstats.design.formula import term_label
-from glmstats.design.levels import look_alikes, spells_numbers
-from glmstats.likelihoods.base import Optimum
-from glmstats.likelihoods.unequal_variances import understated_error
+from glmstats.core import notes
+from glmstats.core.arrays import Matrix, Vector, evenly_spaced, floats, mean
+from glmstats.core.notes import Note
+from glmstats.design.formula.levels import look_alikes, spells_numbers
+from glmstats.design.formula.parsing import term_label
+from glmstats.models.kinds.base import Optimum
 from glmstats.models.parts import Parts
-from glmstats.notes import Note
-from glmstats.rows.sample import Sample
+from glmstats.models.rows.sample import Sample
+
+#: At most so many rows and slopes are examined.
+_MOST_ROWS = 20_000
+_MOST_SLOPES = 30
+#: An error that is too small by this factor makes 95% limits hold 91% of the time.
+_MATTERS_FROM = 1.15
+#: The chance of finding unequal variances where they are equal.
+_FALSE_ALARMS = 0.005
 
 
 def of_estimates(model: Parts, optimum: Optimum, *, can_impute: bool) -> Iterator[Note]:
@@ -119,3 +128,34 @@ def of_input(model: Parts, sample: Sample, *, can_impute: bool) -> Iterator[Note
     assumes_counts = family is not None and family.is_count and not (family.quasi or model.variance.is_robust)
     if assumes_counts and model.coefs.covariance and sample.variance_weights is None and (sample.y % 1).any():
         yield notes.not_counts(outcome=model.terms.outcome.label)
+
+
+def understated_error(optimum: Optimum) -> float | None:
+    """The largest factor by which a slope's robust error clearly exceeds its usual one, if any does.
+
+    That happens where the rows that weigh most on a slope have the largest residuals.
+    """
+    sample = optimum.sample
+    solution = optimum.solution
+    rows = np.arange(len(sample.y))[evenly_spaced(len(sample.y), _MOST_ROWS)]
+    repeats = sample.or_ones(sample.frequencies)[rows]
+    precisions = sample.or_ones(sample.variance_weights)[rows]
+    squares = precisions * (sample.y[rows] - solution.eta[rows]) ** 2
+    slopes = optimum.inverse[int(optimum.terms.structure.has_intercept) :][:_MOST_SLOPES]
+    if len(slopes) == 0 or not squares.any():
+        return None
+    influences = precisions**0.5 * solution.basis.apply(sample.design.rows(rows)).times_each(slopes)
+    weighed = influences**2 @ (repeats * squares) / (influences**2 @ repeats)
+    factors = np.sqrt(weighed / mean(squares, repeats))
+    z = np.fmax(abs(_trend(squares, influences, repeats)), _trend(squares, influences**2, repeats))
+    is_clear = (3 * len(z) * special.ndtr(-z) < _FALSE_ALARMS) & (factors > _MATTERS_FROM)
+    return float(factors[is_clear].max()) if is_clear.any() else None
+
+
+def _trend(squares: Vector, scores: Matrix, repeats: Vector) -> Vector:
+    """For each row of scores, the z of its correlation with the squares' ranks, which resist outliers."""
+    _, places = np.unique(squares.astype(np.float32), return_inverse=True)
+    sizes = np.bincount(places, repeats)
+    ranks = (np.cumsum(sizes) - sizes / 2)[places] / repeats.sum() - 0.5
+    centred = scores - np.average(scores, axis=1, weights=repeats)[:, None]
+    return floats(centred @ (repeats * ranks) / np.sqrt(centred**2 @ repeats * mean(ranks**2, repeats)))

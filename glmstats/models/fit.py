@@ -8,26 +8,26 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmstats import notes
-from glmstats.arguments import naming_wrong_kinds
-from glmstats.arrays import Indices, Vector, mean, read_only
-from glmstats.documents.model import Cells
-from glmstats.errors import InputError
-from glmstats.families.links import LOG
-from glmstats.families.registry import Measure
-from glmstats.intervals import tests_table
-from glmstats.likelihoods.base import Optimum
-from glmstats.likelihoods.overdispersion import Overdispersion
+from glmstats.core import notes
+from glmstats.core.arguments import naming_wrong_kinds
+from glmstats.core.arrays import Indices, Vector, mean, read_only
+from glmstats.core.documents.model import Cells
+from glmstats.core.errors import InputError
+from glmstats.core.intervals import tests_table
+from glmstats.core.notes import Note
+from glmstats.core.tables import Display, Table
+from glmstats.engine.families.links import LOG
+from glmstats.engine.families.registry import Measure
 from glmstats.models import findings, summaries
 from glmstats.models.distributions import of_fitted_rows
+from glmstats.models.kinds.base import Optimum
+from glmstats.models.kinds.overdispersion import Overdispersion
 from glmstats.models.model import Model
 from glmstats.models.outputs import outputs, settled_predictor
 from glmstats.models.plan import Plan
-from glmstats.notes import Note
-from glmstats.rows.distributions import Distribution
-from glmstats.rows.new_rows import NewRows
-from glmstats.rows.sample import RowAccount, Sample
-from glmstats.tables import Display, Table
+from glmstats.models.rows.distributions import Distribution
+from glmstats.models.rows.new_rows import NewRows
+from glmstats.models.rows.sample import RowAccount, Sample
 
 
 class Stream(NamedTuple):

@@ -7,30 +7,29 @@ from typing import Any, ClassVar, Literal, TypedDict
 import numpy as np
 import pandas as pd
 
-from glmstats import notes, text
-from glmstats.arguments import naming_wrong_kinds
-from glmstats.arrays import Vector
+from glmstats.core import notes, text
+from glmstats.core.arguments import ByRow, Level, Predictors, naming_wrong_kinds
+from glmstats.core.arrays import Vector
+from glmstats.core.documents.model import Cells
+from glmstats.core.errors import InputError, check_choice
+from glmstats.core.intervals import wald_columns
+from glmstats.core.spelling import option
+from glmstats.core.storage import Location
+from glmstats.core.tables import Display, Layout, Shown, Table
 from glmstats.design.frames import is_frame
-from glmstats.documents.model import Cells
+from glmstats.engine.families.base import Family
 from glmstats.engine.threads import serial_blas
-from glmstats.errors import InputError, check_choice
-from glmstats.families.base import Family
-from glmstats.inputs import ByRow, Level, Predictors
-from glmstats.intervals import wald_columns
-from glmstats.likelihoods.additive import Additive
-from glmstats.likelihoods.group_effects import RandomIntercept
-from glmstats.likelihoods.mixed import Mixed
-from glmstats.models import loading, saving
-from glmstats.models.counterparts import add_signposts, naming_counterparts
+from glmstats.models.kinds.additive import Additive
+from glmstats.models.kinds.mixed import Mixed
+from glmstats.models.kinds.random_intercepts import RandomIntercept
+from glmstats.models.other_packages import add_signposts, naming_counterparts
 from glmstats.models.parts import Parts
 from glmstats.models.prediction import predict_lazily, predict_rows, row_sources
+from glmstats.models.rows.new_rows import UNSEEN, NewRows
+from glmstats.models.rows.reading import is_streamed
+from glmstats.models.rows.sample import Sample
+from glmstats.models.saving import reading, writing
 from glmstats.models.tabulation import groups_table, is_curve, model_table, wald_table
-from glmstats.rows.new_rows import UNSEEN, NewRows
-from glmstats.rows.reading import is_streamed
-from glmstats.rows.sample import Sample
-from glmstats.spelling import option
-from glmstats.storage import Location
-from glmstats.tables import Display, Layout, Shown, Table
 
 #: The key in ``attrs`` that marks predictions for rows that came with no index.
 BY_POSITION = "by_position"
@@ -367,7 +366,7 @@ class Model(Shown, Parts):
 
     def save(self, path: Location) -> None:
         """Write the model as JSON, with no training rows. ``glmstats.load`` reads it back."""
-        saving.write(self._without_rows(), path)
+        writing.write(self._without_rows(), path)
 
 
 add_signposts(Model)
@@ -395,4 +394,4 @@ def load(path: Location) -> Model:
     ...     gs.load(f"{folder}/model.json").predict({"x": [4]}).round(6).tolist()
     [14.5]
     """
-    return Model(**loading.read(path).as_arguments())
+    return Model(**reading.read(path).as_arguments())

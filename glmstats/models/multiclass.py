@@ -4,33 +4,38 @@ from dataclasses import replace
 
 import numpy as np
 
-from glmstats import notes
-from glmstats.arrays import Vector, floats, mean, read_only
+from glmstats.core import notes
+from glmstats.core.arguments import ByRow, Data, Predictors, Values
+from glmstats.core.arrays import Vector, floats, mean, read_only
+from glmstats.core.errors import InputError, check_choice, check_positive
+from glmstats.core.notes import Note
+from glmstats.core.progress import with_progress
 from glmstats.engine.basis import Basis
 from glmstats.engine.descent import GradientDescent
 from glmstats.engine.driver import Solution
-from glmstats.engine.penalties import Penalty
+from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.engine.threads import serial_blas
-from glmstats.errors import InputError, check_choice, check_positive
-from glmstats.inputs import ByRow, Data, Predictors, Values
-from glmstats.likelihoods import code_matrices
-from glmstats.likelihoods.base import Likelihood, Optimum, Solver
-from glmstats.likelihoods.code_matrices import DECODINGS, Decoder
-from glmstats.likelihoods.multiclass import STRATEGIES, OutputCodes
-from glmstats.models.counterparts import naming_counterparts
+from glmstats.models.choose_likelihood import refuse_shrunk_terms
 from glmstats.models.estimation import assemble, estimate
 from glmstats.models.fit import Fit
+from glmstats.models.kinds.base import Likelihood, Optimum, Solver
+from glmstats.models.kinds.multiclass import (
+    DECODINGS,
+    STRATEGIES,
+    Decoder,
+    OutputCodes,
+    one_vs_one,
+    one_vs_rest,
+    output_codes,
+)
+from glmstats.models.other_packages import naming_counterparts
 from glmstats.models.plan import Plan, checked_glm
-from glmstats.models.shrinking import refuse_shrunk_terms
-from glmstats.notes import Note
-from glmstats.progress import with_progress
-from glmstats.rows.class_outcome import ClassReader
-from glmstats.rows.outcome import Outcome
-from glmstats.rows.preparation import learn
-from glmstats.rows.reading import is_streamed, read_either
-from glmstats.rows.resampling import Sampling
-from glmstats.rows.sample import Sample
-from glmstats.rows.terms import Terms
+from glmstats.models.rows.outcome import ClassReader, Outcome
+from glmstats.models.rows.preparation import learn
+from glmstats.models.rows.reading import is_streamed, read_either
+from glmstats.models.rows.resampling import Sampling
+from glmstats.models.rows.sample import Sample
+from glmstats.models.rows.terms import Terms
 
 
 @naming_counterparts
@@ -116,9 +121,9 @@ def multiclass(
     terms, sample = learn(given, ClassReader(), plan.weighting(by_row))
     classes = list(terms.outcome.classes)
     if strategy == "ecoc":
-        matrix = code_matrices.output_codes(classes, codes, ternary, length, seed)
+        matrix = output_codes(classes, codes, ternary, length, seed)
     else:
-        matrix = (code_matrices.one_vs_one if strategy == "ovo" else code_matrices.one_vs_rest)(len(classes))
+        matrix = (one_vs_one if strategy == "ovo" else one_vs_rest)(len(classes))
     decoder = Decoder(read_only(matrix), decoding or ("loss" if strategy == "ecoc" else "hamming"), p or 2.0)
     questions = OutputCodes(strategy, decoder).questions(terms.outcome)
     fits = tuple(

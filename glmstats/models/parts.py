@@ -6,19 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from glmstats.arrays import Indices, Vector, floats
-from glmstats.coefficients import Coefficients
+from glmstats.core.arrays import Indices, Vector, floats, read_only
+from glmstats.core.notes import Note
 from glmstats.design.columns import Columns
-from glmstats.design.formula import Term
-from glmstats.design.levels import MISSING
-from glmstats.engine.penalties import Penalty
-from glmstats.families.registry import Measure
-from glmstats.likelihoods.base import Likelihood
+from glmstats.design.formula.levels import MISSING
+from glmstats.design.formula.parsing import Term
+from glmstats.engine.families.registry import Measure, for_calibration, has_exposure
+from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.models.aliasing import places_of
-from glmstats.notes import Note
-from glmstats.rows.distributions import Distribution
-from glmstats.rows.terms import Terms
-from glmstats.variance.base import Variance
+from glmstats.models.coefficients import Coefficients
+from glmstats.models.kinds.base import Likelihood
+from glmstats.models.rows.distributions import Distribution
+from glmstats.models.rows.terms import Terms
+from glmstats.models.variance.base import Variance
 
 
 @dataclass(frozen=True)
@@ -132,3 +132,36 @@ class Parts:
             | {name: getattr(self, source) for name, source in kept.items() if name not in changes}
             | changes
         )
+
+
+def repaired(model: Parts, *repairs: Repair) -> Parts:
+    """The model with its outputs mapped through these, in order. It has no errors: these are uncertain too.
+
+    Where the link is the scale of the repairs, straight repairs become part of the coefficients.
+    """
+    repairs = (*model.repairs, *repairs)
+    coefs = replace(model.coefs, covariance=None)
+    if _can_fold(model, repairs):
+        beta = coefs.beta.copy()
+        for repair in repairs:
+            beta *= repair.slope
+            beta[0] += repair.intercept
+        coefs = replace(coefs, beta=read_only(beta))
+        repairs = ()
+    return Parts(**model.as_arguments(coefs=coefs, repairs=repairs, is_recalibrated=True))
+
+
+def _can_fold(model: Parts, repairs: tuple[Repair, ...]) -> bool:
+    family = model.likelihood.glm_family
+    terms = model.terms
+    if family is None:
+        return False
+    scales_offset = terms.has_offset and not has_exposure(family)
+    are_straight = not any(repair.points or (repair.slope != 1 and scales_offset) for repair in repairs)
+    has_intercept = terms.structure.has_intercept and 0 in model.coefs.basis.kept
+    return (
+        family.link == for_calibration(family).link
+        and not model.likelihood.shrinks
+        and has_intercept
+        and are_straight
+    )

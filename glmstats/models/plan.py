@@ -5,26 +5,25 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Protocol, TypedDict
 
+from glmstats.core.arguments import ByRow, Level
+from glmstats.core.errors import InputError, check_choice, check_positive, check_share
+from glmstats.core.spelling import option
 from glmstats.engine.descent import DESCENTS, GradientDescent
-from glmstats.engine.penalties import Penalty
-from glmstats.engine.solve import SOLVERS
-from glmstats.errors import InputError, check_choice, check_positive, check_share
-from glmstats.families.discrete import NegativeBinomial
-from glmstats.families.links import CLOGLOG, LOG
-from glmstats.families.registry import allows_firth, find_family
-from glmstats.inputs import ByRow, Level
-from glmstats.likelihoods.base import Likelihood, Solver
-from glmstats.likelihoods.glm import Glm
-from glmstats.rows.missing import Impute, Missing
-from glmstats.rows.options import Clusters, Survey
-from glmstats.rows.resampling import Sampling
-from glmstats.rows.sample import Sample
-from glmstats.rows.terms import Terms
-from glmstats.rows.weights import FractionalRepeats, Weighting
-from glmstats.spelling import option
-from glmstats.variance.base import ModelBased, Variance
-from glmstats.variance.registry import find_variance
-from glmstats.variance.survey import Linearised
+from glmstats.engine.families.discrete import NegativeBinomial
+from glmstats.engine.families.links import CLOGLOG, LOG
+from glmstats.engine.families.registry import allows_firth, find_family
+from glmstats.engine.glm import SOLVERS
+from glmstats.engine.penalised.elastic_net import Penalty
+from glmstats.models.kinds.base import Likelihood, Solver
+from glmstats.models.kinds.glm import Glm
+from glmstats.models.rows.missing import Impute, Missing
+from glmstats.models.rows.options import Clusters, FractionalRepeats, Survey, Weighting
+from glmstats.models.rows.resampling import Sampling
+from glmstats.models.rows.sample import Sample
+from glmstats.models.rows.terms import Terms
+from glmstats.models.variance.base import ModelBased, Variance
+from glmstats.models.variance.registry import find_variance
+from glmstats.models.variance.survey import Linearised
 
 
 class RowOptions(TypedDict, total=False):

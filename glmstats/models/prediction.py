@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Matrix, floats
-from glmstats.errors import InputError, check_choice
-from glmstats.families.links import LOGIT
-from glmstats.intervals import transform_intervals, wald_columns
-from glmstats.models.outputs import outputs
+from glmstats.core.arrays import Matrix, floats
+from glmstats.core.errors import InputError, check_choice
+from glmstats.core.intervals import transform_intervals, wald_columns
+from glmstats.core.spelling import option
+from glmstats.engine.families.links import LOGIT
+from glmstats.models.outputs import average_outputs, average_predictors, outputs
 from glmstats.models.parts import Parts
+from glmstats.models.rows.new_rows import NewRows
+from glmstats.models.rows.options import OFFSET_OPTIONS
 from glmstats.models.tabulation import prediction_table
-from glmstats.models.unseen import average_outputs, average_predictors
-from glmstats.rows.new_rows import NewRows
-from glmstats.rows.options import OFFSET_OPTIONS
-from glmstats.spelling import option
 
 
 def row_sources(model: Parts, interval: str | None, given: Mapping[str, Any]) -> dict[str, Any]:

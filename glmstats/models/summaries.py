@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from glmstats import text
-from glmstats.arrays import count, int_if_whole
-from glmstats.likelihoods.base import Optimum
+from glmstats.core import text
+from glmstats.core.arrays import count, int_if_whole
+from glmstats.models.kinds.base import Optimum
 from glmstats.models.parts import Parts
-from glmstats.rows.sample import Sample
+from glmstats.models.rows.sample import Sample
 
 type Line = tuple[str, str]
 

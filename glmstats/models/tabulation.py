@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmstats import text
-from glmstats.arrays import Vector, floats
-from glmstats.coefficients import Estimates
+from glmstats.core import text
+from glmstats.core.arrays import Vector, floats
+from glmstats.core.intervals import critical_value, transform_intervals, wald_columns
+from glmstats.core.notes import Note
+from glmstats.core.tables import PLAIN, Layout, Table
 from glmstats.design.encoder import Structure
-from glmstats.design.formula import Term, is_shrunk, term_label
-from glmstats.families.base import Family
-from glmstats.families.links import Link
-from glmstats.families.registry import effect_measure
-from glmstats.intervals import critical_value, transform_intervals, wald_columns
-from glmstats.likelihoods.group_effects import RandomIntercept
+from glmstats.design.formula.parsing import Term, is_shrunk, term_label
+from glmstats.engine.families.base import Family
+from glmstats.engine.families.links import Link
+from glmstats.engine.families.registry import effect_measure
+from glmstats.models.coefficients import Estimates
+from glmstats.models.kinds.random_intercepts import RandomIntercept
 from glmstats.models.parts import Parts
-from glmstats.notes import Note
-from glmstats.tables import PLAIN, Layout, Table
 
 
 def _columns(model: Parts, estimates: Estimates, level: float, with_tests: bool) -> dict[str, Vector]:

@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 lazy from matplotlib import pyplot
 
-from glmstats import text
-from glmstats.arrays import Indices
-from glmstats.errors import InputError
+from glmstats.core import text
+from glmstats.core.arrays import Indices
+from glmstats.core.errors import InputError
 
 #: Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")

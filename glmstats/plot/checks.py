@@ -5,10 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
-from glmstats import text
-from glmstats.arrays import floats, quantiles
-from glmstats.diagnostics import residuals
-from glmstats.errors import InputError
+from glmstats.core import text
+from glmstats.core.arrays import floats, quantiles
+from glmstats.core.errors import InputError
+from glmstats.inference.diagnostics import residuals
 from glmstats.inference.variables import Variables
 from glmstats.models.capabilities import (
     MAXIMUM,

@@ -1,4 +1,4 @@
-"""Plots of probabilities and of the decisions made from them."""
+"""Plots of predictions against outcomes, and of the decisions made from them."""
 
 from collections.abc import Iterable
 from typing import Any, Unpack
@@ -9,24 +9,30 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from glmstats import text
-from glmstats.errors import InputError
-from glmstats.inputs import Labelled, Values
+from glmstats.core import text
+from glmstats.core.arguments import Labelled, Values
+from glmstats.core.errors import InputError
+from glmstats.core.tables import Layout
 from glmstats.models.capabilities import (
     BINOMIAL,
+    ONE_MEAN,
     Selection,
     needs_if_model,
 )
 from glmstats.models.model import Model
 from glmstats.plot import canvas
 from glmstats.plot.canvas import data_and_axes
-from glmstats.probability import decisions
-from glmstats.probability.calibration import Calibration, calibration
-from glmstats.probability.scoring import ScoringOptions
+from glmstats.prediction import thresholds
+from glmstats.prediction.actual_expected import By
+from glmstats.prediction.actual_expected import actual_expected as totals_by_group
+from glmstats.prediction.calibration import Calibration, calibration
+from glmstats.prediction.scoring import ScoringOptions
 
 _SQUARE = (4.6, 4.2)
 _OF_THE_FIRST = "glmstats-first"
 type _Judged = Model | Selection | Calibration | Values
+#: The bars of exposure fill this share of the height.
+_BARS = 0.25
 
 
 class CalibrationOptions(ScoringOptions, total=False):
@@ -223,7 +229,7 @@ def decision_curve(
     'Net benefit'
     """
     data, ax = data_and_axes(rest, data, ax)
-    table = fit if isinstance(fit, pd.DataFrame) else decisions.decision_curve(fit, data, **options)
+    table = fit if isinstance(fit, pd.DataFrame) else thresholds.decision_curve(fit, data, **options)
     if "net_benefit" not in table:
         raise InputError(
             "fit takes a model, outcomes, or a table from decision_curve, and not another table."
@@ -244,3 +250,62 @@ def decision_curve(
     ax.xaxis.set_major_formatter(_percent)
     canvas.add_series(ax, line, f"act on {_name(ax, label)}", "upper right", others)
     return canvas.finish(ax, "Probability at which one would act", "Net benefit", "Decision curve")
+
+
+class ExperienceOptions(ScoringOptions, total=False):
+    by: By | None
+    bands: int
+    prevalence: float | None
+    level: float
+
+
+@needs_if_model(ONE_MEAN)
+def actual_expected(
+    fit: Model | Selection | Values,
+    *rest: Axes | Labelled | Values | None,
+    ax: Axes | None = None,
+    data: Labelled | Values | None = None,
+    **options: Unpack[ExperienceOptions],
+) -> Figure:
+    """Observed rates with their limits, beside the expected ones, over bars of exposure.
+
+    It takes the arguments of ``actual_expected``, or its table.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> fit = gs.glm("tv_news ~ age", gs.datasets.election(), family="poisson")
+    >>> gs.plot.actual_expected(fit, by="age").axes[0].get_xlabel()
+    'age'
+    """
+    data, ax = data_and_axes(rest, data, ax)
+    table = fit if isinstance(fit, pd.DataFrame) else totals_by_group(fit, data, **options)
+    if not {"exposure", "observed", "expected", "low", "high"} <= set(table):
+        raise InputError("This plot takes a model, or a table from actual_expected.")
+    ax = canvas.axes(ax)
+    places = np.arange(len(table))
+    observed, expected = (table[name] / table["exposure"] for name in ("observed", "expected"))
+    bars = ax.bar(
+        places,
+        _BARS * table["exposure"] / table["exposure"].max(),
+        color=canvas.FAINT,
+        alpha=0.2,
+        transform=ax.get_xaxis_transform(),
+    )
+    ax.vlines(places, table["low"] * expected, table["high"] * expected, color=canvas.MAIN)
+    lines = [
+        *ax.plot(places, observed, "o", color=canvas.MAIN, markersize=4),
+        *ax.plot(
+            places,
+            expected,
+            "_-" if table.index.name == "predicted" else "_",
+            color=canvas.ACCENT,
+            markersize=12,
+            markeredgewidth=2,
+        ),
+    ]
+    if (observed >= 0).all():
+        ax.set_ylim(bottom=0)
+    canvas.level_ticks(ax, list(map(text.level, table.index)))
+    canvas.legend(ax, [*lines, bars[0]], ["actual", "expected", "share of exposure"])
+    return canvas.finish(ax, str(table.index.name), Layout.of(table).measure, "Actual against expected")

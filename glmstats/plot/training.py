@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from glmstats.errors import InputError
+from glmstats.core.errors import InputError
 from glmstats.models.capabilities import (
     LIKELIHOOD,
     ROWS,
@@ -13,7 +13,7 @@ from glmstats.models.capabilities import (
 )
 from glmstats.models.fit import Fit
 from glmstats.plot import canvas
-from glmstats.validation.tuning import CrossValidation
+from glmstats.prediction.glm_cv import CrossValidation
 
 #: A path draws this many of the largest coefficients, and names the first few.
 _MOST_PATHS = 60

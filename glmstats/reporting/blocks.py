@@ -14,15 +14,10 @@ lazy from matplotlib.layout_engine import TightLayoutEngine
 lazy from matplotlib.rcsetup import cycler
 
 from glmstats import __version__
-from glmstats.documents.model import (
-    Block,
-    Paragraph,
-    Picture,
-    Section,
-)
-from glmstats.intervals import is_corrected
-from glmstats.quiet import ignoring_warnings
-from glmstats.tables import Table
+from glmstats.core.documents.model import Block, Paragraph, Picture, Section
+from glmstats.core.intervals import is_corrected
+from glmstats.core.quiet import ignoring_warnings
+from glmstats.core.tables import Table
 lazy from glmstats.plot.canvas import COLOURS, axes
 
 FOOTER = f"Made with glmstats {__version__}."

@@ -4,13 +4,9 @@ from collections.abc import Iterable, Mapping
 from itertools import chain
 
 from glmstats.auditing.result import GIVEN, Audit
-from glmstats.documents.model import (
-    Block,
-    Document,
-    Paragraph,
-)
-from glmstats.probability.calibration import calibration_of
-from glmstats.probability.scored import Scored
+from glmstats.core.documents.model import Block, Document, Paragraph
+from glmstats.prediction.calibration import calibration_of
+from glmstats.prediction.scored import Scored
 from glmstats.reporting import effect_sections, exposure, fit_sections, opening, probability_sections
 from glmstats.reporting.blocks import FOOTER, sections_of
 from glmstats.reporting.methods import methods

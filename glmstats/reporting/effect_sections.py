@@ -4,26 +4,19 @@ from collections.abc import Iterator
 from functools import partial
 
 from glmstats import plot
-from glmstats.documents.model import (
-    Block,
-    Bullets,
-    Cells,
-    Gallery,
-    Illustrated,
-    Paragraph,
-)
-from glmstats.interpretation.effect_tables import effects_table
-from glmstats.interpretation.sentences import NOT_CAUSAL, clearest_sentences
+from glmstats.core.documents.model import Block, Bullets, Cells, Gallery, Illustrated, Paragraph
+from glmstats.core.tables import Layout, Table
+from glmstats.inference.interpretation.effects import effects_table
+from glmstats.inference.interpretation.interpret import NOT_CAUSAL, clearest_sentences
 from glmstats.models.capabilities import LIKELIHOOD, ONE_MEAN, OUTPUTS, has
 from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.models.tabulation import with_limits
 from glmstats.plot.curves import numeric_predictors
 from glmstats.plot.forests import forest_size
-from glmstats.publishing.side_by_side import TableOptions, of_effects
 from glmstats.reporting.blocks import THIRD, picture, table_blocks
 from glmstats.reporting.subject import Subject
-from glmstats.tables import Layout, Table
+from glmstats.reporting.tables.table import TableOptions, of_effects
 
 # A report shows no more than these. Each has a call that gives the rest.
 MOST_SENTENCES = 5

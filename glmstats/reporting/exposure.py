@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from functools import partial
 
-from glmstats import plot, text
-from glmstats.design.transforms import BANDING
-from glmstats.documents.model import Block, Bullets, Cells, Gallery, Paragraph
-from glmstats.inference.margins import adjusted_risks
-from glmstats.interpretation.effect_tables import EffectPlan
-from glmstats.interpretation.footnotes import on_proportional_odds
-from glmstats.interpretation.sentences import NOT_CAUSAL, clearest_sentences
-from glmstats.intervals import best_limits
+from glmstats import plot
+from glmstats.core import text
+from glmstats.core.documents.model import Block, Bullets, Cells, Gallery, Paragraph
+from glmstats.core.intervals import best_limits
+from glmstats.design.formula.transforms import BANDING
+from glmstats.inference.interpretation.effects import EffectPlan, on_proportional_odds
+from glmstats.inference.interpretation.interpret import NOT_CAUSAL, clearest_sentences
+from glmstats.inference.marginal_effects import adjusted_risks
 from glmstats.models.capabilities import ALL_ROWS, ERRORS, ONE_MEAN, ONE_PREDICTOR, has
 from glmstats.models.tabulation import with_limits
 from glmstats.plot.curves import numeric_predictors
-from glmstats.publishing.trend import ordered_factor
 from glmstats.reporting.blocks import picture
 from glmstats.reporting.effect_sections import MOST_SENTENCES, journal_table
 from glmstats.reporting.subject import Subject
+from glmstats.reporting.tables.trend import ordered_factor
 
 _CURVE = (5.2, 3.4)
 _MOST_VALUES = 12

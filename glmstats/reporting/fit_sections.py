@@ -9,24 +9,18 @@ import numpy as np
 import pandas as pd
 
 from glmstats import __version__, plot
-from glmstats.diagnostics.collinearity import vif
-from glmstats.diagnostics.goodness import goodness_of_fit
-from glmstats.diagnostics.residuals import influence
-from glmstats.documents.model import (
-    Block,
-    Cells,
-    Gallery,
-    Paragraph,
-)
-from glmstats.inference.term_tests import anova, uses_likelihood_ratio
+from glmstats.core.documents.model import Block, Cells, Gallery, Paragraph
+from glmstats.core.tables import Layout, Table
+from glmstats.inference.anova import anova, uses_likelihood_ratio
+from glmstats.inference.diagnostics.goodness_of_fit import goodness_of_fit
+from glmstats.inference.diagnostics.residuals import influence
+from glmstats.inference.diagnostics.vif import vif
 from glmstats.models.capabilities import CLASSES, ONE_MEAN, applies, as_fit, has
 from glmstats.models.fit import Fit
 from glmstats.models.outputs import outputs
+from glmstats.prediction.glm_cv import CrossValidation
 from glmstats.reporting.blocks import SMALL, THIRD, picture, small_print, table_blocks
-from glmstats.reporting.budget import affords
-from glmstats.reporting.subject import Subject
-from glmstats.tables import Layout, Table
-from glmstats.validation.tuning import CrossValidation
+from glmstats.reporting.subject import Subject, affords
 
 _MOST_CONFUSED = 20
 _MOST_TERMS = 1000

@@ -6,21 +6,18 @@ from typing import cast
 
 import numpy as np
 
-from glmstats import __version__, notes, text
-from glmstats.design.expressions import Call, walk
-from glmstats.design.transforms import BINNABLE
-from glmstats.documents.model import (
-    Block,
-    Code,
-    Paragraph,
-)
-from glmstats.inference.profiles import limits_name
-from glmstats.likelihoods.glm import Glm
+from glmstats import __version__
+from glmstats.core import notes, text
+from glmstats.core.documents.model import Block, Code, Paragraph
+from glmstats.design.formula.expressions import Call, walk
+from glmstats.design.formula.transforms import BINNABLE
+from glmstats.inference.profile_intervals import limits_name
 from glmstats.models.capabilities import NO_REPAIRS, as_fit, has
+from glmstats.models.kinds.glm import Glm
 from glmstats.models.model import Model
+from glmstats.models.rows.missing import Filling
 from glmstats.models.summaries import observed
 from glmstats.reporting.subject import Subject
-from glmstats.rows.filling import Filling
 
 #: The findings that tell how a model was made.
 _OF_METHOD = {

@@ -3,24 +3,19 @@
 from collections.abc import Iterator
 from functools import partial
 
-from glmstats import plot, text
-from glmstats.arrays import mean
+from glmstats import plot
 from glmstats.auditing.result import GIVEN, Audit
-from glmstats.documents.model import (
-    Block,
-    Bullets,
-    Cells,
-    Illustrated,
-    Paragraph,
-)
-from glmstats.interpretation.comparisons import is_fractional
+from glmstats.core import text
+from glmstats.core.arrays import mean
+from glmstats.core.documents.model import Block, Bullets, Cells, Illustrated, Paragraph
+from glmstats.core.notes import Severity
+from glmstats.core.spelling import either, option
+from glmstats.inference.interpretation.settings import is_fractional
 from glmstats.models.capabilities import CLASSES, LIKELIHOOD, as_fit, has
 from glmstats.models.summaries import observed
-from glmstats.notes import Severity
-from glmstats.probability.calibration import Calibration
+from glmstats.prediction.calibration import Calibration
 from glmstats.reporting.blocks import SQUARE, picture, small_print
 from glmstats.reporting.subject import Subject
-from glmstats.spelling import either, option
 
 _MOST_FINDINGS = 12
 _TONES = {"sound": "good", "miscalibrated": "warning", "misspecified": "warning"}

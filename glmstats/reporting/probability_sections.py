@@ -8,26 +8,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from glmstats import plot, text
+from glmstats import plot
 from glmstats.auditing.classes import by_class
 from glmstats.auditing.result import BLIND_SPOTS, Audit
-from glmstats.documents.model import (
-    Block,
-    Gallery,
-    Paragraph,
-)
+from glmstats.core import text
+from glmstats.core.documents.model import Block, Gallery, Paragraph
+from glmstats.core.tables import Table
 from glmstats.models.capabilities import LIKELIHOOD, has
 from glmstats.plot.canvas import as_typed
-from glmstats.probability.calibration import Calibration, calibration_of
-from glmstats.probability.decisions import benefit_table, threshold_table
-from glmstats.probability.experience import experience_table
-from glmstats.probability.scored import Scored
+from glmstats.prediction.actual_expected import experience_table
+from glmstats.prediction.calibration import Calibration, calibration_of
+from glmstats.prediction.scored import Scored
+from glmstats.prediction.thresholds import benefit_table, threshold_table
+from glmstats.prediction.validate import validate
 from glmstats.reporting.blocks import SMALL, SQUARE, picture, small_print
-from glmstats.reporting.budget import affords
 from glmstats.reporting.opening import findings
-from glmstats.reporting.subject import Subject
-from glmstats.tables import Table
-from glmstats.validation.optimism import validate
+from glmstats.reporting.subject import Subject, affords
 
 _MOST_DIAGRAMS = 6
 _MOST_BREAKDOWNS = 3

@@ -1,31 +1,41 @@
-"""What a report is about, with the results that several of its sections share."""
+"""What a report is about, the results that its sections share, and what it can afford to compute."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from glmstats.auditing.api import audit
+from glmstats.auditing.audit import audit
 from glmstats.auditing.result import Audit
-from glmstats.diagnostics.crosscheck.agreement import CrossCheck
-from glmstats.diagnostics.crosscheck.api import crosscheck
+from glmstats.core.arguments import Labelled
+from glmstats.core.notes import Severity
+from glmstats.inference.crosscheck.agreement import CrossCheck
+from glmstats.inference.crosscheck.crosscheck import crosscheck
+from glmstats.inference.interpretation.effects import EffectPlan, effects
+from glmstats.inference.interpretation.labels import Labels
+from glmstats.inference.interpretation.settings import Units
 from glmstats.inference.variables import Variables
-from glmstats.inputs import Labelled
-from glmstats.interpretation.comparisons import Units
-from glmstats.interpretation.effect_tables import EffectPlan, effects
-from glmstats.interpretation.labels import Labels
 from glmstats.models.capabilities import ALL_ROWS, BINOMIAL, ONE_MEAN, applies, as_fit, has
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
-from glmstats.models.importance import strongest_first
+from glmstats.models.imputation.pool import from_each
 from glmstats.models.model import Model
-from glmstats.models.pooling import from_each
-from glmstats.notes import Severity
-from glmstats.probability.calibration import Calibration, calibration_of
-from glmstats.probability.scored import Scored
-from glmstats.probability.scoring import HeldOutOptions, has_own_rows, of_model
-from glmstats.rows.resampling import CaseControl
-from glmstats.validation.tuning import CrossValidation
+from glmstats.models.rows.resampling import CaseControl
+from glmstats.models.strongest_predictors import strongest_first
+from glmstats.prediction.calibration import Calibration, calibration_of
+from glmstats.prediction.glm_cv import CrossValidation
+from glmstats.prediction.scored import Scored
+from glmstats.prediction.scoring import HeldOutOptions, has_own_rows, of_model
+
+#: A part that needs a pass or a refit for each level, term or resample is left out when it would touch
+#: more numbers than this, which takes a few seconds. The report then names the call that gives it.
+_MOST_WORK = 2e9
+#: A refit costs about this many passes over the rows.
+_PASSES_IN_A_FIT = 12
+#: One that meets separation or a boundary costs about this many plain ones.
+_HARD_FIT_COST = 11
+#: Finding the directions of separation costs about this much for each number in them.
+_COST_OF_RAYS = 2e4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,3 +163,16 @@ class Subject:
             return None
         scored = of_model(self.model, self.data, self.prevalence, self.held_out)
         return scored if scored.is_held_out or not has_own_rows(self.model) else None
+
+
+def affords(fit: Fit, refits: float) -> bool:
+    """Whether so many refits take no more than a few seconds."""
+    design = fit.sample.design
+    width = len(fit.coefs.beta)
+    predictors = max(width // max(design.width, 1), 1)
+    work = _PASSES_IN_A_FIT * (design.size * (design.row_size + 10) * predictors**2 + width**3 / 500)
+    if fit.status != "converged":
+        work *= _HARD_FIT_COST
+    if fit.coefs.non_estimable is not None:
+        work += _COST_OF_RAYS * fit.coefs.non_estimable.rays.nnz
+    return refits * work <= _MOST_WORK

@@ -10,7 +10,7 @@ from scipy.special import expit, logit, ndtr
 
 import glmstats as gs
 from glmstats.auditing import constants
-from glmstats.auditing.diagnosis import riley_rows
+from glmstats.auditing.findings import riley_rows
 from glmstats.cli.results import plain_data
 from tests.data import drawn, linear
 

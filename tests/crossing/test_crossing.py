@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 import glmstats as gs
 from glmstats.cli.results import plain_data
-from glmstats.reporting import budget
 from tests.crossing import cases, refusals
 from tests.crossing.cases import ANALYSES, KINDS, PLOTS, ROW_OPTIONS
 from tests.data import repeated
@@ -131,7 +130,7 @@ def test_each_call_gives_a_result_or_a_refusal(kind, row_option, tmp_path, monke
             axes = cases.new_axes()
     # Other tests render the pictures and run the bootstrap, which take most of a report's time.
     monkeypatch.setattr(Figure, "savefig", lambda _, image, **options: image.write(b"<svg></svg>"))
-    monkeypatch.setattr(budget, "_MOST_WORK", 1e5)
+    monkeypatch.setattr("glmstats.reporting.subject._MOST_WORK", 1e5)
     page = gs.report(model, tmp_path / "report.md").read_text("utf-8")
     assert "## Methods" in page
     if row_option == "all" and gathered["effects"] != REFUSED and "only" not in kind:
@@ -227,9 +226,9 @@ def test_grouped_trials_are_single_ones(outcome, options):
 #: Each size at which the code changes path, with a value that puts these few rows beyond it.
 LOWERED = {
     "design.columns.SHARED_FROM": 10,
-    "engine.groups.laplace._DENSE_NUMBERS": 10,
-    "engine.groups.quadrature.BLOCK_ROWS": 40,
-    "models.unseen._ROWS_AT_ONCE": 20,
+    "engine.mixed.laplace._DENSE_NUMBERS": 10,
+    "engine.mixed.quadrature.BLOCK_ROWS": 40,
+    "models.outputs._ROWS_AT_ONCE": 20,
     "design.parts._AT_ONCE_FROM": 10,
     "engine.cholesky._DIAGONAL_FROM": 2,
     "engine.passes.BLOCK_ROWS": 40,
@@ -237,15 +236,15 @@ LOWERED = {
     "engine.problem.PLAIN_BELOW": 10,
     "design.matrix._ONE_BY_ONE": 1,
     "engine.problem._BUNDLE_FROM": 10,
-    "engine.solve._TYPICAL_FROM": 10,
-    "engine.standardised._COPIED_UP_TO": 10,
-    "engine.standardised._GRAM_UP_TO": 1,
+    "engine.glm._TYPICAL_FROM": 10,
+    "engine.penalised.losses._COPIED_UP_TO": 10,
+    "engine.penalised.losses._GRAM_UP_TO": 1,
     "engine.starts.SUBSAMPLE_ROWS": 20,
     "engine.starts.SUBSAMPLE_ROWS_EACH": 2,
-    "likelihoods.multiclass._ROWS_AT_ONCE": 40,
+    "models.kinds.multiclass._ROWS_AT_ONCE": 40,
     "models.estimation._FEW_ROWS": 10,
-    "variance.cluster_leverage._BATCH_NUMBERS": 100,
-    "variance.cluster_leverage._LARGE_CLUSTER": 12,
+    "models.variance.cluster_leverage._BATCH_NUMBERS": 100,
+    "models.variance.cluster_leverage._LARGE_CLUSTER": 12,
 }
 
 
@@ -261,12 +260,12 @@ def test_the_paths_for_large_data_give_the_same_results(kind, row_option, monkey
 #: The sizes beyond which a sample or a cheaper method stands in, so that results differ a little.
 SAMPLED = {
     "auditing.constants.MOST_ROWS": 100,
-    "diagnostics.crosscheck.glm.MOST_ROWS": 100,
-    "diagnostics.crosscheck.statsmodels_shrunk._MOST_ROWS": 100,
-    "interpretation.comparisons._MOST_ROWS": 100,
-    "models.importance._ROWS": 100,
+    "inference.crosscheck.glm.MOST_ROWS": 100,
+    "inference.crosscheck.statsmodels_shrunk._MOST_ROWS": 100,
+    "inference.interpretation.settings._MOST_ROWS": 100,
+    "models.strongest_predictors._ROWS": 100,
     "models.streaming.partitions._NUMBERS_AT_ONCE": 200,
-    "variance.clusters.ALL_ADJUSTED_UP_TO": 5,
+    "models.variance.clusters.ALL_ADJUSTED_UP_TO": 5,
 }
 
 

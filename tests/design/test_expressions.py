@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmstats as gs
-from glmstats.design.evaluation import Evaluator
-from glmstats.design.expressions import Expression
+from glmstats.design.formula.evaluation import Evaluator
+from glmstats.design.formula.expressions import Expression
 from glmstats.design.frames import Frame
 from tests.data import R_ROBUST
 

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmstats as gs
-from glmstats.arrays import deviation, quantiles
-from glmstats.design.regression_splines import learn_rcs
+from glmstats.core.arrays import deviation, quantiles
+from glmstats.design.splines.regression import learn_rcs
 from glmstats.design.values import Values
 
 RMS = json.loads((Path(__file__).parents[1] / "reference" / "r_knots.json").read_text())

@@ -7,8 +7,8 @@ from scipy import sparse
 from sklearn.linear_model import ElasticNet, LogisticRegression
 
 import glmstats as gs
-from glmstats.engine import penalties
-from glmstats.likelihoods.glm import problem_of
+from glmstats.engine.penalised import elastic_net
+from glmstats.models.kinds.glm import problem_of
 from tests.data import MODELS, repeated
 
 
@@ -103,7 +103,7 @@ def test_sparse_dense_and_curvature_free_agree(monkeypatch, l1_ratio):
     )
     expected = gs.glm_arrays(x.toarray(), y, **options).params
     assert_allclose(gs.glm_arrays(x, y, **options).params, expected, atol=1e-7)
-    monkeypatch.setattr(penalties, "_MOST_CANDIDATES", 20)
+    monkeypatch.setattr(elastic_net, "_MOST_CANDIDATES", 20)
     assert_allclose(gs.glm_arrays(x, y, **options).params, expected, atol=1e-5)
 
 
@@ -128,6 +128,8 @@ def test_a_penalised_fit_gives_no_wald_inference(table, tmp_path):
 
 
 def test_the_cross_check_notices_a_wrong_penalised_answer(table, monkeypatch):
-    solve = penalties.solve_path_to
-    monkeypatch.setattr(penalties, "solve_path_to", lambda loss, _: solve(loss, penalties.Penalty(0.05, 1.0)))
+    solve = elastic_net.solve_path_to
+    monkeypatch.setattr(
+        elastic_net, "solve_path_to", lambda loss, _: solve(loss, elastic_net.Penalty(0.05, 1.0))
+    )
     assert gs.crosscheck(gs.logit("y ~ x + z + g", table, alpha=0.01)).agrees is False

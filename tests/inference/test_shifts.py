@@ -6,8 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmstats as gs
-from glmstats.inference.averages import Averages
-from glmstats.inference.shifts import means_along
+from glmstats.inference.averages import Averages, means_along
 
 
 @pytest.mark.parametrize(

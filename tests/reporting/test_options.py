@@ -4,7 +4,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import glmstats as gs
-from glmstats import text
+from glmstats.core import text
 
 
 @pytest.fixture(scope="module")

@@ -9,17 +9,17 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from glmstats import text
-from glmstats.arrays import Indices, Mask, Vector, floats
+from glmstats.core import text
+from glmstats.core.arrays import Indices, Mask, Vector, floats
 from glmstats.design.matrix import Design
-from glmstats.engine.penalties import Penalty
-from glmstats.families.registry import find_family
-from glmstats.likelihoods.base import Solver
-from glmstats.likelihoods.glm import Glm
+from glmstats.engine.families.registry import find_family
+from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.models.fit import Fit
 from glmstats.models.imputation.prediction import imputed_gaps
-from glmstats.models.imputation.variables import Variable, regressors, variables_of
-from glmstats.rows.sample import Sample
+from glmstats.models.imputation.proposals import Variable, regressors, variables_of
+from glmstats.models.kinds.base import Solver
+from glmstats.models.kinds.glm import Glm
+from glmstats.models.rows.sample import Sample
 
 #: The regression of being complete is drawn towards a constant as if by so many rows.
 _PRIOR_ROWS = 2

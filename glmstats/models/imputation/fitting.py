@@ -6,29 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from glmstats import notes
-from glmstats.arrays import Mask, floats
+from glmstats.core import notes
+from glmstats.core.arrays import Mask, floats
+from glmstats.core.errors import InputError
+from glmstats.core.progress import with_progress
+from glmstats.core.spelling import option
 from glmstats.design.columns import Categories, Column, Kind
 from glmstats.design.encoder import Encoder
-from glmstats.design.evaluation import Evaluator
-from glmstats.design.expressions import Expression
-from glmstats.design.formula import Term, outcome_of
+from glmstats.design.formula.evaluation import Evaluator
+from glmstats.design.formula.expressions import Expression
+from glmstats.design.formula.parsing import Term, outcome_of
 from glmstats.engine.threads import serial_blas
-from glmstats.errors import InputError
-from glmstats.likelihoods.base import Likelihood
+from glmstats.models.choose_likelihood import refuse_shrunk_terms
 from glmstats.models.estimation import Request, estimate
 from glmstats.models.fit import Fit
 from glmstats.models.imputation.chain import Chain
+from glmstats.models.imputation.pool import combined
+from glmstats.models.kinds.base import Likelihood
 from glmstats.models.plan import Plan
-from glmstats.models.pooling import combined
-from glmstats.models.shrinking import refuse_shrunk_terms
-from glmstats.progress import with_progress
-from glmstats.rows.gaps import apart_from, fillable
-from glmstats.rows.missing import Impute, check_observed, gaps_of, imputed_mark, imputed_rows
-from glmstats.rows.preparation import Given, learn
-from glmstats.rows.sample import Sample
-from glmstats.rows.terms import Terms
-from glmstats.spelling import option
+from glmstats.models.rows.dropped import apart_from, fillable
+from glmstats.models.rows.missing import Impute, check_observed, gaps_of, imputed_mark, imputed_rows
+from glmstats.models.rows.preparation import Given, learn
+from glmstats.models.rows.sample import Sample
+from glmstats.models.rows.terms import Terms
 
 #: The most numbers in all the completed tables together: 8 GB.
 _MOST_NUMBERS = 10**9

@@ -9,15 +9,15 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Mask, Matrix, Vector, evenly_spaced
+from glmstats.core.arrays import Mask, Matrix, Vector, evenly_spaced
 from glmstats.design.matrix import Design
 from glmstats.models.fit import Fit
 from glmstats.models.outputs import outputs
 from glmstats.models.prediction import row_sources
-from glmstats.rows.missing import imputed_rows
-from glmstats.rows.new_rows import NewRows
-from glmstats.rows.sample import Sample
-from glmstats.rows.terms import Terms
+from glmstats.models.rows.missing import imputed_rows
+from glmstats.models.rows.new_rows import NewRows
+from glmstats.models.rows.sample import Sample
+from glmstats.models.rows.terms import Terms
 
 #: The regressions use about so many of the completed rows.
 _MOST_ROWS = 20_000

@@ -13,17 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Indices, Vector, floats
+from glmstats.core.arrays import Indices, Vector, floats
+from glmstats.core.errors import InputError
 from glmstats.design.columns import Categories
-from glmstats.design.evaluation import Evaluator
-from glmstats.design.expressions import Call
-from glmstats.design.formula import MOST_COEFFICIENTS, term_label
-from glmstats.design.levels import as_categories
-from glmstats.errors import InputError
+from glmstats.design.formula.evaluation import Evaluator
+from glmstats.design.formula.expressions import Call
+from glmstats.design.formula.levels import as_categories
+from glmstats.design.formula.parsing import MOST_COEFFICIENTS, term_label
+from glmstats.models.rows.outcome import OutcomeReader
+from glmstats.models.rows.preparation import NoRowsError, usable_rows
+from glmstats.models.rows.sample import RowAccount
 from glmstats.models.streaming.partitions import Partitions, Source
-from glmstats.rows.outcome import OutcomeReader
-from glmstats.rows.preparation import NoRowsError, usable_rows
-from glmstats.rows.sample import RowAccount
 
 #: The uniform sample has at most this many rows and numbers. Data no larger is simply fitted in memory.
 SAMPLE_ROWS = 200_000

@@ -7,32 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from glmstats.arrays import Vector
-from glmstats.design.expressions import Call
+from glmstats.core.arrays import Vector
+from glmstats.core.errors import ConvergenceError, InputError
+from glmstats.design.formula.expressions import Call
 from glmstats.design.frames import Frame
-from glmstats.design.splines import State
+from glmstats.design.splines.basis import State
 from glmstats.engine.cholesky import Cholesky
 from glmstats.engine.driver import Search, Solution, Start, maximise
+from glmstats.engine.families.registry import find_family
 from glmstats.engine.newton import NewtonResult, Point, Stopping, minimise
 from glmstats.engine.theta import alternate
 from glmstats.engine.threads import serial_blas
-from glmstats.errors import ConvergenceError, InputError
-from glmstats.families.registry import find_family
-from glmstats.likelihoods.base import Optimum
-from glmstats.likelihoods.glm import Glm
+from glmstats.models.choose_likelihood import refuse_shrunk_terms
 from glmstats.models.estimation import Request, assemble, covariance_at, estimate, fit_given
 from glmstats.models.fit import Fit, Stream
+from glmstats.models.kinds.base import Optimum
+from glmstats.models.kinds.glm import Glm
 from glmstats.models.plan import Plan
-from glmstats.models.shrinking import refuse_shrunk_terms
+from glmstats.models.rows.outcome import FamilyReader
+from glmstats.models.rows.preparation import learn
+from glmstats.models.rows.reading import parsed_for, read_parsed
+from glmstats.models.rows.sample import Sample
 from glmstats.models.streaming.first_pass import FirstPass, first_pass, joined
 from glmstats.models.streaming.learning import StreamedValues
 from glmstats.models.streaming.partitions import Partitions, Source
 from glmstats.models.streaming.sums import Closing, Pass, PassSums, merge_results
-from glmstats.rows.outcome import FamilyReader
-from glmstats.rows.preparation import learn
-from glmstats.rows.reading import parsed_for, read_parsed
-from glmstats.rows.sample import Sample
-from glmstats.variance.last_step import LastStep
+from glmstats.models.variance.last_step import LastStep
 
 #: A step that moves a typical row's predictor less than this is the last. Its own error is its square.
 _SETTLED = 2e-6

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from glmstats.arrays import Vector, evenly_spaced, floats
-from glmstats.design.evaluation import Evaluator
-from glmstats.design.expressions import Call
-from glmstats.design.splines import State
+from glmstats.core.arrays import Vector, evenly_spaced, floats
+from glmstats.design.formula.evaluation import Evaluator
+from glmstats.design.formula.expressions import Call
+from glmstats.design.splines.basis import State
 from glmstats.design.values import Values
 from glmstats.engine.passes import sum_in_order
+from glmstats.models.rows.outcome import OutcomeReader
+from glmstats.models.rows.preparation import usable_rows
 from glmstats.models.streaming.partitions import Partitions
-from glmstats.rows.outcome import OutcomeReader
-from glmstats.rows.preparation import usable_rows
 
 #: Each pass narrows the interval that holds a quantile by this factor.
 _BINS = 8192

@@ -12,13 +12,13 @@ lazy from dask import delayed
 lazy from distributed import as_completed, default_client
 lazy from tqdm.dask import TqdmCallback
 
-from glmstats import progress
-from glmstats.design.formula import Formula
+from glmstats.core import progress
+from glmstats.design.formula.parsing import Formula
 from glmstats.design.frames import Frame
 from glmstats.engine.passes import sum_in_order
 from glmstats.engine.threads import as_worker, serial_blas
-from glmstats.rows.preparation import Given
-from glmstats.rows.reading import named_columns, read_parsed
+from glmstats.models.rows.preparation import Given
+from glmstats.models.rows.reading import named_columns, read_parsed
 
 #: A partition is converted so many numbers at a time, so that its copies stay small.
 _NUMBERS_AT_ONCE = 6_000_000

@@ -12,20 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmstats.arrays import Mask, Vector, evenly_spaced, floats
+from glmstats.core.arrays import Mask, Vector, evenly_spaced, floats
 from glmstats.engine.driver import Solution
 from glmstats.engine.newton import Point
 from glmstats.engine.theta import theta_score
-from glmstats.likelihoods.base import Likelihood, Totals, null_design
-from glmstats.likelihoods.glm import problem_of
+from glmstats.models.kinds.base import Likelihood, Totals, null_design
+from glmstats.models.kinds.glm import problem_of
+from glmstats.models.rows.options import Weighting
+from glmstats.models.rows.preparation import NoRowsError, encode
+from glmstats.models.rows.sample import Sample
+from glmstats.models.rows.terms import Terms
 from glmstats.models.streaming.first_pass import joined
 from glmstats.models.streaming.partitions import Source
-from glmstats.rows.preparation import NoRowsError, encode
-from glmstats.rows.sample import Sample
-from glmstats.rows.terms import Terms
-from glmstats.rows.weights import Weighting
-from glmstats.variance.base import Mergeable, Variance
-from glmstats.variance.last_step import LastStep
+from glmstats.models.variance.base import Mergeable, Variance
+from glmstats.models.variance.last_step import LastStep
 
 #: The most counterexamples that one pass brings back, and that one piece does.
 _MOST_COUNTEREXAMPLES = 20_000

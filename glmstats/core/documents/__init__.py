@@ -1,0 +1,1 @@
+"""One model of a document, and its writer for each format."""

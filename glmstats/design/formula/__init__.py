@@ -1,0 +1,1 @@
+"""Reads a formula, and evaluates its terms without running any code."""

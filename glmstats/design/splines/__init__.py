@@ -1,0 +1,1 @@
+"""The bases of curves: regression splines and smooths."""

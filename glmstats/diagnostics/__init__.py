@@ -1,1 +1,0 @@
-"""Goodness of fit, residuals, influence, collinearity and the cross-check."""

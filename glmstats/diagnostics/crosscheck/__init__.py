@@ -1,1 +1,0 @@
-"""Sets a fit beside an independent one by statsmodels."""

@@ -1,1 +1,0 @@
-"""One model of a document, and a writer for each format."""

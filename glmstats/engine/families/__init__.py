@@ -1,0 +1,1 @@
+"""Distributions and links, written on the linear predictor with no clipping."""

@@ -1,1 +1,0 @@
-"""Normal random intercepts: the likelihood with them integrated out, and its maximum."""

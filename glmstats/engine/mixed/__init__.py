@@ -1,0 +1,1 @@
+"""The likelihood with random intercepts integrated out, and its maximum."""

@@ -1,0 +1,1 @@
+"""The lasso, the ridge and the elastic net."""

@@ -1,0 +1,1 @@
+"""Finds separation exactly, and tells what it leaves without an estimate."""

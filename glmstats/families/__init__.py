@@ -1,1 +1,0 @@
-"""Distributions and links: pure mathematics on float64 arrays."""

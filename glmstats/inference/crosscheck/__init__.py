@@ -1,0 +1,1 @@
+"""Fits a model again with statsmodels, and compares the two."""

@@ -1,0 +1,85 @@
+"""The call that cross-checks a fit."""
+
+from dataclasses import replace
+
+from glmstats.core.errors import check_positive
+from glmstats.inference.crosscheck.agreement import CrossCheck
+from glmstats.inference.crosscheck.glm import check_glm
+from glmstats.inference.crosscheck.statsmodels_glm import NoAnswerError
+from glmstats.inference.crosscheck.statsmodels_other import check_classes, check_conditional, with_pooling
+from glmstats.inference.crosscheck.statsmodels_shrunk import check_additive, check_mixed
+from glmstats.models.capabilities import (
+    ROWS,
+    needs,
+)
+from glmstats.models.fit import Fit
+
+#: Of a code's binary fits, so many are checked.
+_MOST_FITS = 15
+
+
+@needs(ROWS)
+def crosscheck(fit: Fit, *, max_rows: int | None = None) -> CrossCheck:
+    """Refit with ``statsmodels.GLM``, on a design that statsmodels builds, and compare.
+
+    Where the two define a quantity differently, statsmodels' is converted to R's definition. On large
+    data both refit a random sample, and the whole fit is checked to solve its own score equations.
+    Penalised, multinomial and ordinal fits are checked against statsmodels' own models of those kinds.
+
+    Parameters
+    ----------
+    max_rows
+        The most rows to check. The default keeps the check to a second or two.
+
+    Examples
+    --------
+    >>> import glmstats as gs
+    >>> gs.crosscheck(gs.logit("vote ~ age + party", gs.datasets.election())).agrees
+    True
+    """
+    if max_rows is not None:
+        check_positive("max_rows", max_rows, whole=True)
+        max_rows = int(max_rows)
+    try:
+        if fit.likelihood.kind not in _CHECKS:
+            raise NoAnswerError("has no such model")
+        check = _CHECKS[fit.likelihood.kind](fit.completions[0], max_rows)
+        check = with_pooling(check, fit) if fit.imputations else check
+    except NoAnswerError as error:
+        check = CrossCheck(None, f"Not checked: statsmodels {error}.")
+    return replace(check, notes=(*check.notes, *fit.notes), footnotes=check.notes)
+
+
+def _check_binary_fits(fit: Fit, max_rows: int | None) -> CrossCheck:
+    checks = {
+        name: crosscheck(each, max_rows=max_rows)
+        for name, each in zip(fit.codes.columns[:_MOST_FITS], fit.fits, strict=False)
+    }
+    if differing := [name for name, check in checks.items() if check.agrees is False]:
+        return replace(
+            checks[differing[0]],
+            verdict=f"For {differing[0]}: {checks[differing[0]].verdict}",
+            notes=checks[differing[0]].footnotes,
+        )
+    agreeing = sum(check.agrees is True for check in checks.values())
+    verdict = f"statsmodels agrees on {agreeing:,} of the {len(fit.fits):,} binary fits"
+    if agreeing < len(fit.fits):
+        verdict += ", and the others were not checked"
+    if not agreeing:
+        return CrossCheck(None, "Not checked: statsmodels has no answer for the binary fits.", fit.rows.used)
+    pairs = zip(checks.values(), fit.fits, strict=False)
+    if sampled := [check.rows for check, binary in pairs if check.agrees and check.rows < binary.rows.used]:
+        return CrossCheck(True, f"On samples of up to {max(sampled):,} rows: {verdict}.", max(sampled))
+    return CrossCheck(True, f"{verdict}.", fit.rows.used)
+
+
+#: By the kind of model. Any other kind is reported as not checked.
+_CHECKS = {
+    "glm": check_glm,
+    "additive": check_additive,
+    "mixed": check_mixed,
+    "multinomial": check_classes,
+    "ordinal": check_classes,
+    "conditional": check_conditional,
+    "multiclass": _check_binary_fits,
+}

@@ -1,0 +1,1 @@
+"""Effects, as tables and as sentences."""

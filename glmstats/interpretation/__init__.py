@@ -1,1 +1,0 @@
-"""Effects as tables and sentences, and a ranking of terms."""

@@ -1,0 +1,1 @@
+"""From the caller's columns to a sample: the outcome, weights, clusters and missing values."""

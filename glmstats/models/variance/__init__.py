@@ -1,0 +1,1 @@
+"""Estimators of the coefficients' covariance, and their degrees of freedom."""

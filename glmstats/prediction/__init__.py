@@ -1,0 +1,1 @@
+"""How good a model's predictions are, and how to better them: calibration, validation and refining."""

@@ -1,0 +1,104 @@
+"""The call that refines a fit, and the measure of what that gained."""
+
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from glmstats.core import notes
+from glmstats.core.errors import InputError, check_seed
+from glmstats.core.notes import Note
+from glmstats.design.formula.parsing import term_label, term_variables
+from glmstats.engine.threads import serial_blas
+from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, needs
+from glmstats.models.fit import Fit
+from glmstats.models.kinds.base import Solver
+from glmstats.models.kinds.glm import Glm
+from glmstats.prediction.refining.selection import Refinement, is_curve, is_pair
+from glmstats.prediction.refitting import FOLDS, held_out_losses
+
+
+@needs(ALL_ROWS, ONE_MEAN, NOT_POOLED)
+def refine(fit: Fit, *, seed: int = 0) -> Fit:
+    """Find the best readable model on a fit's predictors, rows and options.
+
+    Numbers get curves where those raise the marginal likelihood, slopes and the levels of factors are shrunk,
+    and the few pairs that matter are added. The result is an ordinary fit. Its notes say what changed, and
+    what that gained on held-out folds, which are run when the notes are first read. Its terms were chosen on
+    these rows, so it has no p-values, and ``validate`` repeats the choice. Beyond the range of the rows, each
+    predictor is held at its last value.
+
+    Parameters
+    ----------
+    seed
+        For the folds that measure the gain. The model does not depend on it.
+
+    Examples
+    --------
+    >>> import glmstats as gs, numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> x, z = rng.normal(size=(2, 3000))
+    >>> rows = {"x": x, "z": z, "y": rng.logistic(size=3000) < np.sin(2 * x) + z}
+    >>> gs.refine(gs.logit("y ~ x + z", rows)).formula
+    'y ~ s(x) + z'
+    """
+    check_seed(seed)
+    if isinstance(fit.plan.tuning, Refinement):
+        return fit
+    refinement = Refinement(fit.terms, Glm(fit.family, cast("Glm", fit.likelihood).estimates_theta))
+    plan = replace(fit.plan, solver=Solver(), tuning=refinement)
+    with np.errstate(all="ignore"):
+        refined = refinement.run(fit.sample, plan, with_errors=True, label="Refining")
+    gain = _Gain(fit, refined, seed)
+    return replace(refined, kept_findings=(_changes(refined),), costly_finding=gain, remarks=fit.remarks)
+
+
+@dataclass(eq=False)
+class _Gain:
+    """Measures the gain once, however many copies of the refined fit ask for it."""
+
+    plain: Fit
+    refined: Fit
+    seed: int
+    note: Note | None = None
+
+    @serial_blas()
+    def __call__(self) -> Note:
+        with np.errstate(all="ignore"):
+            self.note = self.note or _held_out_gain(self.plain, self.refined, self.seed)
+        return self.note
+
+
+def _changes(refined: Fit) -> Note:
+    terms = refined.terms.structure.terms
+    factors = [
+        term_variables(term) for term in terms if len(term) == 1 and term_label(term).startswith("(1 |")
+    ]
+    return notes.refined(
+        curves=[term_variables(term)[0] for term in filter(is_curve, terms)],
+        pairs=[list(term_variables(term)) for term in filter(is_pair, terms)],
+        factors=[":".join(each) for each in (*factors, *refined.terms.groupings)],
+    )
+
+
+def _held_out_gain(plain: Fit, refined: Fit, seed: int) -> Note:
+    try:
+        plain.sample.check_unchanged()
+        every = held_out_losses(replace(plain, plan=replace(plain.plan, tuning=None)), refined, seed)
+    except InputError:
+        return notes.gain_unknown()
+    known = every[np.isfinite(every["before"] + every["after"])]
+    if not (plain_loss := float(known["before"].sum())) > 0:
+        return notes.gain_unknown()
+    saved = known["before"] - known["after"]
+    gaps = saved - known["repeats"] * saved.sum() / known["repeats"].sum()
+    is_clustered = known["cluster"].notna().all()
+    squares = gaps.groupby(known["cluster"]).sum() ** 2 if is_clustered else gaps**2 / known["repeats"]
+    return notes.gain_on_folds(
+        loss="log loss" if plain.family.is_binomial else "deviance",
+        gain=float(saved.sum() / plain_loss),
+        error=float(np.sqrt(squares.sum()) / plain_loss),
+        folds=every["fold"].nunique(),
+        of=FOLDS,
+        impossible=int(every["repeats"][np.isinf(every["before"])].sum()),
+    )

@@ -1,0 +1,122 @@
+"""How much marginal likelihood a term would add to a fit, and how much one adds that is in it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, combinations, pairwise, starmap
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from glmstats.core.arrays import Indices, Matrix, Vector, floats
+from glmstats.design.encoder import Encoder
+from glmstats.design.formula.expressions import Expression
+from glmstats.design.formula.parsing import Term
+from glmstats.design.matrix import Design
+from glmstats.engine import passes
+from glmstats.engine.shrinkage import Shrunk
+from glmstats.models.fit import Fit
+from glmstats.prediction.refining import constants
+
+#: Builds the design of some terms on the rows of a fit.
+Builder = Callable[[Sequence[Term]], tuple[Encoder, Design]]
+
+
+def _log_bayes_factor(scores: Vector, information: Vector, variances: Vector) -> float:
+    """For independent scores, of a normal prior that has each of these variances with equal chance."""
+    ratios = variances[:, None] * information
+    gains = (scores**2 * variances[:, None] / (1 + ratios) - np.log1p(ratios)).sum(axis=1) / 2
+    return float(np.logaddexp.reduce(gains) - np.log(len(gains)))
+
+
+def _unnamed(factor: Expression) -> Expression:
+    """The same whichever term it stands in."""
+    return replace(factor, label=factor.source, term=None)
+
+
+class Screen:
+    """Score tests of terms at a shrunk fit. ``unit`` is a large effect on its linear predictor."""
+
+    def __init__(self, fit: Fit, build: Builder, unit: float) -> None:
+        solution = fit.optimum.solution
+        assert solution.shrunk is not None
+        self.shrunk: Shrunk = solution.shrunk
+        self.build = build
+        step = fit.optimum.last_step()
+        self.design = step.design
+        self.scores, self.weights = (
+            step.repeated(each, slice(None)) / self.shrunk.dispersion for each in step.single_terms()
+        )
+        self.variances = (unit * floats(constants.TRIED_SIZES)) ** 2
+
+    def gains(self, terms: Sequence[Term]) -> list[float]:
+        """Each term's gain, allowing for all that the fit has already."""
+        gains = []
+        covariance = self.shrunk.inverse * self.shrunk.dispersion
+        for first in range(0, len(terms), constants.TERMS_AT_ONCE):
+            some = [list(map(_unnamed, term)) for term in terms[first : first + constants.TERMS_AT_ONCE]]
+            # Only the factors are built whole. Their products are formed a block of rows at a time.
+            encoder, design = self.build([(each,) for each in dict.fromkeys(chain(*some))])
+            factors = [[encoder.structure.columns[each,] for each in term] for term in some]
+            ends = np.cumsum([0, *(prod(map(len, each)) for each in factors)])
+            places = list(starmap(slice, pairwise(ends)))
+            work = partial(self._sums, factors=factors, places=places)
+            scores, with_fit, *squares = passes.add_up(design, work, extra=max(ends[-1] - design.row_size, 0))
+            explained = with_fit @ covariance
+            for columns, square in zip(places, squares, strict=True):
+                information, axes = np.linalg.eigh(square - explained[columns] @ with_fit[columns].T)
+                size = np.trace(square) / self.weights.sum() or 1.0
+                gains.append(
+                    _log_bayes_factor(
+                        scores[columns] @ axes, np.maximum(information, 0), self.variances / size
+                    )
+                )
+        return gains
+
+    def _sums(
+        self, block: Design, rows: slice, factors: Sequence[Sequence[Indices]], places: Sequence[slice]
+    ) -> list[Any]:
+        """For the terms' columns Z: Z.T @ scores, Z.T W X, and each term's own part of Z.T W Z."""
+        of_factors = block.transposed()
+        columns = np.empty((places[-1].stop, block.size))
+        for place, (first, *others) in zip(places, factors, strict=True):
+            product = of_factors[first]
+            for other in others:
+                product = (product[:, None] * of_factors[other]).reshape(-1, block.size)
+            columns[place] = product
+        weighted = columns * self.weights[rows]
+        squares = [weighted[each] @ columns[each].T for each in places]
+        return [columns @ self.scores[rows], self.design.rows(rows).transposed_times_each(weighted), *squares]
+
+    def promising_pairs(self, margins: Sequence[Term], most: int) -> list[tuple[int, int]]:
+        """The pairs of margins with the best rough gains, which take the products' columns as independent."""
+        encoder, design = self.build(margins)
+
+        def sums(block: Design, rows: slice) -> list[Matrix]:
+            columns = block.transposed()
+            squares = columns**2
+            return [(columns * self.scores[rows]) @ columns.T, (squares * self.weights[rows]) @ squares.T]
+
+        scores, information = passes.add_up(design, sums)
+        starts = [encoder.structure.columns[term][0] for term in encoder.structure.terms]
+
+        def by_pair(values: Matrix) -> Matrix:
+            return floats(np.add.reduceat(np.add.reduceat(values, starts, axis=0), starts, axis=1))
+
+        widths = np.diff(starts, append=design.width)
+        sizes = (by_pair(information) / self.weights.sum()).repeat(widths, axis=0).repeat(widths, axis=1)
+        gains = np.full((len(starts),) * 2, -np.inf)
+        for variance in self.variances:
+            prior = variance / np.where(sizes > 0, sizes, 1)
+            ratios = prior * information
+            gains = np.maximum(gains, by_pair(scores**2 * prior / (1 + ratios) - np.log1p(ratios)))
+        return sorted(combinations(range(len(starts)), 2), key=lambda pair: -gains[pair])[:most]
+
+
+def gain_in_fit(shrunk: Shrunk, places: Indices) -> float:
+    """What some penalised coefficients add to the log marginal likelihood, by the Savage-Dickey ratio."""
+    roots = np.sqrt(shrunk.ridge[places])
+    shares, axes = np.linalg.eigh(shrunk.inverse[np.ix_(places, places)] * np.outer(roots, roots))
+    sizes = (shrunk.beta[places] * roots) @ axes
+    return float((sizes**2 / shares).sum() / shrunk.dispersion + np.log(shares).sum()) / 2

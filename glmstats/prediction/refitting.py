@@ -1,0 +1,129 @@
+"""Runs all that made a fit again on reweighted rows, as in a fold or a resample."""
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from glmstats.core.arrays import Indices, Vector
+from glmstats.core.errors import ConvergenceError, InputError
+from glmstats.core.progress import with_progress
+from glmstats.engine.problem import fastest_form
+from glmstats.models.estimation import estimate
+from glmstats.models.fit import Fit
+from glmstats.models.imputation.fitting import imputed_again
+from glmstats.models.imputation.prediction import averaged_over_gaps, imputed_gaps
+from glmstats.models.outputs import settled_predictor
+from glmstats.models.rows.missing import Impute
+from glmstats.models.rows.resampling import CaseControl
+from glmstats.models.rows.sample import Sample
+from glmstats.models.rows.terms import Terms
+from glmstats.prediction import folds
+
+#: A refit needs only its estimates, for which a few imputations are enough.
+IMPUTATIONS_IN_REFIT = 3
+#: Losses are taken on these folds, or on as few of them as hold this many observations.
+FOLDS = 5
+_ENOUGH_HELD_OUT = 20_000
+
+
+def _refilled(sample: Sample, terms: Terms) -> Sample:
+    """Rows whose gaps are filled, with the medians of other rows in them."""
+    assert terms.filling is not None
+    columns = terms.filling.refilled(sample.columns)
+    return replace(sample, columns=columns, design=terms.encoder.encode(columns))
+
+
+class Procedure:
+    def __init__(self, fit: Fit, *, with_columns: bool = False) -> None:
+        self.fit = fit
+        has_gaps = bool(fit.terms.filling or fit.imputations)
+        sample = folds.for_resampling(
+            fit.sample, fit.family, with_columns or fit.likelihood.shrinks or has_gaps
+        )
+        self.sample = sample.on(fastest_form(sample.design))
+        self.frequencies = sample.or_ones(sample.frequencies)
+        self.solver = fit.plan.solver
+        # Refits begin at the fit's own optimum, unless theirs may be one of several or lie in other columns.
+        if fit.family.link.is_log_concave and fit.plan.tuning is None and not fit.likelihood.shrinks:
+            self.solver = replace(self.solver, start=fit.as_estimated.coefs.finite)
+
+    @property
+    def population_weights(self) -> Vector:
+        """The weight of one repeat of each row, at the real prevalence."""
+        sample = self.sample
+        weights = sample.or_ones(sample.row_weights)
+        if (sampling := self.fit.plan.sampling) is None or not (prevalence := sampling.known_prevalence):
+            return weights
+        return CaseControl(prevalence).reweighted(sample.y, weights * self.frequencies) / self.frequencies
+
+    def refit(self, frequencies: Vector, seed: int) -> Fit:
+        """The whole procedure, on so many repeats of each row."""
+        fit = self.fit
+        sample = (
+            self.sample.repeated(frequencies)
+            if self.sample.groups is None
+            else fit.likelihood.resampled(self.sample, frequencies)
+        )
+        if fit.family.is_binomial and not 0 < sample.y.sum() < len(sample.y):
+            raise InputError("These rows have only one outcome.")
+        sampling = fit.plan.sampling and fit.plan.sampling.reseeded(seed)
+        plan = replace(fit.plan, sampling=sampling, solver=self.solver)
+        terms = fit.terms
+        if fit.imputations:
+            imputation = replace(plan.imputation or Impute(), m=IMPUTATIONS_IN_REFIT, seed=seed)
+            return imputed_again(fit, sample, replace(plan, imputation=imputation))
+        if terms.filling is not None:
+            terms = replace(terms, filling=terms.filling.relearned(sample.columns, sample.population_weights))
+            sample = _refilled(sample, terms)
+        if plan.tuning is None:
+            return estimate(terms, sample, fit.likelihood, plan, with_errors=False)
+        if folds.draws_whole_rows(self.sample):  # the copies of a resampled row must stay in one fold
+            sample = replace(sample, groups=np.arange(len(sample.y)))
+        chosen: Fit = plan.tuning.refit(terms, sample, fit.likelihood, plan)
+        return chosen
+
+    def predictor(self, refit: Fit, rows: Indices | None = None, *, knows_groups: bool) -> Vector:
+        """The link of a refit's mean, for some or all of the rows."""
+        sample = self.sample if rows is None else self.sample.rows(rows)
+        if refit.imputations:
+            means = averaged_over_gaps(refit, sample.design, sample.offset, imputed_gaps(refit.terms, sample))
+            return refit.family.link.predictor(means[0])
+        if refit.terms.filling is not None:
+            sample = _refilled(sample, refit.terms)
+        elif refit.terms.encoder is not self.fit.terms.encoder:
+            sample = sample.on(refit.terms.encoder.encode(sample.columns))
+        eta = settled_predictor(refit, sample.design, sample.offset)
+        link = (refit.conditional_on(sample.columns) if knows_groups else refit).likelihood.mean_link
+        return eta if link is refit.family.link else refit.family.link.predictor(link.mean(eta))
+
+
+def held_out_losses(before: Fit, after: Fit, seed: int) -> pd.DataFrame:
+    """For two fits of the same rows, the deviance of each row when it is held out of both procedures.
+
+    The columns are ``before`` and ``after``, and the row's ``fold``, ``repeats`` there and ``cluster``. A
+    fold that either cannot fit is left out.
+    """
+    first = Procedure(before, with_columns=True)
+    second = Procedure(after, with_columns=True)
+    sample = first.sample
+    count = min(FOLDS, folds.most_folds(sample))
+    used = min(count, -(-_ENOUGH_HELD_OUT * count // int(sample.observations)))
+    held_out = folds.held_out(sample, count, seed, before.family.is_binomial) if count > 1 else ()
+    scored = []
+    for number, held in enumerate(with_progress(islice(held_out, used), "Held-out folds", used)):
+        rows = np.flatnonzero(held)
+        clusters = np.nan if sample.groups is None else sample.groups[rows]
+        losses = {"fold": number, "repeats": held[rows], "cluster": clusters}
+        weights = held[rows] * first.population_weights[rows]
+        with suppress(ConvergenceError, InputError):
+            for name, procedure in (("before", first), ("after", second)):
+                refit = procedure.refit(first.frequencies - held, number)
+                eta = procedure.predictor(refit, rows, knows_groups=not before.terms.groupings)
+                losses[name] = weights * before.family.unit_deviance(sample.y[rows], eta)
+            scored.append(pd.DataFrame(losses))
+    if not scored:
+        raise InputError("No fold of these rows can be held out.")
+    return pd.concat(scored, ignore_index=True)

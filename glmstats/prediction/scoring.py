@@ -1,0 +1,364 @@
+"""Pairs outcomes with what was stated for them: by a model, on its own or new rows, or as plain arrays."""
+
+from collections.abc import Mapping
+from dataclasses import astuple, replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from glmstats.core import notes, text
+from glmstats.core.arguments import Level
+from glmstats.core.arrays import Mask, Matrix, Vector, count, floats, mean, total
+from glmstats.core.errors import InputError, check_choice, check_share, in_rows
+from glmstats.core.spelling import option
+from glmstats.design.columns import Columns
+from glmstats.design.formula.levels import as_numbers, positions
+from glmstats.design.frames import read_array
+from glmstats.engine.families.base import Family
+from glmstats.engine.families.links import LOGIT
+from glmstats.engine.families.registry import find_family
+from glmstats.models.capabilities import BINOMIAL, as_fit, as_model, require
+from glmstats.models.distributions import has_fitted_totals
+from glmstats.models.kinds.glm import problem_of
+from glmstats.models.model import BY_POSITION, Model
+from glmstats.models.outputs import (
+    Outputs,
+    averages_over_levels,
+    outputs,
+    settled_predictor,
+    stated,
+    to_calibration_scale,
+)
+from glmstats.models.plan import RowOptions
+from glmstats.models.rows.missing import imputed_rows
+from glmstats.models.rows.new_rows import UNSEEN, NewRows, encoded, with_known_levels
+from glmstats.models.rows.options import OFFSET_OPTIONS, Weighting, by_role
+from glmstats.models.rows.outcome import Outcome, follows_alphabet
+from glmstats.models.rows.reading import read_labelled, read_outcomes
+from glmstats.models.rows.sample import Sample
+from glmstats.models.variance.registry import find_variance
+from glmstats.models.variance.survey import Linearised
+from glmstats.prediction.auc import Ranked
+from glmstats.prediction.scored import Scored
+
+#: Scores that cancel to this many standard errors have been solved for, on these very rows.
+_SOLVED = 1e-5
+
+
+#: Two sets of rows are the same if their predictions and counts agree to this share.
+_SAME = 1e-8
+#: Two probabilities that were each rounded to two decimals add up to 1 within this.
+_ROUNDED_TOTAL = 0.011
+
+
+class HeldOutOptions(RowOptions, total=False):
+    """The options for held-out rows. ``unseen`` is as in ``predict``; "missing" leaves such rows out."""
+
+    unseen: Literal["error", "missing", "average"]
+
+
+class ScoringOptions(HeldOutOptions, total=False):
+    """The options for the rows on which probabilities are judged. ``event`` is for plain outcomes."""
+
+    event: Level | None
+
+
+def weighting_of(options: HeldOutOptions, model: Model | None) -> Weighting:
+    """New rows' weights mean what the model's did, unless the options declare otherwise."""
+    has_groups = options.get("groups") is not None
+    is_survey = options.get("survey") is not None
+    if options.get("cov_type") is not None or model is None or is_survey:
+        is_robust = find_variance(options.get("cov_type"), has_groups, is_survey=is_survey).is_robust
+    elif "var_weights" in model.terms.row_options:
+        is_robust = model.terms.has_sampling_weights
+        is_survey = isinstance(model.variance, Linearised)
+    else:
+        is_robust = model.variance.is_robust or has_groups
+    family = None if model is None else model.likelihood.glm_family
+    is_lenient = model is not None and (model.penalty is not None or (family is not None and family.quasi))
+    return Weighting(is_robust=is_robust, is_survey=is_survey, needs_whole_trials=not is_lenient)
+
+
+def row_options_of(options: Mapping[str, Any]) -> dict[str, Any]:
+    return by_role(
+        **{name: values for name, values in options.items() if name not in ("event", "cov_type", "unseen")}
+    )
+
+
+def level_averaged(model: Model, sample: Sample, is_new: Mapping[str, Mask], compute: Outputs) -> Matrix:
+    """What ``compute`` gives for some rows, averaged over the known levels where a row's is new."""
+    values = compute(model.conditional_on(sample.columns), sample.design, sample.offset)
+    rows = NewRows(sample.index, None, sample.columns, sample.design, sample.offset, None, is_new)
+    for some, averages in averages_over_levels(model, rows, compute) if is_new else ():
+        values[:, some] = averages
+    return values
+
+
+def new_rows(
+    model: Model, data: Any, options: HeldOutOptions
+) -> tuple[Sample, tuple[str, ...], dict[str, Mask]]:
+    """Rows with their outcome; how they were read; and by factor, the rows whose level is to be averaged."""
+    for name in options:
+        check_choice("An option here", name, sorted(HeldOutOptions.__optional_keys__))
+    check_choice("unseen", unseen := options.get("unseen", "error"), UNSEEN)
+    terms = model.terms
+    reader = model.likelihood.reader(terms.outcome)
+    sample = read_labelled(terms, reader, weighting_of(options, model), data, row_options_of(options))
+    footnotes = dropped_notes(sample, model.likelihood.glm_family)
+    levels, is_new = (
+        ({}, {}) if unseen == "error" else with_known_levels(terms.encoder, sample.columns, lambda _: True)
+    )
+    if is_new:
+        has_any = np.logical_or.reduce(list(is_new.values()))
+        rows = f"{text.counted(int(has_any.sum()), 'row')} with an unseen level"
+        footnotes += (
+            f"Left out {rows}." if unseen == "missing" else f"Averaged over the known levels in {rows}.",
+        )
+        if unseen == "missing":
+            sample, levels, is_new = sample.rows(np.flatnonzero(~has_any)), {}, {}
+    sample = sample.on(encoded(terms.encoder, sample.columns, levels))
+    sample = sample if sample.groups is not None else model.likelihood.clustered(sample)
+    if sample.weights is None and {"var_weights", "freq_weights"} & set(terms.row_options):
+        footnotes += ("The model was fitted with weights, but these rows have none, so each counts once.",)
+    return sample, footnotes, is_new
+
+
+def dropped_notes(sample: Sample, family: Family | None) -> tuple[str, ...]:
+    account = sample.account
+    counts = {"outside the subset": account.outside, "with a missing value": account.missing}
+    footnotes = [f"Left out {text.counted(rows, 'row')} {why}." for why, rows in counts.items() if rows]
+    if account.unlike_outcomes is not None and family is not None:
+        dropped, kept = account.unlike_outcomes
+        footnotes.append(
+            str(notes.unjudged_rows_differ(dropped=dropped, kept=kept, is_share=family.is_binomial))
+        )
+    return tuple(footnotes)
+
+
+def has_own_rows(model: Model) -> bool:
+    return as_fit(model) is not None or model.repaired_on is not None
+
+
+def _on_own_rows(model: Model) -> Scored:
+    outcome = model.terms.outcome.describe()
+    if (fit := as_fit(model)) is not None:
+        return Scored(
+            sample=fit.sample,
+            eta=to_calibration_scale(fit.family, fit.likelihood.mean_link, fit.population_eta),
+            outcome=outcome,
+            is_held_out=False,
+            prevalence=None if fit.plan.sampling is None else fit.plan.sampling.known_prevalence,
+            model=fit,
+            model_notes=tuple(map(str, fit.sample_findings)),
+        )
+    if model.repaired_on is None:
+        raise InputError("This model holds no rows of its own. Pass data with the outcome as well.")
+    sample, prevalence = model.repaired_on
+    return Scored(
+        sample=sample,
+        eta=stated(model, sample.design, sample.offset),
+        outcome=outcome,
+        is_held_out=False,
+        prevalence=prevalence,
+        model=model,
+    )
+
+
+def _solve_score_equations(model: Model, sample: Sample) -> bool:
+    """Whether some rows solve the model's score equations, which only its own rows do."""
+    if count(sample.y, sample.frequencies) != model.nobs or model.is_recalibrated:
+        return False
+    linear = settled_predictor(model, sample.design, None)
+    rows = np.flatnonzero(np.isfinite(linear))
+    problem = problem_of(sample, model.family).rows(rows)
+    score, weight = problem.score_and_information(
+        linear[rows] + (0 if problem.offset is None else problem.offset)
+    )
+    return all(
+        abs(score @ z) <= _SOLVED * np.sqrt(model.scale * weight @ z**2)
+        for z in (linear[rows], np.ones(len(rows)))
+    )
+
+
+def _has_fitted_totals(model: Model, sample: Sample) -> bool:
+    """For the fits whose own rows solve no plain score equations: those with a penalty or groups."""
+    is_plain = model.penalty is None and not model.likelihood.shrinks
+    return not (is_plain or model.is_recalibrated) and has_fitted_totals(model, sample)
+
+
+def are_same_rows(first: Sample, first_scores: Vector, second: Sample, second_scores: Vector) -> bool:
+    """Whether two samples have the same outcomes and weights at each score, in any order or grouping."""
+    totals = [
+        [count(sample.y, sample.weights), total(sample.y, sample.weights)] for sample in (first, second)
+    ]
+    if not np.allclose(totals[0], totals[1], _SAME, 0):
+        return False
+    ours, theirs = (
+        Ranked.by_score(np.nan_to_num(scores), sample.y, sample.weights)
+        for sample, scores in ((first, first_scores), (second, second_scores))
+    )
+    return len(ours.trials) == len(theirs.trials) and np.allclose(
+        astuple(ours), astuple(theirs), _SAME, _SAME
+    )
+
+
+def check_options_have_rows(data: object, options: HeldOutOptions) -> None:
+    if data is None and (given := [name for name, values in options.items() if values is not None]):
+        raise InputError(f"{given[0]} describes other rows. Pass those as data, or leave it out.")
+
+
+def of_model(
+    model: Model, data: Any, prevalence: float | None, options: HeldOutOptions, *, as_given: bool = False
+) -> Scored:
+    """A model's means on its own rows, or on ``data``.
+
+    Its own are recognised there, and then come as they were fitted, unless they are wanted ``as_given``.
+    """
+    with np.errstate(all="ignore"):
+        check_options_have_rows(data, options)
+        scored = _on_own_rows(model) if data is None else _on_data(model, data, options)
+        if (
+            data is not None
+            and not (scored.is_held_out or as_given or options.keys() - {"unseen"})
+            and has_own_rows(model)
+        ):
+            scored = _on_own_rows(model)
+    return with_prevalence(scored, prevalence).checked()
+
+
+def _on_data(model: Model, data: Any, options: HeldOutOptions) -> Scored:
+    sample, footnotes, is_new = new_rows(model, data, options)
+    eta = stated(model, sample.design, sample.offset)  # with every group as a new one
+    scored = Scored(
+        sample=sample,
+        eta=eta,
+        outcome=model.terms.outcome.describe(),
+        is_held_out=False,
+        model=model,
+        footnotes=footnotes,
+    )
+    if has_own_rows(model):
+        fitted = _on_own_rows(model)
+        complete = fitted.where(~imputed_rows(model.terms.predictors, fitted.sample.columns))
+        if are_same_rows(complete.sample, complete.eta, sample, eta):
+            return replace(scored, prevalence=fitted.prevalence, model_notes=fitted.model_notes)
+    elif _solve_score_equations(model, sample) or _has_fitted_totals(model, sample):
+        return scored
+    for_rows = model.conditional_on(sample.columns)
+    if is_new:
+        means = level_averaged(model, sample, is_new, partial(outputs, which="mean"))
+        eta = scored.family.link.predictor(means[0])
+    elif for_rows is not model:
+        eta = stated(for_rows, sample.design, sample.offset)
+    return replace(scored, eta=eta, is_held_out=True)
+
+
+def with_prevalence(scored: Scored, prevalence: float | None) -> Scored:
+    if prevalence is None:
+        return scored
+    check_share("prevalence", prevalence)
+    if scored.model is not None and not scored.family.is_binomial:
+        require(scored.model, "A prevalence", BINOMIAL)
+    return replace(scored, prevalence=float(prevalence))
+
+
+def _is_pair_of_columns(p: Any) -> bool:
+    """Whether there is a probability for each of two classes, as from ``predict_proba``."""
+    if np.ndim(p) != 2 or np.shape(p)[1] != 2:
+        return False
+    totals = floats(p).sum(axis=1)
+    return bool(np.allclose(totals[~np.isnan(totals)], 1, atol=_ROUNDED_TOTAL))
+
+
+def _event_of_second_column(y: Any, p: Any, event: Level | None) -> tuple[Level | None, int]:
+    """The event and its column. The two columns are named by class, or else in sorted order."""
+    classes = sorted(pd.Series(y).dropna().unique().tolist())
+    if len(classes) != 2:
+        return event, 1
+    if isinstance(p, pd.DataFrame) and set(p.columns) == set(classes):
+        classes = p.columns.tolist()
+    if event is None:
+        return (None if classes in ([0, 1], [False, True]) else classes[1]), 1
+    return event, int(positions([event], classes)[0] != 0)
+
+
+def _check_event(outcome: Outcome, sample: Sample, probabilities: Vector) -> None:
+    """Refuse to let the alphabet choose the event, unless the probabilities plainly are that class's.
+
+    They are if they have the better Brier score that way round, and are no lower in its rows.
+    """
+    y = sample.y
+    weights = sample.weights
+    fits_better = total((2 * probabilities - 1) * (2 * y - 1), weights) > 0
+    ranks_rightly = total((probabilities - probabilities[0]) * (y - mean(y, weights)), weights) >= 0
+    if not (fits_better and ranks_rightly):
+        other, event = map(str, outcome.classes)
+        raise InputError(
+            f"The outcome {outcome.label!r} is {other!r} or {event!r}, and nothing tells which of them the "
+            f"probabilities are of. Name it, as in {option('event', other)} or {option('event', event)}."
+        )
+
+
+def _check_order(y: Any, p: Any) -> None:
+    """Refuse to match an outcome's labels with an index that only counts the rows that were predicted."""
+    if not (isinstance(y, pd.Series) and isinstance(p, pd.Series | pd.DataFrame)):
+        return
+    only_counts = p.attrs.get(BY_POSITION) and p.index.equals(pd.RangeIndex(len(y)))
+    if only_counts and not y.index.equals(p.index):
+        raise InputError(
+            "The probabilities were predicted for rows with no index, so they cannot be matched to the "
+            "outcome's. Pass their .to_numpy() to match the rows by position."
+        )
+
+
+def of_arrays(y: Any, p: Any, prevalence: float | None, options: ScoringOptions) -> tuple[Scored, Mask]:
+    """Any model's outputs, taken as held out; and which of the rows given were kept."""
+    if p is None or np.ndim(y) == 0:
+        raise InputError(
+            "Pass a model, or else the outcomes and their probabilities, one of each for every row."
+        )
+    for name in options:
+        check_choice(
+            "An option here", name, sorted(ScoringOptions.__optional_keys__ - {*OFFSET_OPTIONS, "unseen"})
+        )
+    _check_order(y, p)
+    event = options.get("event")
+    if _is_pair_of_columns(p):
+        event, place = _event_of_second_column(y, p, event)
+        p = p.iloc[:, place] if isinstance(p, pd.DataFrame) else floats(p)[:, place]
+    labels = y.index if isinstance(y, pd.Series) else range(len(y))
+    name = str(getattr(p, "name", None) or "p")
+    probabilities = as_numbers(read_array(p, name, labels)[0], name, labels)
+    if (is_outside := (probabilities < 0) | (probabilities > 1)).any():
+        raise InputError(
+            f"The probabilities {name!r} must lie between 0 and 1, but do not "
+            f"{in_rows(is_outside, labels, probabilities)}. Divide percentages by 100, and turn log-odds or "
+            "scores into probabilities first."
+        )
+    columns = Columns(labels, {name: probabilities}, {}).numbered()
+    sample, outcome = read_outcomes(y, columns, event, row_options_of(options), weighting_of(options, None))
+    rows = sample.columns.row_numbers
+    if event is None and follows_alphabet(outcome):
+        _check_event(outcome, sample, probabilities[rows])
+    with np.errstate(divide="ignore"):
+        logits = LOGIT.predictor(probabilities[rows])
+    scored = Scored(
+        sample=sample,
+        eta=logits,
+        outcome=outcome.describe(),
+        is_held_out=True,
+        footnotes=dropped_notes(sample, find_family("binomial")),
+        read_as=outcome,
+    )
+    return with_prevalence(scored, prevalence).checked(), np.bincount(rows, minlength=len(probabilities)) > 0
+
+
+def of_either(
+    first: Any, second: Any, prevalence: float | None, options: ScoringOptions, *, as_given: bool = False
+) -> Scored:
+    """A model and perhaps new rows, or else outcomes and probabilities."""
+    if (model := as_model(first)) is not None:
+        return of_model(model, second, prevalence, options, as_given=as_given)
+    return of_arrays(first, second, prevalence, options)[0]

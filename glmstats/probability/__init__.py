@@ -1,1 +1,0 @@
-"""Stated probabilities beside their outcomes: calibration, repair and decisions."""

@@ -1,1 +1,0 @@
-"""Tables for papers: models side by side, Table 1 and subgroups."""

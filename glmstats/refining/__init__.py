@@ -1,1 +1,0 @@
-"""From a plain fit to the best readable model on the same predictors."""

@@ -1,1 +1,0 @@
-"""The rows of a model: read from what the caller passes, checked, weighted and accounted for."""
