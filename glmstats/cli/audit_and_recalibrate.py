@@ -8,9 +8,9 @@ import glmstats as gs
 from glmstats.cli import guards, options, output
 from glmstats.core.errors import InputError
 from glmstats.core.storage import check_target
-from glmstats.files.raw_table import ReadOptions
 lazy from glmstats.cli.loading import frame_for_models, named_frame
 lazy from glmstats.core.documents.saving import check_path, write
+lazy from glmstats.files.raw_table import ReadOptions
 lazy from glmstats.prediction.scoring import of_arrays
 lazy from glmstats.reporting.contents import of_predictions
 

@@ -72,9 +72,7 @@ def _observed(model: Model) -> str | None:
 
 
 def _classes(model: Model) -> str | None:
-    return (
-        None if model.likelihood.glm_family is None else f"this is a {model.likelihood.description.lower()}"
-    )
+    return None if model.likelihood.glm_family is None else f"this is a {model.words.description.lower()}"
 
 
 def _one_mean(model: Model) -> str | None:
@@ -85,8 +83,7 @@ def _one_predictor(model: Model) -> str | None:
     if model.likelihood.glm_family is not None:
         return None
     return (
-        _likelihood(model)
-        or f"this is a {model.likelihood.description.lower()}. Use effects or marginal_effects"
+        _likelihood(model) or f"this is a {model.words.description.lower()}. Use effects or marginal_effects"
     )
 
 
@@ -96,7 +93,7 @@ def _binomial(model: Model) -> str | None:
         return _outputs(model)
     return (
         _likelihood(model)
-        or f"this is a {model.likelihood.description.lower()}. Use a model such as one from logit"
+        or f"this is a {model.words.description.lower()}. Use a model such as one from logit"
     )
 
 

@@ -10,6 +10,7 @@ from glmstats.core.arrays import Matrix, Vector, evenly_spaced, floats, mean
 from glmstats.core.notes import Note
 from glmstats.design.formula.levels import look_alikes, spells_numbers
 from glmstats.design.formula.parsing import term_label
+from glmstats.models.kind_findings import of_kind
 from glmstats.models.kinds.base import Optimum
 from glmstats.models.parts import Parts
 from glmstats.models.rows.sample import Sample
@@ -33,7 +34,7 @@ def of_estimates(model: Parts, optimum: Optimum, *, can_impute: bool) -> Iterato
         yield notes.penalised()
     if solution.status == "stopped" and solution.distance is not None:
         yield notes.stopped(distance=solution.distance if np.isfinite(solution.distance) else None)
-    yield from model.likelihood.findings(optimum, coefs)
+    yield from of_kind(optimum, coefs)
     yield from _aliasing(model)
     if (filling := model.terms.filling) is not None and filling.gappy:
         yield notes.filled(

@@ -247,7 +247,7 @@ class Model(Shown, Parts):
         frame = wald_table(self, self.coefs.estimates, level, self.likelihood.names(self.terms))
         if curves := [term for term in self.terms.structure.terms if is_curve(term, self.terms.structure)]:
             frame = frame.drop(frame.index[self.places_of(curves)])
-        return model_table(self, frame, f"Coefficients for {self.likelihood.compared(self.terms.outcome)}")
+        return model_table(self, frame, f"Coefficients for {self.words.compared(self.terms.outcome)}")
 
     def _coefficient_cells(self, level: float) -> list[Cells]:
         if not self.likelihood.is_maximised:
@@ -276,7 +276,7 @@ class Model(Shown, Parts):
     def summary(self, level: float = 0.95) -> Display:
         """The model and its coefficients, as text that is a table in a notebook."""
         about = f"It models {self.modelled}, and was fitted to {text.counted(self.nobs, 'observation')}."
-        if (rule := self.likelihood.rule) is not None:
+        if (rule := self.words.rule) is not None:
             about = f"It predicts {self.modelled} by {rule}."
         return Display(
             f"{self.description}: {self.formula}", about, *self._coefficient_cells(level), *self.notes

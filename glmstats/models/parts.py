@@ -19,6 +19,7 @@ from glmstats.models.kinds.base import Likelihood
 from glmstats.models.rows.distributions import Distribution
 from glmstats.models.rows.terms import Terms
 from glmstats.models.variance.base import Variance
+from glmstats.models.words import Words, words_of
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,13 @@ class Parts:
         return self.kept_findings
 
     @property
+    def words(self) -> Words:
+        return words_of(self.likelihood)
+
+    @property
     def measure(self) -> Measure:
         """What its effects are called."""
-        return self.likelihood.measure
+        return self.words.measure
 
     @property
     def inflation(self) -> float:
@@ -97,7 +102,7 @@ class Parts:
     @property
     def description(self) -> str:
         """The kind of model, in words."""
-        return ", ".join([self.likelihood.description, *self.qualifiers])
+        return ", ".join([self.words.description, *self.qualifiers])
 
     @property
     def qualifiers(self) -> list[str]:
@@ -107,12 +112,12 @@ class Parts:
             f"with {self.penalty and self.penalty.name} penalty": self.penalty is not None,
             "recalibrated": self.is_recalibrated,
         }
-        return [*self.likelihood.qualifiers, *(phrase for phrase, applies in words.items() if applies)]
+        return [*self.words.qualifiers, *(phrase for phrase, applies in words.items() if applies)]
 
     @property
     def modelled(self) -> str:
         """The quantity that a prediction is, in words."""
-        return self.likelihood.modelled(self.terms.outcome)
+        return self.words.modelled(self.terms.outcome)
 
     def places_of(self, terms: Iterable[Term]) -> Indices:
         """The positions of some terms' coefficients."""

@@ -6,7 +6,11 @@ import numpy as np
 
 from glmstats.core import text
 from glmstats.core.arrays import count, int_if_whole
+from glmstats.core.errors import listing
+from glmstats.models.kinds.additive import Additive
 from glmstats.models.kinds.base import Optimum
+from glmstats.models.kinds.mixed import Mixed
+from glmstats.models.kinds.ordinal import ALL_TERMS, FAILS, not_proportional
 from glmstats.models.parts import Parts
 from glmstats.models.rows.sample import Sample
 
@@ -14,7 +18,7 @@ type Line = tuple[str, str]
 
 
 def of_model(model: Parts) -> Iterator[Line]:
-    if (rule := model.likelihood.rule) is None:
+    if (rule := model.words.rule) is None:
         yield "Models", model.modelled
     else:
         yield from (("Predicts", model.modelled), ("Rule", rule))
@@ -61,7 +65,7 @@ def of_optimum(model: Parts, optimum: Optimum, deviance: float, aic: float) -> I
         how = "by one direct solve"
     yield "Status", f"{model.status}, {how}"
     yield from _of_errors(model)
-    yield from model.likelihood.facts(optimum)
+    yield from _of_kind(optimum)
     is_linear = family is not None and family.is_least_squares and not model.terms.groupings
     if is_linear and totals.null_deviance and np.ptp(optimum.sample.y):
         yield "R²", text.number(1 - deviance / totals.null_deviance, 4)
@@ -72,6 +76,29 @@ def of_optimum(model: Parts, optimum: Optimum, deviance: float, aic: float) -> I
     yield "Null deviance", text.number(totals.null_deviance, 5)
     if np.isfinite(aic):
         yield "AIC", text.number(aic, 5)
+
+
+def _of_kind(optimum: Optimum) -> Iterator[Line]:
+    """The lines that only some kinds of model have."""
+    likelihood = optimum.likelihood
+    if isinstance(likelihood, Mixed) and likelihood.fitted is not None:
+        yield "Groups by", likelihood.fitted.method
+    if likelihood.estimates_scale:
+        yield "Scale", text.number(optimum.scale, 4)
+    if likelihood.glm_family is not None:
+        for name, value in likelihood.glm_family.parameters.items():
+            yield name.capitalize(), text.number(value, 4)
+    if (test := optimum.overdispersion) is not None:
+        yield (
+            "Dispersion",
+            f"{text.number(test.dispersion)} (test of overdispersion: {text.p_phrase(test.p_value)})",
+        )
+    if isinstance(likelihood, Additive) and (likelihood.shrunk_terms or likelihood.is_refined):
+        yield "Effective df", text.number(optimum.solution.effective_rank)
+    if (tests := optimum.assumption_tests) is not None and np.isfinite(p_value := tests[ALL_TERMS].p_value):
+        failing = [] if p_value < FAILS else list(not_proportional(optimum))
+        but = f", but its own test fails for {listing(failing, 3)}" if failing else ""
+        yield "Proportional odds", f"score test: {text.p_phrase(p_value)}{but}"
 
 
 def _of_errors(model: Parts) -> Iterator[Line]:

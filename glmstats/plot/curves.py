@@ -162,7 +162,7 @@ def effect(
         quantity = f"{fit.measure.name.capitalize()}, against {words.level(variable, reference)}"
         for group in groups:
             plan = dose_response.against(variables, variable, values, reference, held | group)
-            for scale in fit.likelihood.effect_scales(fit.terms.outcome):
+            for scale in fit.words.effect_scales(fit.terms.outcome):
                 curves.append((scale.name or "", group, dose_response.response(plan, scale, level)))
             if (
                 len(groups) == 1

@@ -18,7 +18,7 @@ def _heading(subject: Subject) -> str:
     outcome = subject.labels.renamed(model.terms.outcome).label
     if subject.focus is not None:
         return f"{subject.labels.variable(subject.focus)} and {outcome}"
-    return ", ".join([f"{model.likelihood.description} for {outcome}", *model.qualifiers])
+    return ", ".join([f"{model.words.description} for {outcome}", *model.qualifiers])
 
 
 def of_model(subject: Subject, title: str | None) -> Document:

@@ -57,7 +57,7 @@ def main_predictors(subject: Subject) -> list[str]:
     if (fit := subject.for_effects) is None:
         return []
     room = _MOST_MAIN_ROWS
-    scales = len(fit.likelihood.effect_scales(fit.terms.outcome))
+    scales = len(fit.words.effect_scales(fit.terms.outcome))
     rows = {}
     for predictor, comparisons in subject.plan(subject.strongest[:_MOST_RANKED]).predictors:
         names = predictor.variables

@@ -55,7 +55,7 @@ def _estimation(subject: Subject) -> str:
         return "Firth's penalised likelihood"
     if model.status == "stopped":
         return "gradient descent, which was stopped before the maximum of the likelihood"
-    criterion = model.likelihood.criterion
+    criterion = model.words.criterion
     return f"weighted {criterion}" if model.terms.has_sampling_weights else criterion
 
 
@@ -193,10 +193,10 @@ def _paragraph(subject: Subject) -> Iterator[str]:
     fit = as_fit(model)
     size = model.nobs if fit is None else observed(fit.sample, fit.optimum)[0]
     yield (
-        f"We modelled {subject.labels.modelled(model)} by {model.likelihood.in_a_sentence}, fitted to "
+        f"We modelled {subject.labels.modelled(model)} by {model.words.in_a_sentence}, fitted to "
         f"{text.counted(size, 'observation')} by {_estimation(subject)}."
     )
-    if (rule := model.likelihood.rule) is not None:
+    if (rule := model.words.rule) is not None:
         yield f"The class is chosen by {rule}."
     if fit is not None and fit.rows.missing:
         yield f"We left out {text.counted(fit.rows.missing, 'row')} with a missing value."
@@ -234,7 +234,7 @@ def equation(model: Model) -> list[str]:
     values[model.coefs.aliased] = 0
     if not has(model, NO_REPAIRS) or not np.isfinite(values).all() or np.count_nonzero(values) > _MOST_TERMS:
         return []
-    return model.likelihood.equation(model.terms, values)
+    return model.words.equation(model.terms, values)
 
 
 def methods(subject: Subject) -> Iterator[Block]:

@@ -15,7 +15,7 @@ from glmstats.inference.interpretation.settings import Comparison, Predictor
 from glmstats.inference.variables import Setting, Variables
 from glmstats.inference.wald_test import independent_rows, joint_test
 from glmstats.models.capabilities import ERRORS, has
-from glmstats.models.kinds.base import EffectScale
+from glmstats.models.words import EffectScale
 
 
 def against(
@@ -48,7 +48,7 @@ def nonlinearity_test(plan: EffectPlan) -> Test | None:
         or any(map(is_shrunk, plan.predictors[0][0].terms))
     ):
         return None
-    scales = fit.likelihood.effect_scales(fit.terms.outcome)
+    scales = fit.words.effect_scales(fit.terms.outcome)
     rows = floats([plan.estimates(scale.contrast)[1].toarray() for scale in scales])
     steps = np.diff(rows, axis=1)
     bends = steps - steps.mean(axis=1, keepdims=True)

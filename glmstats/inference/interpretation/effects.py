@@ -43,9 +43,9 @@ from glmstats.models.coefficients import Estimates
 from glmstats.models.estimation import refit
 from glmstats.models.fit import Fit
 from glmstats.models.imputation.pool import from_each
-from glmstats.models.kinds.base import EffectScale
 from glmstats.models.kinds.ordinal import not_proportional
 from glmstats.models.tabulation import model_table, wald_table, with_limits
+from glmstats.models.words import EffectScale
 
 
 class EffectOptions(TypedDict, total=False):
@@ -199,7 +199,7 @@ def effects_table(plan: EffectPlan, labels: Labels, *, crude: bool, interval: st
         require(fit, "A crude effect", ALL_ROWS, ONE_PREDICTOR)
     measure = fit.measure
     outcome = fit.terms.outcome
-    scales = fit.likelihood.effect_scales(outcome)
+    scales = fit.words.effect_scales(outcome)
     frame = on_measure_scale(
         pd.concat([plan.table(scale, level, interval) for scale in scales]), measure.is_ratio
     )
@@ -228,7 +228,7 @@ def effects_table(plan: EffectPlan, labels: Labels, *, crude: bool, interval: st
     kind = limits_name(fit) if interval == "profile" else "Wald"
     title = (
         f"{measure.plural.capitalize()} for "
-        f"{fit.likelihood.compared(labels.renamed(outcome))}{with_limits(fit, level, kind)}"
+        f"{fit.words.compared(labels.renamed(outcome))}{with_limits(fit, level, kind)}"
     )
     unprinted = ["variable", "at", "class", "measure", "statistic", "df"]
     ratios = []

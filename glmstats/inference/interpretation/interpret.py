@@ -78,7 +78,7 @@ def _by_scale(
     plan: EffectPlan, words: Labels, level: float
 ) -> Iterator[tuple[_Writer, list[tuple[Comparison, Any]]]]:
     fit = plan.variables.fit
-    for scale in fit.likelihood.effect_scales(words.renamed(fit.terms.outcome)):
+    for scale in fit.words.effect_scales(words.renamed(fit.terms.outcome)):
         rows = zip(plan.comparisons, plan.table(scale, level).to_dict("records"), strict=True)
         yield _Writer(fit, level, scale.outcome, words), list(rows)
 

@@ -10,10 +10,10 @@ from glmstats.design.formula.expressions import Expression
 from glmstats.design.formula.transforms import BANDING
 from glmstats.inference.interpretation.settings import Comparison
 from glmstats.inference.variables import Setting
-from glmstats.models.kinds.base import EffectScale
 from glmstats.models.model import Model
 from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.terms import Terms
+from glmstats.models.words import EffectScale
 
 
 class _Condition(Outcome):
@@ -75,7 +75,7 @@ class Labels:
         return self.renamed(outcome).describe()
 
     def modelled(self, model: Model) -> str:
-        return model.likelihood.modelled(self.renamed(model.terms.outcome))
+        return model.words.modelled(self.renamed(model.terms.outcome))
 
     def line(self, comparison: Comparison, scale: EffectScale) -> Line:
         """Where a comparison stands in a table. A slope's unit is part of its heading."""

@@ -1,15 +1,13 @@
 """Generalized linear models with shrunk terms: smooths, their products, and what ``refine`` chooses."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from glmstats.core import notes, text
-from glmstats.core.arrays import Vector, count, floats, mean
-from glmstats.core.notes import Note
+from glmstats.core.arrays import Vector, count, mean
 from glmstats.design.columns import Columns
 from glmstats.design.encoder import Encoder, Structure
 from glmstats.design.formula.parsing import Term, is_shrunk, term_label
@@ -22,15 +20,9 @@ from glmstats.engine.problem import Problem
 from glmstats.engine.shrinkage import SETTLED, Blocks, Hyperprior
 from glmstats.engine.theta import solve_with_theta
 from glmstats.models.coefficients import Coefficients
-from glmstats.models.kinds.base import Optimum, Predicted, Solver
+from glmstats.models.kinds.base import Predicted, Solver
 from glmstats.models.kinds.glm import Glm, problem_of
-from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.sample import Sample
-from glmstats.models.rows.terms import Terms
-
-#: A curve separates the outcome if more than this share of the rows are fitted to within this deviance.
-_CERTAIN_SHARE = 0.02
-_CERTAIN_DEVIANCE = 1e-8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,64 +167,4 @@ class Additive(Glm):
                 level_variance=level_variance(term),
             )
             for term in filter(is_shrunk, structure.terms)
-        )
-
-    # Words
-
-    @property
-    def qualifiers(self) -> list[str]:
-        if self.is_refined:
-            return ["refined"]
-        return ["with smooths"] if self.shrunk_terms else []
-
-    @property
-    def criterion(self) -> str:
-        return (
-            "penalised likelihood, with the strength of each penalty chosen by restricted maximum likelihood"
-        )
-
-    def equation(self, terms: Terms, values: Vector) -> list[str]:
-        has_curves = any(
-            factor.expression.term and factor.levels is None for factor in terms.structure.factors
-        )
-        return [] if has_curves or self.is_refined else super().equation(terms, values)
-
-    def findings(self, optimum: Optimum, coefs: Coefficients) -> Iterator[Note]:
-        yield from super().findings(optimum, coefs)
-        family = self.family
-        structure = optimum.terms.structure
-        curves = list(map(term_label, filter(is_shrunk, structure.terms)))
-        if self.is_refined or not curves or not (family.is_binomial or family.is_count):
-            return
-        y = optimum.sample.y
-        eta = optimum.solution.eta
-        with np.errstate(all="ignore"):
-            is_certain = np.isfinite(eta) & (family.unit_deviance(y, eta) < _CERTAIN_DEVIANCE)
-        is_certain &= (y == 0) | (family.is_binomial & (y == 1))
-        if mean(floats(is_certain), optimum.sample.sizes) > _CERTAIN_SHARE:
-            yield notes.separating_curve(terms=curves, rows=int(is_certain.sum()), used=len(y))
-
-    def facts(self, optimum: Optimum) -> Iterator[tuple[str, str]]:
-        yield from super().facts(optimum)
-        if self.shrunk_terms or self.is_refined:
-            yield "Effective df", text.number(optimum.solution.effective_rank)
-
-    # Saving
-
-    def to_json(self) -> dict[str, Any]:
-        return super().to_json() | {
-            "refined": self.is_refined,
-            "shrunk_terms": list(map(asdict, self.shrunk_terms)),
-        }
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any], outcome: Outcome) -> Self:
-        terms = (
-            ShrunkTerm(
-                label=str(each["label"]), edf=float(each["edf"]), level_variance=float(each["level_variance"])
-            )
-            for each in entry["shrunk_terms"]
-        )
-        return cls(
-            Glm.from_json(entry, outcome).family, is_refined=bool(entry["refined"]), shrunk_terms=tuple(terms)
         )

@@ -1,21 +1,20 @@
-"""What makes a kind of model: its likelihood, its predictions and its words. All else is shared.
+"""What makes a kind of model: its likelihood and its predictions. Its words are in ``models/words.py``.
 
 A model has K linear predictors on one design, and gives M outputs for each row, such as a mean or the
 probability of each class. Arrays of either have a row for each, and a column for each row of the data.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
 from glmstats.core.arrays import Indices, Mask, Matrix, Vector, count, total
 from glmstats.core.intervals import Test
-from glmstats.core.notes import Note
 from glmstats.design.columns import Columns
 from glmstats.design.encoder import Encoder
 from glmstats.design.matrix import Design
@@ -23,7 +22,6 @@ from glmstats.engine.descent import GradientDescent
 from glmstats.engine.driver import Solution
 from glmstats.engine.families.base import Family
 from glmstats.engine.families.links import Link
-from glmstats.engine.families.registry import Measure
 from glmstats.engine.newton import Objective
 from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.engine.stacks import Stack
@@ -64,17 +62,6 @@ class Response(Protocol):
         """The derivative of ``slopes`` along a change in the predictors."""
 
 
-class EffectScale(NamedTuple):
-    """One linear predictor to report effects on: what it is of, its weights on the K, and its class."""
-
-    outcome: str
-    contrast: Vector
-    name: Any = None
-
-    def label(self, row: str) -> str:
-        return row if self.name is None else f"{self.name}: {row}"
-
-
 class Predicted(NamedTuple):
     """Some rows' linear predictors with their errors, and the link that carries their limits to the mean."""
 
@@ -100,7 +87,7 @@ class Questions(NamedTuple):
 
 @dataclass(frozen=True)
 class Likelihood(ABC):
-    """A kind of model. Its ``kind`` names its module, and stands in saved files."""
+    """A kind of model. Its ``kind`` stands in saved files."""
 
     kind: ClassVar[str]
     #: The values that ``predict`` takes for ``which``, with the default first.
@@ -293,74 +280,9 @@ class Likelihood(ABC):
         """Tests of an assumption of its own, such as proportional odds: of all terms, and then of each."""
         return None
 
-    # Words
-
-    @property
-    @abstractmethod
-    def description(self) -> str:
-        """The kind of model, as a title."""
-
-    @property
-    def qualifiers(self) -> list[str]:
-        """What sets it apart from the plain model of that description."""
-        return []
-
-    @property
-    def in_a_sentence(self) -> str:
-        """The description, to follow "modelled by"."""
-        return self.description[0].lower() + self.description[1:]
-
-    @property
-    def criterion(self) -> str:
-        """What a plain fit maximises or minimises, to follow "fitted by"."""
-        return "maximum likelihood"
-
-    @abstractmethod
-    def modelled(self, outcome: Outcome) -> str:
-        """The quantity that a prediction is."""
-
-    @property
-    def measure(self) -> Measure:
-        """What an effect is called."""
-        raise NotImplementedError
-
-    def effect_scales(self, outcome: Outcome) -> list[EffectScale]:
-        raise NotImplementedError
-
-    def compared(self, outcome: Outcome) -> str:
-        """What the coefficients and effects are for, in a table's title."""
-        return self.effect_scales(outcome)[0].outcome
-
-    @property
-    def rule(self) -> str | None:
-        """How a class is chosen, where that is not simply the likeliest."""
-        return None
-
-    def equation(self, terms: Terms, values: Vector) -> list[str]:
-        """The model written out with these coefficients, a term to a line."""
-        return []
-
     def cancelled(self, coefs: Coefficients) -> Indices:
         """The aliased coefficients that its own findings explain."""
         return coefs.aliased[:0]
-
-    def findings(self, optimum: Optimum, coefs: Coefficients) -> Iterator[Note]:
-        """What a reader must know that only this kind of model can tell."""
-        return iter(())
-
-    def facts(self, optimum: Optimum) -> Iterator[tuple[str, str]]:
-        """Its own lines in the head of a summary."""
-        return iter(())
-
-    # Saving
-
-    def to_json(self) -> dict[str, Any]:
-        """Whatever ``from_json`` needs beside the outcome."""
-        return {}
-
-    @classmethod
-    @abstractmethod
-    def from_json(cls, entry: Mapping[str, Any], outcome: Outcome) -> Self: ...
 
 
 def null_design(size: int, has_intercept: bool) -> Design:
@@ -504,9 +426,3 @@ class Optimum:
     def assumption_tests(self) -> dict[str, Test] | None:
         with np.errstate(all="ignore"):
             return self.likelihood.assumption_tests(self)
-
-
-def diverging_signs(coefs: Coefficients, names: pd.Index) -> dict[str, int]:
-    """The sign of each coefficient that separation leaves infinite, or 0 if either would do."""
-    places = np.setdiff1d(np.flatnonzero(~np.isfinite(coefs.values)), coefs.aliased)
-    return {names[place]: int(np.sign(np.nan_to_num(coefs.values[place]))) for place in places}

@@ -1,17 +1,14 @@
 """What models of many classes share: their labels, and the likelihood of a distribution over the classes."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from glmstats.core import notes
 from glmstats.core.arrays import Mask, Matrix, Rows, Vector, count, floats
 from glmstats.core.errors import InputError
-from glmstats.core.notes import Note
 from glmstats.design.formula.parsing import MOST_COEFFICIENTS
 from glmstats.design.matrix import Design
 from glmstats.engine.basis import Basis
@@ -22,7 +19,7 @@ from glmstats.engine.newton import Objective
 from glmstats.engine.problem import fastest_form
 from glmstats.engine.stacks import Stack
 from glmstats.models.coefficients import Coefficients
-from glmstats.models.kinds.base import InfinitePart, Likelihood, Optimum, Questions, Solver, diverging_signs
+from glmstats.models.kinds.base import InfinitePart, Likelihood, Questions, Solver
 from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.sample import Sample
 from glmstats.models.rows.terms import Terms
@@ -65,23 +62,17 @@ class ClassLikelihood(Likelihood):
     predictions: ClassVar[tuple[str, ...]] = ("probability", "class")
     averaged_output: ClassVar[str] = "probability"
     family_type: ClassVar[type[ClassFamily]]
-    #: Between the classes, where they are listed.
-    separator: ClassVar[str]
 
     @classmethod
     def of(cls, terms: Terms) -> Self:
         """The likelihood for a formula's classes, unless it has too many coefficients."""
-        likelihood = cls.from_json({}, terms.outcome)
+        likelihood = cls(cls.family_type(len(terms.outcome.classes)))
         if (size := likelihood.stack(len(terms.structure.names)).size) > MOST_COEFFICIENTS:
             raise InputError(
                 f"With {likelihood.family.classes} classes the model would have {size:,} coefficients, but "
                 f"the limit is {MOST_COEFFICIENTS:,}. Use fewer terms, or merge classes."
             )
         return likelihood
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any], outcome: Outcome) -> Self:
-        return cls(cls.family_type(len(outcome.classes)))
 
     def stack(self, width: int) -> Stack:
         return stack_for(self.family, width)
@@ -194,21 +185,3 @@ class ClassLikelihood(Likelihood):
             inverse=solution.inverse,
             plane=plane,
         )
-
-    # Words
-
-    def modelled(self, outcome: Outcome) -> str:
-        return (
-            f"the probability of each class of {outcome.label} "
-            f"({self.separator.join(map(str, outcome.classes))})"
-        )
-
-    def findings(self, optimum: Optimum, coefs: Coefficients) -> Iterator[Note]:
-        if optimum.totals.separated_rows:
-            yield notes.class_separation(
-                rows=optimum.totals.separated_rows,
-                used=optimum.sample.account.used,
-                signs=diverging_signs(coefs, self.names(optimum.terms)),
-                has_others=bool(np.isfinite(coefs.values).any()),
-                allows_penalty=not self.family.is_parallel,
-            )

@@ -1,28 +1,22 @@
 """Logistic regression within matched sets. Each set's own level cancels, so there are no probabilities."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from glmstats.core import notes
 from glmstats.core.arrays import Indices, Matrix, Vector
 from glmstats.core.errors import InputError
-from glmstats.core.notes import Note
 from glmstats.design.matrix import Design
 from glmstats.engine.driver import Solution
 from glmstats.engine.matched import MatchedRows, solve_matched
 from glmstats.models.coefficients import Coefficients
-from glmstats.models.kinds.base import Optimum, Solver, diverging_signs
-from glmstats.models.kinds.equations import linear_sum
+from glmstats.models.kinds.base import Optimum, Solver
 from glmstats.models.kinds.glm import Glm
-from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.sample import Sample
-from glmstats.models.rows.terms import Terms
 
 
-def _matched(sample: Sample) -> tuple[MatchedRows, Indices]:
+def matched_rows(sample: Sample) -> tuple[MatchedRows, Indices]:
     """The cases and controls by set, and the sample's row that each is from."""
     assert sample.sets is not None
     rows = np.arange(len(sample.y))
@@ -59,7 +53,7 @@ class Conditional(Glm):
         return self
 
     def maximise(self, sample: Sample, solver: Solver, has_intercept: bool) -> tuple[Conditional, Solution]:
-        every, rows = _matched(sample)
+        every, rows = matched_rows(sample)
         if not (is_used := every.is_informative[every.sets]).any():
             raise InputError(
                 "No set has both a case and a control, so there is nothing to compare. Check the column in "
@@ -84,35 +78,7 @@ class Conditional(Glm):
     def overdispersion(self, optimum: Optimum) -> None:
         return None
 
-    # Words
-
-    @property
-    def description(self) -> str:
-        return "Conditional logistic regression"
-
-    @property
-    def criterion(self) -> str:
-        return "the exact conditional likelihood"
-
-    def modelled(self, outcome: Outcome) -> str:
-        return f"the odds of {outcome.describe()} within a matched set"
-
-    def equation(self, terms: Terms, values: Vector) -> list[str]:
-        left = f"logit P({terms.outcome.describe()}) - the set's own level"
-        return linear_sum(left, terms.structure.names, values, terms)
-
     def cancelled(self, coefs: Coefficients) -> Indices:
         if coefs.non_estimable is None:
             return coefs.aliased
         return np.compress(np.diff(coefs.non_estimable.null_space.tocsc().indptr) == 1, coefs.aliased)
-
-    def findings(self, optimum: Optimum, coefs: Coefficients) -> Iterator[Note]:
-        is_informative = _matched(optimum.sample)[0].is_informative
-        names = optimum.terms.structure.names
-        yield notes.matched_sets(sets=len(is_informative), uninformative=int((~is_informative).sum()))
-        if optimum.totals.separated_rows:
-            yield notes.matched_separation(
-                signs=diverging_signs(coefs, names), has_others=bool(np.isfinite(coefs.values).any())
-            )
-        if len(constant := self.cancelled(coefs)):
-            yield notes.constant_within_sets(columns=names[constant].tolist())

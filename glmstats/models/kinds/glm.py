@@ -1,19 +1,15 @@
 """Generalized linear models: one linear predictor, a link and a distribution."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from glmstats.core import notes, text
 from glmstats.core.arrays import Mask, Matrix, Rows, Vector, count, floats, mean, total
 from glmstats.core.errors import ConvergenceError
-from glmstats.core.notes import Note
-from glmstats.design.formula.levels import categories_of
-from glmstats.design.formula.parsing import term_label, term_variables
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.basis import Basis
@@ -22,7 +18,7 @@ from glmstats.engine.driver import Solution
 from glmstats.engine.families.base import Family, Information
 from glmstats.engine.families.classes import PairWeights
 from glmstats.engine.families.links import Link
-from glmstats.engine.families.registry import Measure, allows_firth, effect_measure, find_family
+from glmstats.engine.families.registry import find_family
 from glmstats.engine.glm import solve
 from glmstats.engine.newton import Objective, Point
 from glmstats.engine.penalised.elastic_net import solve_penalised
@@ -31,17 +27,12 @@ from glmstats.engine.separation.separated_rows import separation_signs
 from glmstats.engine.stacks import Stack
 from glmstats.engine.theta import solve_with_theta
 from glmstats.models.coefficients import Coefficients
-from glmstats.models.kinds.base import EffectScale, InfinitePart, Likelihood, Optimum, Solver, diverging_signs
-from glmstats.models.kinds.equations import linear_sum
+from glmstats.models.kinds.base import InfinitePart, Likelihood, Optimum, Solver
 from glmstats.models.kinds.overdispersion import Overdispersion, overdispersion
 from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.sample import Sample
 from glmstats.models.rows.terms import Terms
 from glmstats.models.variance.last_step import LastStep
-
-#: A factor looks like matched sets if it has so many levels, of no more than so many observations on average.
-_MANY_SETS = 10
-_SMALL_SET = 10
 
 
 def problem_of(sample: Sample, family: Family) -> Problem:
@@ -266,130 +257,3 @@ class Glm(Likelihood):
             return None
         pearson = optimum.totals.pearson_chi2
         return Overdispersion(pearson, df, p_value, dispersion=pearson / df)
-
-    # Words
-
-    @property
-    def _has_own_name(self) -> bool:
-        family = self.family
-        return family.is_least_squares or (family.is_binomial and family.is_canonical and not family.quasi)
-
-    @property
-    def description(self) -> str:
-        family = self.family
-        if self._has_own_name:
-            return "Linear regression" if family.is_least_squares else "Logistic regression"
-        return f"{family.name.replace('_', ' ').capitalize()} model with the {family.link.name} link"
-
-    @property
-    def in_a_sentence(self) -> str:
-        is_eponym = self.family.name in ("gaussian", "poisson", "tweedie")
-        words = self.description if is_eponym and not self.family.is_least_squares else super().in_a_sentence
-        if self._has_own_name:
-            return words
-        return f"{'an' if words[0] in 'aeiou' else 'a'} {words}"
-
-    @property
-    def criterion(self) -> str:
-        if self.family.is_least_squares:
-            return "least squares"
-        return super().criterion if self.family.has_likelihood else "quasi-likelihood"
-
-    def modelled(self, outcome: Outcome) -> str:
-        if outcome.event is not None:
-            return f"the probability that {outcome.describe()}"
-        return (
-            f"the {'probability of a success in' if self.family.is_binomial else 'mean of'} {outcome.label}"
-        )
-
-    @property
-    def measure(self) -> Measure:
-        return effect_measure(self.family)
-
-    def effect_scales(self, outcome: Outcome) -> list[EffectScale]:
-        return [EffectScale(outcome.describe(), np.ones(1))]
-
-    def equation(self, terms: Terms, values: Vector) -> list[str]:
-        outcome = terms.outcome
-        link = self.family.link.name
-        expected = f"P({outcome.describe()})" if self.family.is_binomial else f"E({outcome.describe()})"
-        left = {"identity": expected, "inverse": f"1 / {expected}", "inverse_squared": f"1 / {expected}²"}
-        return linear_sum(left.get(link, f"{link} {expected}"), terms.structure.names, values, terms)
-
-    def findings(self, optimum: Optimum, coefs: Coefficients) -> Iterator[Note]:
-        solution = optimum.solution
-        if optimum.totals.separated_rows:
-            yield self._separation(optimum, coefs)
-        if solution.on_edge is not None:
-            means = np.unique(optimum.sample.y[solution.on_edge]).tolist()
-            yield notes.boundary(rows=int(solution.on_edge.sum()), means=means, link=self.family.link.name)
-        if self.family.parameters.get("theta") == np.inf:
-            yield notes.infinite_theta()
-        if self.family.is_binomial and solution.inverse is not None and not self.shrinks:
-            yield from _small_sets(optimum)
-
-    def _separation(self, optimum: Optimum, coefs: Coefficients) -> Note:
-        structure = optimum.terms.structure
-        signs = diverging_signs(coefs, structure.names)
-        diverges = structure.names.isin(signs)
-        terms = [term for term, columns in structure.columns.items() if term and diverges[columns].any()]
-        variables = {name for term in terms for name in term_variables(term)}
-        return notes.separation(
-            terms=list(map(term_label, terms)),
-            levels=list(_separated_levels(optimum.pilot or optimum, variables)),
-            rows=optimum.totals.separated_rows,
-            used=len(optimum.sample.y) if optimum.pilot is None else optimum.sample.account.used,
-            signs=signs,
-            has_others=bool(np.isfinite(coefs.values).any()),
-            allows_firth=allows_firth(self.family) and not self.shrinks and optimum.pilot is None,
-        )
-
-    def facts(self, optimum: Optimum) -> Iterator[tuple[str, str]]:
-        if self.estimates_scale:
-            yield "Scale", text.number(optimum.scale, 4)
-        for name, value in self.family.parameters.items():
-            yield name.capitalize(), text.number(value, 4)
-        if (test := optimum.overdispersion) is not None:
-            yield (
-                "Dispersion",
-                f"{text.number(test.dispersion)} (test of overdispersion: {text.p_phrase(test.p_value)})",
-            )
-
-    # Saving
-
-    def to_json(self) -> dict[str, Any]:
-        shape = {name: text.json_number(value) for name, value in self.family.parameters.items()}
-        return {"family": self.family.name, "link": self.family.link.name, "parameters": shape}
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any], outcome: Outcome) -> Glm:
-        shape = {name: float(value) for name, value in entry["parameters"].items()}
-        return cls(find_family(entry["family"], entry["link"], **shape))
-
-
-def _small_sets(optimum: Optimum) -> Iterator[Note]:
-    """A dummy for each of many small groups biases the other odds ratios, by about one over their size."""
-    structure = optimum.terms.structure
-    for term in structure.terms:
-        levels = len(structure.by_expression[term[0]].levels or ()) if len(term) == 1 else 0
-        size = optimum.totals.size / max(levels, 1)
-        if levels >= _MANY_SETS and size <= _SMALL_SET and len(structure.names) > levels:
-            yield notes.small_sets(factor=structure.by_expression[term[0]].name, levels=levels, size=size)
-
-
-def _separated_levels(optimum: Optimum, variables: set[str]) -> Iterator[str]:
-    """The levels of these variables whose rows are all separated."""
-    separated = optimum.solution.separated
-    columns = optimum.sample.columns
-    if separated is None or separated.all():
-        return
-    for factor in optimum.terms.structure.factors:
-        name = factor.expression.bare
-        if factor.levels is not None and name in variables:
-            column = categories_of(columns, name)
-            others = np.bincount(column.codes[~separated], minlength=len(column.levels))
-            yield from (
-                f"{name} = {column.levels[code]}"
-                for code in np.unique(column.codes[separated])
-                if not others[code]
-            )

@@ -1,6 +1,6 @@
 """Generalized linear models with normal random intercepts, and perhaps with smooths as well."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
@@ -8,10 +8,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from glmstats.core import notes, text
-from glmstats.core.arrays import Indices, Vector, count, floats, pack, total, unpack
+from glmstats.core.arrays import Indices, Vector, count, floats, total
 from glmstats.core.errors import InputError
-from glmstats.core.notes import Note
 from glmstats.design.columns import Categories, Columns
 from glmstats.design.encoder import Encoder
 from glmstats.design.formula.shrunk_terms import Grouping, grouping_term
@@ -30,14 +28,10 @@ from glmstats.models.kinds.additive import Additive
 from glmstats.models.kinds.base import Nudged, Optimum, Predicted, Solver
 from glmstats.models.kinds.glm import problem_of
 from glmstats.models.kinds.random_intercepts import RandomIntercept, RowEffects
-from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.sample import Sample
-from glmstats.models.rows.terms import Terms
 from glmstats.models.variance.base import Covariance, ShapeCovariance
 from glmstats.models.variance.degrees_of_freedom import VarianceComponents
 
-#: With fewer groups than this their deviation is often too small, which t limits do not fully make up for.
-_FEW_GROUPS = 15
 #: The step in the groups' total variance for a derivative, as a share of it.
 _NUDGE = 1e-5
 
@@ -249,68 +243,6 @@ class Mixed(Additive):
         most = optimum.df_resid if self.family.estimates_scale else np.inf
         return replace(
             covariance, df=most, small_sample=VarianceComponents(**components._asdict(), most=most)
-        )
-
-    # Words
-
-    @property
-    def qualifiers(self) -> list[str]:
-        if self.shrunk_terms and not self.is_refined:
-            return ["with smooths and random intercepts"]
-        return [*super().qualifiers, "with random intercepts"]
-
-    @property
-    def criterion(self) -> str:
-        if self.family.is_least_squares:
-            return "restricted maximum likelihood (REML)" if self.is_restricted else "maximum likelihood"
-        has_nodes = any(intercept.posterior.atoms for intercept in self.intercepts)
-        how = "adaptive Gauss-Hermite quadrature" if has_nodes else "Laplace's approximation"
-        what = "maximum likelihood" if self.family.has_likelihood else "extended quasi-likelihood"
-        return f"{what}, with the random intercepts integrated out by {how}"
-
-    def equation(self, terms: Terms, values: Vector) -> list[str]:
-        lines = super().equation(terms, values)
-        effects = [
-            f"  + u({each.groups.label}), normal with deviation {text.number(each.sd, 5)}"
-            for each in self.intercepts
-        ]
-        return lines and [*lines, *effects]
-
-    def findings(self, optimum: Optimum, coefs: Coefficients) -> Iterator[Note]:
-        yield from super().findings(optimum, coefs)
-        for intercept in self.intercepts:
-            if intercept.sd == 0:
-                yield notes.no_group_variance(grouping=intercept.groups.label)
-            elif len(intercept.groups) < _FEW_GROUPS and not self.family.is_least_squares:
-                yield notes.few_groups(grouping=intercept.groups.label, groups=len(intercept.groups))
-
-    def facts(self, optimum: Optimum) -> Iterator[tuple[str, str]]:
-        assert self.fitted is not None
-        yield "Groups by", self.fitted.method
-        yield from super().facts(optimum)
-
-    # Saving
-
-    def to_json(self) -> dict[str, Any]:
-        intercepts = [intercept.to_json() for intercept in self.intercepts]
-        return super().to_json() | {
-            "random_intercepts": intercepts,
-            "clusters": self.clusters,
-            "centre": pack(self.centre),
-        }
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any], outcome: Outcome) -> Self:
-        additive = Additive.from_json(entry, outcome)
-        intercepts = tuple(map(RandomIntercept.from_json, entry["random_intercepts"]))
-        return cls(
-            additive.family,
-            is_refined=additive.is_refined,
-            shrunk_terms=additive.shrunk_terms,
-            groupings=tuple(intercept.groups.variables for intercept in intercepts),
-            intercepts=intercepts,
-            clusters=range(len(intercepts))[entry["clusters"]],
-            centre=unpack(entry["centre"], (-1,)),
         )
 
 

@@ -4,7 +4,6 @@ Code matrices, with a row for each class and a column for each binary fit; and h
 In a column, +1 marks the classes that count as the event, -1 the others, and 0 those left out.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any, ClassVar
@@ -13,7 +12,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from glmstats.core import text
 from glmstats.core.arrays import Indices, Matrix, Vector, floats
 from glmstats.core.errors import InputError, check_choice, check_positive, check_seed, listing
 from glmstats.design.matrix import Design
@@ -90,45 +88,6 @@ class OutputCodes(Likelihood):
         self, coefs: Coefficients, design: Design, offset: Vector | None, most: int
     ) -> Matrix:
         return design.times_each(self.stack(design.width).coefficients(coefs.finite)[:most])
-
-    @property
-    def description(self) -> str:
-        return f"{STRATEGIES[self.strategy]} over {text.counted(self.decoder.codes.shape[1], 'logistic fit')}"
-
-    def modelled(self, outcome: Outcome) -> str:
-        return f"the class of {outcome.label} ({listing(outcome.classes, 12)})"
-
-    @property
-    def rule(self) -> str:
-        decoder = self.decoder
-        if self.strategy == "ovr":
-            best = "the highest probability" if decoder.accuracy is None else "the most accurate fit"
-            return f"the fit that says yes; among several, {best}"
-        if self.strategy == "ovo":
-            return "majority vote; a tie goes to the more confident fits"
-        measure = "loss" if decoder.decoding == "loss" else f"{decoder.decoding.capitalize()} distance"
-        return (
-            f"least {measure}; any two classes differ in at least "
-            f"{text.counted(separation(decoder.codes), 'fit')}"
-        )
-
-    def to_json(self) -> dict[str, Any]:
-        decoder = self.decoder
-        return {
-            "strategy": self.strategy,
-            "codes": decoder.codes.astype(int).tolist(),
-            "decoding": decoder.decoding,
-            "power": decoder.power,
-            "accuracy": None if decoder.accuracy is None else decoder.accuracy.tolist(),
-        }
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any], outcome: Outcome) -> OutputCodes:
-        check_choice("decoding", entry["decoding"], DECODINGS)
-        check_choice("strategy", entry["strategy"], STRATEGIES)
-        codes = check_code_matrix(entry["codes"], list(outcome.classes))
-        accuracy = entry["accuracy"] and floats(entry["accuracy"]).reshape(len(codes))
-        return cls(entry["strategy"], Decoder(codes, entry["decoding"], float(entry["power"]), accuracy))
 
 
 def _check_length(columns: int) -> None:

@@ -10,18 +10,14 @@ from scipy import special
 from glmstats.core.arrays import Matrix, Vector, floats
 from glmstats.core.errors import InputError
 from glmstats.engine.families.classes import ClassFamily, Softmax
-from glmstats.engine.families.registry import Measure
-from glmstats.models.kinds.base import EffectScale, InfinitePart
+from glmstats.models.kinds.base import InfinitePart
 from glmstats.models.kinds.classes import ClassLikelihood
-from glmstats.models.kinds.equations import linear_sum
-from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.terms import Terms
 
 
 class Multinomial(ClassLikelihood):
     kind: ClassVar[str] = "multinomial"
     family_type: ClassVar[type[ClassFamily]] = Softmax
-    separator: ClassVar[str] = ", "
 
     @classmethod
     def of(cls, terms: Terms) -> Self:
@@ -55,31 +51,3 @@ class Multinomial(ClassLikelihood):
         for first, second, rows in undetermined:
             p[:, rows[np.isfinite(scores[first, rows] + scores[second, rows])]] = np.nan
         return p
-
-    @property
-    def description(self) -> str:
-        return "Multinomial logistic regression"
-
-    @property
-    def measure(self) -> Measure:
-        return Measure("relative-risk ratio", "odds", is_ratio=True)
-
-    def effect_scales(self, outcome: Outcome) -> list[EffectScale]:
-        reference, *others = outcome.classes
-        return [
-            EffectScale(f"{outcome.label} = {each} rather than {reference}", axis, each)
-            for each, axis in zip(others, np.eye(len(others)), strict=True)
-        ]
-
-    def compared(self, outcome: Outcome) -> str:
-        return f"each class of {outcome.label} against {outcome.classes[0]}"
-
-    def equation(self, terms: Terms, values: Vector) -> list[str]:
-        label = terms.outcome.label
-        names = terms.structure.names
-        reference, *others = terms.outcome.classes
-        lines = []
-        for each, coefficients in zip(others, values.reshape(-1, len(names)), strict=True):
-            left = f"log(P({label} = {each}) / P({label} = {reference}))"
-            lines += [*linear_sum(left, names, coefficients, terms), ""]
-        return lines[:-1]

@@ -1,30 +1,24 @@
 """The proportional odds model, and the score test of its assumption."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from glmstats.core import notes, text
 from glmstats.core.arrays import Indices, Matrix, Vector, floats
-from glmstats.core.errors import InputError, listing
+from glmstats.core.errors import InputError
 from glmstats.core.intervals import Test
-from glmstats.core.notes import Note
 from glmstats.design.formula.parsing import term_label
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky, strong_columns
 from glmstats.engine.classes import ClassProblem
 from glmstats.engine.families.classes import ClassFamily, Cumulative
-from glmstats.engine.families.registry import Measure
 from glmstats.engine.stacks import Stack
-from glmstats.models.coefficients import Coefficients
-from glmstats.models.kinds.base import EffectScale, InfinitePart, Optimum, Solver
+from glmstats.models.kinds.base import InfinitePart, Optimum, Solver
 from glmstats.models.kinds.classes import ClassLikelihood
-from glmstats.models.kinds.equations import linear_sum
-from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.terms import Terms
 
 #: The test of proportional odds is left out when the model that it tests against has more coefficients.
@@ -32,14 +26,13 @@ _MOST_TESTED = 3000
 #: A slope adds nothing to that model when less than this share of its information is new.
 _NOTHING_NEW = 1e-10
 #: A test of proportional odds fails below this p-value.
-_FAILS = 0.05
-_ALL_TERMS = "All terms"
+FAILS = 0.05
+ALL_TERMS = "All terms"
 
 
 class Ordinal(ClassLikelihood):
     kind: ClassVar[str] = "ordinal"
     family_type: ClassVar[type[ClassFamily]] = Cumulative
-    separator: ClassVar[str] = " < "
     offset_sign: ClassVar[int] = -1
 
     @classmethod
@@ -69,7 +62,7 @@ class Ordinal(ClassLikelihood):
             solution = self.maximise(sample, Solver(), has_intercept=True)[1]
         assert solution.columns is not None
         kept = solution.columns.kept
-        groups = {_ALL_TERMS: np.arange(1, len(kept))}
+        groups = {ALL_TERMS: np.arange(1, len(kept))}
         for term, columns in optimum.terms.structure.columns.items():
             if term:
                 groups[term_label(term)] = np.flatnonzero(np.isin(kept, columns))
@@ -85,50 +78,13 @@ class Ordinal(ClassLikelihood):
             return _proportional_odds(self.working_problem(sample, solution), solution.beta, groups)
         return dict.fromkeys(groups, Test.unavailable(reason))
 
-    @property
-    def description(self) -> str:
-        return "Proportional odds model"
-
-    @property
-    def in_a_sentence(self) -> str:
-        return "a proportional odds model"
-
-    @property
-    def measure(self) -> Measure:
-        return Measure("odds ratio", "odds", is_ratio=True)
-
-    def effect_scales(self, outcome: Outcome) -> list[EffectScale]:
-        return [EffectScale(f"a higher {outcome.label}", -np.eye(self.family.classes - 1)[0])]
-
-    def equation(self, terms: Terms, values: Vector) -> list[str]:
-        cuts = self.family.classes - 1
-        thresholds = zip(terms.outcome.classes, values[:cuts], strict=False)
-        return [
-            f"logit P({terms.outcome.label} ≤ j) = threshold(j) − score",
-            "",
-            *linear_sum("score", terms.structure.names[1:], values[cuts:], terms),
-            "",
-            *(f"threshold({each}) = {text.number(value, 5)}" for each, value in thresholds),
-        ]
-
-    def findings(self, optimum: Optimum, coefs: Coefficients) -> Iterator[Note]:
-        yield from super().findings(optimum, coefs)
-        if (p_value := (optimum.assumption_tests or {})[_ALL_TERMS].p_value) < _FAILS:
-            yield notes.odds_not_proportional(p_value=p_value, terms=list(not_proportional(optimum)))
-
-    def facts(self, optimum: Optimum) -> Iterator[tuple[str, str]]:
-        if np.isfinite(p_value := (optimum.assumption_tests or {})[_ALL_TERMS].p_value):
-            failing = [] if p_value < _FAILS else list(not_proportional(optimum))
-            but = f", but its own test fails for {listing(failing, 3)}" if failing else ""
-            yield "Proportional odds", f"score test: {text.p_phrase(p_value)}{but}"
-
 
 def not_proportional(optimum: Optimum) -> dict[str, float]:
     """The p-value of each term whose own test of proportional odds fails, with the smallest first."""
     failing = [
         (test.p_value, term)
         for term, test in (optimum.assumption_tests or {}).items()
-        if term != _ALL_TERMS and test.p_value < _FAILS
+        if term != ALL_TERMS and test.p_value < FAILS
     ]
     return {term: p_value for p_value, term in sorted(failing)}
 

@@ -1,12 +1,12 @@
 """What a model has learned of one grouping factor, and what it then knows of some rows' effects."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from glmstats.core.arrays import Indices, Vector, pack, unpack
+from glmstats.core.arrays import Indices, Vector
 from glmstats.design.columns import Columns
 from glmstats.design.groupings import Groups
 from glmstats.engine.families.averaged import Atom, normal_atoms
@@ -26,70 +26,6 @@ class RandomIntercept:
     #: Given the estimates; and with the doubt about them.
     posterior: Posterior
     doubt: Doubt
-
-    def to_json(self) -> dict[str, Any]:
-        groups = self.groups
-        means, variances, atoms = self.posterior
-        return {
-            "variables": groups.variables,
-            "levels": groups.levels,
-            "cells": groups.cells.T.tolist() if len(groups.variables) > 1 else None,
-            "sizes": pack(self.sizes),
-            "sd": self.sd,
-            "sd_error": None if np.isnan(self.sd_error) else self.sd_error,
-            "means": pack(means),
-            "variances": pack(variances),
-            "atoms": None
-            if atoms is None
-            else {name: pack(values) for name, values in atoms._asdict().items()},
-            "doubt": {name: pack(values) for name, values in self.doubt._asdict().items()},
-        }
-
-    @classmethod
-    def from_json(cls, entry: Mapping[str, Any]) -> RandomIntercept:
-        levels = tuple(map(tuple, entry["levels"]))
-        cells = np.array(entry["cells"] or [range(len(levels[0]))], dtype=np.intp).T
-        if (
-            (cells < 0).any()
-            or (cells >= list(map(len, levels))).any()
-            or len(levels) != len(entry["variables"])
-        ):
-            raise ValueError("its groups and their levels do not agree")
-        size = len(cells)
-        atoms = None
-        if (packed := entry["atoms"]) is not None:
-            nodes = unpack(packed["nodes"], (-1,))
-            modes, spreads = (unpack(packed[name], (size,)) for name in ("modes", "spreads"))
-            atoms = Atoms(modes, spreads, nodes, unpack(packed["weights"], (size, len(nodes))))
-        sd = float(entry["sd"])
-        posterior = Posterior(unpack(entry["means"], (size,)), unpack(entry["variances"], (size,)), atoms)
-        doubt = Doubt.none(sd, posterior.means, posterior.variances)
-        if "doubt" in entry:
-            doubt = _doubt(entry["doubt"], size)
-        return cls(
-            groups=Groups(tuple(map(str, entry["variables"])), levels, cells),
-            sizes=unpack(entry["sizes"], (size,)),
-            sd=sd,
-            sd_error=np.nan if entry["sd_error"] is None else float(entry["sd_error"]),
-            posterior=posterior,
-            doubt=doubt,
-        )
-
-
-def _doubt(packed: Mapping[str, str], groups: int) -> Doubt:
-    sds = unpack(packed["sds"], (-1,))
-    doubt = Doubt(
-        sds=sds,
-        deviances=unpack(packed["deviances"], sds.shape),
-        noise=float(unpack(packed["noise"], ())),
-        means=unpack(packed["means"], (len(sds), groups)),
-        variances=unpack(packed["variances"], (len(sds), groups)),
-        excess=unpack(packed["excess"], (groups,)),
-    )
-    is_finite = all(np.isfinite(values).all() for values in doubt)
-    if not (is_finite and len(sds) and doubt.noise > 0 and (np.diff(sds) > 0).all()):
-        raise ValueError("the profile of its groups' deviation is not one")
-    return doubt
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -21,6 +21,7 @@ from glmstats.models.kinds.mixed import Mixed
 from glmstats.models.kinds.random_intercepts import RandomIntercept
 from glmstats.models.parts import Parts
 from glmstats.models.rows.terms import Terms
+from glmstats.models.saving.likelihoods import likelihood_entry
 
 #: Transforms are tried on these values.
 _TRIAL = np.array([1.0, 2.0])
@@ -30,7 +31,7 @@ def check_consistent(model: Parts) -> None:
     _check_terms(model.terms)
     _check_distributions(model)
     likelihood = model.likelihood
-    json.dumps(likelihood.to_json(), allow_nan=False)  # what was read must be fit to save again
+    json.dumps(likelihood_entry(likelihood), allow_nan=False)  # what was read must be fit to save again
     if not model.inflation > 0:
         raise ValueError("its inflation is not positive")
     if isinstance(likelihood, Additive):

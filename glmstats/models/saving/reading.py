@@ -3,9 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
-from pathlib import Path
-from pkgutil import iter_modules
 from typing import Any, NoReturn
 
 import numpy as np
@@ -33,7 +30,6 @@ from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.engine.separation.estimability import NonEstimable
 from glmstats.models.aliasing import with_aliased_terms
 from glmstats.models.coefficients import Coefficients
-from glmstats.models.kinds.base import Likelihood
 from glmstats.models.parts import Parts, Repair, repaired
 from glmstats.models.rows.distributions import Distribution
 from glmstats.models.rows.missing import Filling
@@ -42,6 +38,7 @@ from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.terms import Terms
 from glmstats.models.saving import migration
 from glmstats.models.saving.consistency import check_consistent
+from glmstats.models.saving.likelihoods import KINDS, likelihood_from
 from glmstats.models.saving.writing import FORMAT, VERSION, Entry
 from glmstats.models.variance.base import Covariance, ShapeCovariance
 from glmstats.models.variance.degrees_of_freedom import df_from_entry
@@ -82,7 +79,7 @@ def _unknown_part(document: Entry) -> str | None:
     """Whatever a later release has put in the file that this one must not ignore."""
     if document["version"] != VERSION:
         return f"format version {document['version']}"
-    if find_likelihood(document["model"]["kind"]) is None:
+    if document["model"]["kind"] not in KINDS:
         return f"the kind {document['model']['kind']!r}"
     return next(
         (repr(feature) for feature in document["requires"] if feature not in ("ranges", "filling")), None
@@ -92,9 +89,7 @@ def _unknown_part(document: Entry) -> str | None:
 def _model(document: Entry) -> Parts:
     terms = _terms(document)
     estimation = document["estimation"]
-    kind = find_likelihood(document["model"]["kind"])
-    assert kind is not None
-    likelihood = kind.from_json(document["model"], terms.outcome)
+    likelihood = likelihood_from(document["model"], terms.outcome)
     coefs = _coefficients(document, likelihood.stack(len(terms.structure.names)).size)
     penalty = estimation["penalty"]
     base_rate = estimation["base_rate"]
@@ -324,16 +319,3 @@ def _unpacked(packed: str, size: int) -> Matrix:
     lower = np.tri(size, dtype=bool)
     matrix[lower] = matrix.T[lower] = values
     return read_only(matrix)
-
-
-def find_likelihood(kind: object) -> type[Likelihood] | None:
-    if kind not in [module.name for module in iter_modules([str(Path(__file__).parents[1] / "kinds")])]:
-        return None
-    for member in vars(import_module(f"glmstats.models.kinds.{kind}")).values():
-        if (
-            isinstance(member, type)
-            and issubclass(member, Likelihood)
-            and getattr(member, "kind", None) == kind
-        ):
-            return member
-    return None

@@ -15,6 +15,7 @@ from glmstats.design.layout import Factor
 from glmstats.models.coefficients import Coefficients
 from glmstats.models.parts import Parts
 from glmstats.models.rows.terms import Terms
+from glmstats.models.saving.likelihoods import likelihood_entry
 from glmstats.models.variance.base import Covariance
 from glmstats.models.variance.degrees_of_freedom import df_entry
 
@@ -30,7 +31,7 @@ def write(model: Parts, path: Location) -> None:
         "format": FORMAT,
         "version": VERSION,
         "requires": [name for name, entry in _optional_entries(model.terms).items() if entry],
-        "model": {"kind": model.likelihood.kind, **model.likelihood.to_json()},
+        "model": likelihood_entry(model.likelihood),
         **_terms_entries(model.terms, model.level_shares),
         "estimation": {
             "status": model.status,

@@ -15,7 +15,7 @@ from glmstats.inference.diagnostics.goodness_of_fit import share_explained
 from glmstats.inference.interpretation.labels import Labels
 from glmstats.models.capabilities import ONE_MEAN, has
 from glmstats.models.fit import Fit
-from glmstats.models.kinds.base import EffectScale
+from glmstats.models.words import EffectScale
 
 _STARS = (0.1, 0.05, 0.01)
 NOTE = "Standard errors are in brackets. * p < 0.1, ** p < 0.05, *** p < 0.01."
@@ -69,7 +69,7 @@ def _owners(fit: Fit, words: Labels) -> Mapping[Hashable, tuple[Term, EffectScal
     """By name, the term, class and parts of each coefficient that is not an intercept or a threshold."""
     structure = fit.terms.structure
     names = fit.likelihood.names(fit.terms)
-    scales = fit.likelihood.effect_scales(fit.terms.outcome)
+    scales = fit.words.effect_scales(fit.terms.outcome)
     owners = {}
     for scale, places in zip(scales, fit.likelihood.stack(len(structure.names)).places, strict=False):
         for term, pieces, columns in structure.subterms:

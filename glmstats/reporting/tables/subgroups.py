@@ -204,7 +204,7 @@ def _imputed_within(fit: Fit, predictor: Predictor, grouping: Expression, data: 
 
 
 def _rows(fit: Fit, predictor: Predictor, comparisons: list[Comparison], level: float) -> pd.DataFrame:
-    (scale,) = fit.likelihood.effect_scales(fit.terms.outcome)
+    (scale,) = fit.words.effect_scales(fit.terms.outcome)
     frame = on_measure_scale(
         EffectPlan(Variables(fit), [(predictor, comparisons)]).table(scale, level), fit.measure.is_ratio
     )

@@ -200,7 +200,7 @@ def of_effects(
         _add_totals(cells, columns[name], named[name])
     measure = _shared({columns[name]: fit.measure.name for name, fit in named.items()}, cells, "Measure")
     outcomes = {
-        columns[name]: fit.likelihood.compared(words[name].renamed(fit.terms.outcome))
+        columns[name]: fit.words.compared(words[name].renamed(fit.terms.outcome))
         for name, fit in named.items()
     }
     outcome = _shared(outcomes, cells, "Outcome")
