@@ -37,6 +37,18 @@ class Stream(NamedTuple):
     reads: int
 
 
+@dataclass(eq=False)
+class CostlyFinding:
+    """A finding that takes more fits to make, and so waits until it is read. Copies of a fit share it."""
+
+    make: Callable[[], Note]
+    note: Note | None = None
+
+    def __call__(self) -> Note:
+        self.note = self.note or self.make()
+        return self.note
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fit(Model):
     """A fitted model of any kind. It is immutable, and uses statsmodels' names.
@@ -56,8 +68,7 @@ class Fit(Model):
     imputations: tuple[Fit, ...] = ()
     #: Facts about the input that the reader must know, such as how its file was decoded.
     remarks: tuple[Note, ...] = ()
-    #: A finding that takes more fits to make, and so waits until it is read.
-    costly_finding: Callable[[], Note] | None = None
+    costly_finding: CostlyFinding | None = None
 
     _PUBLIC: ClassVar[dict[str, tuple[str, ...]]] = {
         **Model._PUBLIC,
@@ -348,6 +359,12 @@ class Fit(Model):
             *findings.of_estimates(self, self.optimum, can_impute=self._can_impute),
             *self.sample_findings,
         )
+
+    def as_arguments(self, **changes: object) -> dict[str, Any]:
+        """A costly finding is kept only if it has been made already."""
+        if self.costly_finding is not None and self.costly_finding.note is None:
+            return replace(self, costly_finding=None).as_arguments(**changes)
+        return super().as_arguments(**changes)
 
     @property
     def sample_findings(self) -> tuple[Note, ...]:

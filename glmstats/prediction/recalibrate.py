@@ -132,7 +132,7 @@ def _with_repair(
     parts = repaired(model, repair)
     findings = [
         note,
-        *(each for each in model.findings if each.code not in (*_OUTDATED, notes.before_repair.code)),
+        *(each for each in parts.findings if each.code not in (*_OUTDATED, notes.before_repair.code)),
     ]
     if parts.repairs:
         findings.append(notes.before_repair())

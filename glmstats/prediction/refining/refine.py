@@ -1,6 +1,7 @@
 """The call that refines a fit, and the measure of what that gained."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -11,7 +12,7 @@ from glmstats.core.notes import Note
 from glmstats.design.formula.parsing import term_label, term_variables
 from glmstats.engine.threads import serial_blas
 from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, needs
-from glmstats.models.fit import Fit
+from glmstats.models.fit import CostlyFinding, Fit
 from glmstats.models.kinds.base import Solver
 from glmstats.models.kinds.glm import Glm
 from glmstats.prediction.refining.selection import Refinement, is_curve, is_pair
@@ -24,9 +25,9 @@ def refine(fit: Fit, *, seed: int = 0) -> Fit:
 
     Numbers get curves where those raise the marginal likelihood, slopes and the levels of factors are shrunk,
     and the few pairs that matter are added. The result is an ordinary fit. Its notes say what changed, and
-    what that gained on held-out folds, which are run when the notes are first read. Its terms were chosen on
-    these rows, so it has no p-values, and ``validate`` repeats the choice. Beyond the range of the rows, each
-    predictor is held at its last value.
+    what that gained on held-out folds, which are run when the notes are first read. A saved model keeps that
+    gain only if they were read before. Its terms were chosen on these rows, so it has no p-values, and
+    ``validate`` repeats the choice. Beyond the range of the rows, each predictor is held at its last value.
 
     Parameters
     ----------
@@ -49,24 +50,8 @@ def refine(fit: Fit, *, seed: int = 0) -> Fit:
     plan = replace(fit.plan, solver=Solver(), tuning=refinement)
     with np.errstate(all="ignore"):
         refined = refinement.run(fit.sample, plan, with_errors=True, label="Refining")
-    gain = _Gain(fit, refined, seed)
+    gain = CostlyFinding(partial(_held_out_gain, fit, refined, seed))
     return replace(refined, kept_findings=(_changes(refined),), costly_finding=gain, remarks=fit.remarks)
-
-
-@dataclass(eq=False)
-class _Gain:
-    """Measures the gain once, however many copies of the refined fit ask for it."""
-
-    plain: Fit
-    refined: Fit
-    seed: int
-    note: Note | None = None
-
-    @serial_blas()
-    def __call__(self) -> Note:
-        with np.errstate(all="ignore"):
-            self.note = self.note or _held_out_gain(self.plain, self.refined, self.seed)
-        return self.note
 
 
 def _changes(refined: Fit) -> Note:
@@ -81,6 +66,8 @@ def _changes(refined: Fit) -> Note:
     )
 
 
+@serial_blas()
+@np.errstate(all="ignore")
 def _held_out_gain(plain: Fit, refined: Fit, seed: int) -> Note:
     try:
         plain.sample.check_unchanged()

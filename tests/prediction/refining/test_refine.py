@@ -41,6 +41,17 @@ def test_it_finds_the_curve_and_the_pair_and_says_what_they_gain(fits):
     assert gs.audit(plain).p_value < 0.001 < gs.audit(refined).p_value
 
 
+def test_a_saved_model_keeps_the_gain_only_once_it_is_measured(tmp_path):
+    refined = gs.refine(gs.logit("y ~ a", drawn(0, 300, bent)))
+    refined.save(tmp_path / "before.json")
+    assert "held-out" not in " ".join(gs.recalibrate(refined, prevalence=0.1).notes)
+    assert refined.costly_finding.note is None
+    gain = said(refined, "gain_on_folds")
+    refined.save(tmp_path / "after.json")
+    assert [note.code for note in gs.load(tmp_path / "before.json").findings] == ["refined"]
+    assert said(gs.load(tmp_path / "after.json"), "gain_on_folds") == gain
+
+
 def test_it_has_no_p_values_and_holds_its_last_values(fits):
     refined = fits[1]
     assert refined.pvalues.isna().all()
