@@ -19,11 +19,11 @@ from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.models.parts import Parts
 from glmstats.models.rows.missing import imputed_rows
+from glmstats.models.rows.same_rows import are_same_rows
 from glmstats.models.rows.sample import Sample
 from glmstats.prediction.scored import Scored
 from glmstats.prediction.scoring import (
     HeldOutOptions,
-    are_same_rows,
     check_options_have_rows,
     level_averaged,
     new_rows,

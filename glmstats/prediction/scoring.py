@@ -1,7 +1,7 @@
 """Pairs outcomes with what was stated for them: by a model, on its own or new rows, or as plain arrays."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -37,18 +37,16 @@ from glmstats.models.rows.new_rows import UNSEEN, NewRows, encoded, with_known_l
 from glmstats.models.rows.options import OFFSET_OPTIONS, Weighting, by_role
 from glmstats.models.rows.outcome import Outcome, follows_alphabet
 from glmstats.models.rows.reading import read_labelled, read_outcomes
+from glmstats.models.rows.same_rows import are_same_rows
 from glmstats.models.rows.sample import Sample
 from glmstats.models.variance.registry import find_variance
 from glmstats.models.variance.survey import Linearised
-from glmstats.prediction.auc import Ranked
 from glmstats.prediction.scored import Scored
 
 #: Scores that cancel to this many standard errors have been solved for, on these very rows.
 _SOLVED = 1e-5
 
 
-#: Two sets of rows are the same if their predictions and counts agree to this share.
-_SAME = 1e-8
 #: Two probabilities that were each rounded to two decimals add up to 1 within this.
 _ROUNDED_TOTAL = 0.011
 
@@ -186,22 +184,6 @@ def _has_fitted_totals(model: Model, sample: Sample) -> bool:
     """For the fits whose own rows solve no plain score equations: those with a penalty or groups."""
     is_plain = model.penalty is None and not model.likelihood.shrinks
     return not (is_plain or model.is_recalibrated) and has_fitted_totals(model, sample)
-
-
-def are_same_rows(first: Sample, first_scores: Vector, second: Sample, second_scores: Vector) -> bool:
-    """Whether two samples have the same outcomes and weights at each score, in any order or grouping."""
-    totals = [
-        [count(sample.y, sample.weights), total(sample.y, sample.weights)] for sample in (first, second)
-    ]
-    if not np.allclose(totals[0], totals[1], _SAME, 0):
-        return False
-    ours, theirs = (
-        Ranked.by_score(np.nan_to_num(scores), sample.y, sample.weights)
-        for sample, scores in ((first, first_scores), (second, second_scores))
-    )
-    return len(ours.trials) == len(theirs.trials) and np.allclose(
-        astuple(ours), astuple(theirs), _SAME, _SAME
-    )
 
 
 def check_options_have_rows(data: object, options: HeldOutOptions) -> None:

@@ -155,6 +155,10 @@ class Sample:
             account=RowAccount(len(rows), len(rows)),
         )
 
+    def at_most(self, most: int, *, by: Indices | None = None) -> Sample:
+        """These rows, or a repeatable random choice of so many. ``by`` is as in ``some_rows``."""
+        return self if len(self.y) <= most else self.rows(some_rows(len(self.y), most, by=by))
+
     def repeated(self, frequencies: Vector) -> Sample:
         """The rows with new frequencies, as in a fold or a resample. Those with none are left out."""
         rows = np.flatnonzero(frequencies)
@@ -188,6 +192,20 @@ class Sample:
             raise InputError(
                 "The array X, or the frame, was changed after the fit. Refit, or fit a copy of it."
             )
+
+
+def some_rows(size: int, most: int, *, by: Indices | None = None) -> Indices:
+    """The positions of all ``size`` rows, or of a repeatable random choice of ``most``, in order.
+
+    ``by`` numbers each row's cluster. Clusters are then drawn whole, but for the last.
+    """
+    if size <= most:
+        return np.arange(size)
+    generator = np.random.default_rng(0)
+    if by is None:
+        return np.sort(generator.choice(size, most, replace=False))
+    turns = generator.permutation(by.max() + 1)[by]
+    return np.sort(np.argsort(turns, kind="stable")[:most])
 
 
 def checksum(columns: Columns) -> Vector:
