@@ -125,10 +125,10 @@ def clopper_pearson(events: ArrayLike, trials: ArrayLike, tail: float) -> tuple[
     return low, np.where(others > 0, special.betainccinv(events + 1, others, tail), 1.0)
 
 
-def best_limits(table: Any) -> tuple[Any, Any]:
-    """The low and high limits of a table or row: those corrected for overdispersion, if it has them."""
-    prefix = "corrected_" if is_corrected(table) else ""
-    return table[prefix + "low"], table[prefix + "high"]
+def as_corrected(table: pd.DataFrame) -> pd.DataFrame:
+    """A table as it is to be quoted: any figure corrected for overdispersion stands in for the plain one."""
+    corrected = [name for name in table if "corrected_" in str(name)]
+    return table.assign(**{name.replace("corrected_", ""): table[name] for name in corrected})
 
 
 def is_corrected(table: Any) -> bool:

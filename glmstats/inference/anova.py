@@ -15,9 +15,9 @@ from glmstats.core.tables import Table
 from glmstats.design.formula.parsing import Term, is_shrunk, term_label
 from glmstats.engine import passes
 from glmstats.engine.shrinkage import Shrunk
-from glmstats.inference.refits import Submodels, without_columns
+from glmstats.inference.refits import refits_of
 from glmstats.inference.wald_test import joint_test
-from glmstats.models.capabilities import ALL_ROWS, ERRORS, MAXIMUM, MODEL_ERRORS, ROWS, has, needs
+from glmstats.models.capabilities import ALL_ROWS, ERRORS, MAXIMUM, MODEL_ERRORS, ROWS, TESTS, has, needs
 from glmstats.models.fit import Fit
 from glmstats.models.tabulation import model_table, without_p_values
 
@@ -58,7 +58,7 @@ def anova(fit: Fit) -> Table:
         is_chi_square = frame["df_denominator"].isna() & frame["statistic"].notna()
         others = ", or chi-square where there is no denominator" if is_chi_square.any() else ""
         footnotes.append(f"The statistics are F{others}.")
-    if fit.likelihood.shrinks and len(fit.edf):
+    if any(_is_penalised(fit, term) for term in fit.terms.structure.terms if term):
         frame.insert(0, "edf", fit.edf)
         footnotes.append(
             "The tests of shrunk terms are approximate. A smooth's is of its whole effect, line and curve."
@@ -77,7 +77,7 @@ def anova(fit: Fit) -> Table:
         footnotes.append(
             "A term has no test if the clusters are too few for it, or if it rests on single ones."
         )
-    if not fit.likelihood.has_tests:
+    if not has(fit, TESTS):
         frame = without_p_values(frame)
         footnotes = ["The terms were chosen on these rows, so they have no p-values."]
     if uses_likelihood_ratio(fit):
@@ -115,9 +115,9 @@ def joint_term_test(fit: Fit, terms: Sequence[Term]) -> Test:
     """The test that ``anova`` would give of some terms together, which no others contain."""
     if not uses_likelihood_ratio(fit):
         return wald_test_of_terms(fit, terms)
-    fit = fit.as_estimated
+    refits = refits_of(fit.as_estimated)
     (worse, smaller), (better, larger) = (
-        without_columns(fit, fit.terms.structure.columns_of(each)) for each in (terms, ())
+        refits.without(fit.terms.structure.columns_of(each)) for each in (terms, ())
     )
     return Test.chi_square((worse - better) / fit.scale / fit.inflation, larger - smaller)
 
@@ -127,7 +127,7 @@ def wald_test_of_terms(fit: Fit, terms: Sequence[Term]) -> Test:
 
 
 def _is_penalised(fit: Fit, term: Term) -> bool:
-    return is_shrunk(term) or not fit.likelihood.has_tests
+    return is_shrunk(term) or not has(fit, TESTS)
 
 
 def _with_containing(fit: Fit) -> Iterator[tuple[Term, frozenset[Term]]]:
@@ -139,13 +139,13 @@ def _with_containing(fit: Fit) -> Iterator[tuple[Term, frozenset[Term]]]:
 
 
 def _likelihood_ratios(fit: Fit) -> Iterator[tuple[str, Test]]:
-    submodels = Submodels(fit)
+    refits = refits_of(fit)
 
     @cache
     def without(terms: frozenset[Term]) -> tuple[float, int]:
         """The scaled deviance and the rank of the model that lacks some terms."""
         try:
-            deviance, rank = submodels.without(fit.terms.structure.columns_of(terms))
+            deviance, rank = refits.without(fit.terms.structure.columns_of(terms))
         except ConvergenceError:
             return np.nan, fit.rank - len(fit.places_of(terms))
         return (deviance / fit.scale if fit.scale > 0 else np.nan), rank

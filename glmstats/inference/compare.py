@@ -29,6 +29,7 @@ from glmstats.models.capabilities import (
     ONE_MEAN,
     ONE_PREDICTOR,
     OUTPUTS,
+    TESTS,
     Selection,
     checked,
     has,
@@ -361,7 +362,7 @@ def _likelihood_ratio(before: Fit, after: Fit) -> Test:
 
 
 def _with_shrunk_terms(small: Fit, large: Fit, adds_theta: bool) -> Test:
-    if not (small.likelihood.has_tests and large.likelihood.has_tests):
+    if not (has(small, TESTS) and has(large, TESTS)):
         return Test.unavailable("no test of terms chosen on these rows: use validate")
     inner, outer = ({frozenset(grouping) for grouping in fit.terms.groupings} for fit in (small, large))
     if not inner <= outer:

@@ -15,7 +15,7 @@ from glmstats.core.errors import ConvergenceError
 from glmstats.core.intervals import Test, critical_value
 from glmstats.core.tables import Table
 from glmstats.inference.contrast import check_coefficients
-from glmstats.inference.refits import Profile, best_deviance
+from glmstats.inference.refits import refits_of
 from glmstats.models.capabilities import (
     ALL_ROWS,
     MAXIMUM,
@@ -111,21 +111,24 @@ class _LimitSearch:
     """Finds where the root of the scaled deviance rise, which is nearly linear, reaches a value."""
 
     def __init__(self, fit: Fit, row: Vector, estimate: float, error: float) -> None:
-        profile = Profile(fit, row)
-        best = best_deviance(fit)
+        refits = refits_of(fit)
+        profile = refits.profile(row)
+        best = refits.best
         self.estimate = estimate
         self.step = error
         if not error > 0:
             size = (
                 1.0 if fit.family.link.unitless else 0.1 * float(np.abs(fit.optimum.totals.null.eta).mean())
             )
-            self.step = size / float(profile.column.std() or np.abs(profile.column).max())
+            last = int(np.setdiff1d(np.flatnonzero(row), fit.coefs.aliased)[-1])
+            column = fit.sample.design.column(last) / row[last]
+            self.step = size / float(column.std() or np.abs(column).max())
 
         @cache
         def root_rise(value: float) -> float:
             if value == estimate:
                 return 0.0
-            return min(float(np.sqrt(max(profile.deviance(value) - best, 0) / fit.scale)), _FAR_OUTSIDE)
+            return min(float(np.sqrt(max(profile(value) - best, 0) / fit.scale)), _FAR_OUTSIDE)
 
         self.root_rise: Callable[[float], float] = root_rise
 

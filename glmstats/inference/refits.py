@@ -1,6 +1,8 @@
 """The best deviance that a fit's rows allow when coefficients are fixed."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from glmstats.engine import passes
 from glmstats.engine.basis import Basis
 from glmstats.engine.families.base import Information
 from glmstats.engine.glm import stopping_rule
-from glmstats.engine.newton import NewtonResult, Point, Stopping, minimise, restricted
+from glmstats.engine.newton import NewtonResult, Objective, Point, Stopping, minimise, restricted
 from glmstats.engine.problem import compacted, firth_likelihood, half_deviance
 from glmstats.engine.starts import InfeasibleError
 from glmstats.models.capabilities import ONE_MEAN, has
@@ -28,56 +30,60 @@ _WORTH_SHARING = 0.9
 _SHARED_BUDGET = 5
 
 
-def best_deviance(fit: Fit) -> float:
-    """The fit's own deviance, with the penalty if it has one."""
-    return fit.optimum.solution.history[-1] if fit.method == "firth" else fit.deviance
+def refits_of(fit: Fit) -> Refits:
+    return FirthRefits(fit) if fit.method == "firth" else Refits(fit)
 
 
-def without_columns(fit: Fit, dropped: Indices) -> tuple[float, int]:
-    """The deviance and rank of the model that lacks some columns. Firth's penalty stays the full model's."""
-    width = fit.sample.design.width
-    if len(dropped) == 0:
-        return best_deviance(fit), fit.rank
-    if fit.method == "firth":
-        dropped = np.intersect1d(dropped, fit.coefs.basis.kept)
-        plane = FirthPlane(fit, np.eye(width)[dropped])
-        return plane.deviance(np.zeros(len(dropped))), fit.rank - len(dropped)
-    sample = fit.sample.on(fit.sample.design.select(np.setdiff1d(np.arange(width), dropped)))
-    _, solution = fit.likelihood.with_shape_held().maximise(
-        sample, Solver(), fit.terms.structure.has_intercept
-    )
-    return solution.deviance, solution.rank
-
-
-class Submodels:
-    """The deviance and rank of the models that each lack some of a fit's columns.
-
-    Where the fit is a plain maximum with a canonical link, its Hessian serves them all, so that each costs
-    a few gradients and no Hessian of its own.
-    """
+class Refits:
+    """A fit's rows fitted again, with some coefficients dropped or one combination of them held."""
 
     def __init__(self, fit: Fit) -> None:
-        self._fit = fit
-        basis = fit.coefs.basis
-        is_plain = has(fit, ONE_MEAN) and fit.method == "ml" and fit.status == "converged" and fit.scale > 0
-        is_plain = is_plain and fit.family.is_canonical and fit.family.is_unbounded
-        self._hessian = None
-        if is_plain and len(basis.kept) == basis.width >= _SHARED_FROM and not basis.replaced:
-            self._objective = half_deviance(
-                compacted(problem_of(fit.sample, fit.family)), Information.EXPECTED
-            )
-            self._hessian = self._objective(fit.coefs.beta, True).hessian
+        self.fit = fit
+
+    @property
+    def best(self) -> float:
+        """The deviance with nothing held."""
+        return self.fit.deviance
+
+    def profile(self, row: Vector) -> Callable[[float], float]:
+        """The deviance as a function of the value that ``row @ params`` is held at."""
+        return _Profile(self.fit, row).deviance
 
     def without(self, dropped: Indices) -> tuple[float, int]:
-        if self._hessian is not None and 0 < len(dropped) < self._fit.rank:
+        """The deviance and rank of the model that lacks some columns."""
+        return self._without(dropped) if len(dropped) else (self.best, self.fit.rank)
+
+    def _without(self, dropped: Indices) -> tuple[float, int]:
+        fit = self.fit
+        if self._hessian is not None and len(dropped) < fit.rank:
             with np.errstate(all="ignore"):
                 result = self._from_shared_hessian(self._hessian, dropped)
             if result.converged:
-                return 2 * result.value, self._fit.rank - len(dropped)
-        return without_columns(self._fit, dropped)
+                return 2 * result.value, fit.rank - len(dropped)
+        design = fit.sample.design
+        sample = fit.sample.on(design.select(np.setdiff1d(np.arange(design.width), dropped)))
+        _, solution = fit.likelihood.with_shape_held().maximise(
+            sample, Solver(), fit.terms.structure.has_intercept
+        )
+        return solution.deviance, solution.rank
+
+    @cached_property
+    def _objective(self) -> Objective:
+        return half_deviance(compacted(problem_of(self.fit.sample, self.fit.family)), Information.EXPECTED)
+
+    @cached_property
+    def _hessian(self) -> Matrix | None:
+        """That of a plain maximum with a canonical link. It serves all submodels, at a few gradients each."""
+        fit = self.fit
+        basis = fit.coefs.basis
+        is_plain = has(fit, ONE_MEAN) and fit.status == "converged" and fit.scale > 0
+        is_plain = is_plain and fit.family.is_canonical and fit.family.is_unbounded
+        if is_plain and len(basis.kept) == basis.width >= _SHARED_FROM and not basis.replaced:
+            return self._objective(fit.coefs.beta, True).hessian
+        return None
 
     def _from_shared_hessian(self, hessian: Matrix, dropped: Indices) -> NewtonResult:
-        fit = self._fit
+        fit = self.fit
         kept = np.setdiff1d(np.arange(fit.rank), dropped)
         own = hessian[kept][:, kept]
         along = fit.optimum.inverse[:, dropped]
@@ -93,7 +99,25 @@ class Submodels:
         )
 
 
-class FirthPlane:
+class FirthRefits(Refits):
+    """The deviances include Firth's penalty, which stays that of the full model."""
+
+    @property
+    def best(self) -> float:
+        return self.fit.optimum.solution.history[-1]
+
+    def profile(self, row: Vector) -> Callable[[float], float]:
+        plane = _FirthPlane(self.fit, row[None, :])
+        return lambda value: plane.deviance(np.array([value]))
+
+    def _without(self, dropped: Indices) -> tuple[float, int]:
+        basis = self.fit.coefs.basis
+        dropped = np.intersect1d(dropped, basis.kept)
+        plane = _FirthPlane(self.fit, np.eye(basis.width)[dropped])
+        return plane.deviance(np.zeros(len(dropped))), self.fit.rank - len(dropped)
+
+
+class _FirthPlane:
     """Firth's objective with ``rows @ params`` held at chosen values."""
 
     def __init__(self, fit: Fit, rows: Matrix) -> None:
@@ -126,14 +150,13 @@ class FirthPlane:
         return 2 * result.value
 
 
-class Profile:
+class _Profile:
     """The deviance as a function of one linear combination of the coefficients.
 
     The combination's column moves into the offset, so each point is an ordinary fit, separation and all.
     """
 
     def __init__(self, fit: Fit, row: Vector) -> None:
-        self._firth = FirthPlane(fit, row[None, :]) if fit.method == "firth" else None
         self._likelihood = fit.likelihood.with_shape_held()
         design = fit.sample.design
         width = len(row)
@@ -145,7 +168,7 @@ class Profile:
         }
         self._kept = usable[usable != pivot]
         self._sample = fit.sample.on(Basis(width, self._kept, mixes).apply(design))
-        self.column = design.column(pivot) / row[pivot]
+        self._column = design.column(pivot) / row[pivot]
         self._known: list[tuple[float, Vector]] = []
         if fit.status == "converged":
             along = fit.coefs.basis.expand(fit.optimum.inverse @ fit.coefs.basis.functionals(row[None, :])[0])
@@ -153,14 +176,12 @@ class Profile:
             self._known.append((float(row @ fit.coefs.finite), fit.coefs.finite[self._kept]))
 
     def deviance(self, value: float) -> float:
-        if self._firth is not None:
-            return self._firth.deviance(np.array([value]))
         start = None
         offset = self._sample.offset
         if self._known:
             at, beta = min(self._known, key=lambda known: abs(known[0] - value))
             start = beta + (value - at) * self._trace
-        shifted = replace(self._sample, offset=value * self.column + (0 if offset is None else offset))
+        shifted = replace(self._sample, offset=value * self._column + (0 if offset is None else offset))
         try:
             solution = self._likelihood.maximise(shifted, Solver(start=start), has_intercept=False)[1]
         except InfeasibleError:

@@ -11,14 +11,14 @@ lazy from formulaic.utils.constraints import LinearConstraints
 from glmstats.core.arrays import Matrix, Vector, floats
 from glmstats.core.errors import InputError, listing
 from glmstats.core.intervals import FTest, Test
-from glmstats.models.capabilities import ERRORS, NO_REPAIRS, needs
+from glmstats.models.capabilities import ERRORS, NO_REPAIRS, TESTS, needs
 from glmstats.models.model import Model
 
 #: A hypothesis adds nothing to the others if they leave less than this share of it.
 _REPEATED = 1e-8
 
 
-@needs(ERRORS, NO_REPAIRS)
+@needs(ERRORS, NO_REPAIRS, TESTS)
 def wald_test(fit: Model, *hypotheses: str) -> Test:
     """Test some linear hypotheses together, with the model's own covariance.
 
@@ -40,8 +40,6 @@ def wald_test(fit: Model, *hypotheses: str) -> Test:
     """
     if not hypotheses or not all(isinstance(each, str) for each in hypotheses):
         raise InputError("Give each hypothesis as a text, as in wald_test(fit, 'a = b', 'c = 0').")
-    if not fit.likelihood.has_tests:
-        raise InputError("This model's terms were chosen on its rows, so no test holds. Test the plain fit.")
     covariance = fit.coefs.covariance
     if (
         covariance

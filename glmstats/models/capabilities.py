@@ -115,6 +115,12 @@ def _maximum(model: Model) -> str | None:
     return _errors(model)
 
 
+def _tests(model: Model) -> str | None:
+    if model.likelihood.has_tests:
+        return None
+    return "this model's terms were chosen on its rows, so no test holds. Use the plain fit"
+
+
 def _groups(model: Model) -> str | None:
     return (
         None
@@ -141,6 +147,7 @@ ROWS = Need("the rows that were fitted", _rows)
 ALL_ROWS = Need("all the rows", _all_rows)
 LIKELIHOOD = Need("a likelihood", _likelihood)
 ERRORS = Need("estimates with standard errors", _errors)
+TESTS = Need("p-values", _tests)
 GROUPS = Need("random intercepts", _groups)
 MAXIMUM = Need("the maximum of the likelihood", _maximum)
 MODEL_ERRORS = Need("limits from the likelihood alone", _model_errors)

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from glmstats.core import text
 from glmstats.core.arrays import Vector, floats, quantiles
 from glmstats.core.errors import InputError
-from glmstats.core.intervals import best_limits
+from glmstats.core.intervals import as_corrected
 from glmstats.design.columns import Columns
 from glmstats.inference.averages import Averages, at_setting, means_along
 from glmstats.inference.interpretation import dose_response
@@ -172,7 +172,8 @@ def effect(
                 remarks.append(f"Test for a curve: {text.p_phrase(test.p_value)}")
     ax = canvas.axes(ax)
     named = [
-        (", ".join(filter(None, (str(name), words.setting(group)))), frame) for name, group, frame in curves
+        (", ".join(filter(None, (str(name), words.setting(group)))), as_corrected(frame))
+        for name, group, frame in curves
     ]
     no_effect = np.nan if reference is None else float(fit.measure.is_ratio)
     _draw(ax, values, named, no_effect, is_discrete=is_discrete)
@@ -195,10 +196,8 @@ def _draw(
 ) -> None:
     """The band closes at the reference, whose estimate is ``no_effect`` and has no limits."""
     for index, (name, frame) in enumerate(curves):
-        estimate = frame["estimate"]
-        low, high = (
-            each.where(each.notna() | (estimate != no_effect), estimate) for each in best_limits(frame)
-        )
+        estimate, low, high = (frame[each] for each in ("estimate", "low", "high"))
+        low, high = (each.where(each.notna() | (estimate != no_effect), estimate) for each in (low, high))
         places = (
             np.arange(len(values)) + 0.5 * ((index + 0.5) / len(curves) - 0.5)
             if is_discrete

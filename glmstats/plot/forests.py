@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from glmstats.core import text
 from glmstats.core.arrays import Vector, floats
 from glmstats.core.errors import InputError, check_choice
-from glmstats.core.intervals import best_limits, is_corrected
+from glmstats.core.intervals import as_corrected, is_corrected
 from glmstats.core.tables import Layout, in_round_units, outline
 from glmstats.inference.interpretation.effects import EffectOptions, effects
 from glmstats.inference.random_effects import random_effects as table_of_effects
@@ -78,6 +78,7 @@ def forest(
         raise InputError(
             "A forest plot needs effects to show: a fit with predictors, or a table from effects."
         )
+    table = as_corrected(table)
     layout = Layout.of(table)
     is_ratio = "estimate" in layout.ratios
     remarks = [
@@ -92,7 +93,7 @@ def forest(
         ]
     lines = list(outline(table))
     places = floats([number for number, (_, _, row) in enumerate(lines) if row is not None])
-    values = floats([table["estimate"], *best_limits(table)])
+    values = floats(table[["estimate", "low", "high"]].T)
     is_reference = table.index.isin(layout.references)
     ax = canvas.axes(ax, forest_size(table, figures=figures))
     series = [(values, places, canvas.MAIN)]

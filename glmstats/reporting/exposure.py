@@ -6,12 +6,12 @@ from functools import partial
 from glmstats import plot
 from glmstats.core import text
 from glmstats.core.documents.model import Block, Bullets, Cells, Gallery, Paragraph
-from glmstats.core.intervals import best_limits
+from glmstats.core.intervals import as_corrected
 from glmstats.design.formula.transforms import BANDING
 from glmstats.inference.interpretation.effects import EffectPlan, on_proportional_odds
 from glmstats.inference.interpretation.interpret import NOT_CAUSAL, clearest_sentences
 from glmstats.inference.marginal_effects import adjusted_risks
-from glmstats.models.capabilities import ALL_ROWS, ERRORS, ONE_MEAN, ONE_PREDICTOR, has
+from glmstats.models.capabilities import ALL_ROWS, ERRORS, ONE_MEAN, ONE_PREDICTOR, TESTS, has
 from glmstats.models.tabulation import with_limits
 from glmstats.plot.curves import numeric_predictors
 from glmstats.reporting.blocks import picture
@@ -32,8 +32,9 @@ def ratios(subject: Subject) -> Iterator[Block]:
     plan = _plan(subject)
     fit = plan.variables.fit
     predictor, _ = plan.predictors[0]
-    is_ordered = has(fit, ALL_ROWS, ERRORS) and ordered_factor(plan.variables, predictor, is_named=False)
-    has_trend = bool(is_ordered) and fit.likelihood.has_tests
+    has_trend = has(fit, ALL_ROWS, ERRORS, TESTS) and bool(
+        ordered_factor(plan.variables, predictor, is_named=False)
+    )
     has_crude = has(fit, ALL_ROWS, ONE_PREDICTOR) and len(plan.variables.names) > 1
     yield from journal_table(subject, [str(subject.focus)], crude=has_crude, trend=has_trend)[1]
     if subject.for_risks is not None:
@@ -58,13 +59,13 @@ def absolute_risks(subject: Subject) -> Iterator[Block]:
     values = {each.high[name]: each.sides[0] for each in comparisons if each.high and not each.unit}
     values = values or {each: text.plain(each) for each in subject.variables.representative(name)}
     values = dict(list(values.items())[:_MOST_VALUES])
-    table = adjusted_risks(fit, name, list(values), level=subject.level)
+    table = as_corrected(adjusted_risks(fit, name, list(values), level=subject.level))
     word = table["measure"].iloc[0]
     factors = (100, 100, 1) if word == "risk" else (1, 1, 1)
     levels, differences, ratios = (
         [
             text.interval(
-                *(factor * each for each in (row["estimate"], *best_limits(row))),
+                *(factor * row[each] for each in ("estimate", "low", "high")),
                 least=1 if factor == 100 else 2,
             )
             for _, row in table[table["measure"] == measure].iterrows()

@@ -159,7 +159,7 @@ def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
     Parameters
     ----------
     groups
-        The number of risk groups in the Hosmer-Lemeshow test.
+        The number of bins of risk in the Hosmer-Lemeshow test.
 
     References
     ----------
@@ -176,15 +176,15 @@ def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
         raise InputError(f"groups must be a whole number of at least 3, such as 10, not {groups!r}.")
     if not has(fit, ONE_MEAN):
         return _of_likelihood(fit)
-    estimated = fit.as_estimated
+    no_tests = _why_no_tests(fit)
     with np.errstate(all="ignore"):
-        values = _measures(fit if fit.imputations else estimated)  # a pooled fit has the mean deviances
+        values = _measures(fit)
         values |= _scores(fit) if fit.family.is_binomial else {}
         values |= _without_likelihood(fit)
-        if _has_tests(fit):
-            values |= _tests(estimated, groups)
-    notes = _on_tests(fit)
-    if _has_tests(fit) and fit.inflation != 1 and fit.family.is_binomial:
+        if not no_tests:
+            values |= _tests(fit.as_estimated, bins=groups)
+    notes = [no_tests] if no_tests else _on_errors(fit)
+    if not no_tests and fit.inflation != 1 and fit.family.is_binomial:
         notes.append("The le Cessie, Stukel and link tests allow for the overdispersion.")
     if has(fit, GROUPS):
         notes.append("The deviance is given the groups' own effects.")
@@ -204,18 +204,12 @@ def _without_likelihood(fit: Fit) -> dict[str, float]:
     return {} if holds else dict.fromkeys(("llf", "aic", "bic"), np.nan)
 
 
-def _has_tests(fit: Fit) -> bool:
-    is_unweighted = fit.optimum.sample.sampling_weights is None
-    return has(fit, MAXIMUM, NOT_POOLED) and is_unweighted and not _is_null_exact(fit)
-
-
-def _on_tests(fit: Fit) -> list[str]:
-    if not _has_tests(fit):
-        return [_why_no_tests(fit)]
+def _on_errors(fit: Fit) -> list[str]:
     return [f"These tests do not use the fit's {fit.cov_type} errors."] if fit.variance.is_robust else []
 
 
-def _why_no_tests(fit: Fit) -> str:
+def _why_no_tests(fit: Fit) -> str | None:
+    """None if the tests of fit hold."""
     audit = " Use audit to test the probabilities." if has(fit, PROBABILITIES) else ""
     if has(fit, GROUPS):
         return (
@@ -223,13 +217,15 @@ def _why_no_tests(fit: Fit) -> str:
         )
     if fit.likelihood.shrinks:
         return f"Tests of fit do not hold for shrunk terms, so there are none.{audit}"
-    if fit.terms.has_sampling_weights:
+    if fit.optimum.sample.sampling_weights is not None:
         return f"Tests of fit do not hold under sampling weights, so there are none.{audit}"
-    if fit.imputations:
+    if not has(fit, NOT_POOLED):
         return "Tests of fit do not hold for imputed values, which were drawn to agree with the model."
     if (reason := MAXIMUM.lacking(fit)) is not None:
         return f"Tests of fit need the maximum of the likelihood, but {reason}."
-    return "The null model is already exact, so there is nothing to explain or to test."
+    if _is_null_exact(fit):
+        return "The null model is already exact, so there is nothing to explain or to test."
+    return None
 
 
 def _of_likelihood(fit: Fit) -> GoodnessOfFit:
@@ -245,9 +241,9 @@ def _of_likelihood(fit: Fit) -> GoodnessOfFit:
         values |= {"brier": mean((misses**2).sum(axis=1), sample.weights), "log_loss": -fit.llf / weight}
     with np.errstate(all="ignore"):
         values |= _pseudo_r_squared(fit.llf, fit.llnull, weight, True) | _without_likelihood(fit)
-    if _has_tests(fit):
+    if not (no_tests := _why_no_tests(fit)):
         values["likelihood_ratio"] = Test.chi_square(fit.null_deviance - fit.deviance, fit.df_model)
-    notes = tuple(_on_tests(fit))
+    notes = (no_tests,) if no_tests else tuple(_on_errors(fit))
     return GoodnessOfFit(fit.terms.outcome.label, (*notes, *fit.notes), notes, **values)
 
 
@@ -288,7 +284,7 @@ def _measures(fit: Fit) -> dict[str, Any]:
     )
 
 
-def _tests(fit: Fit, groups: int) -> dict[str, Test | None]:
+def _tests(fit: Fit, bins: int) -> dict[str, Test | None]:
     local = fit if has(fit, ALL_ROWS) else refit(fit, rows=np.arange(len(fit.sample.y)))
     family = fit.family
     score_tests = ScoreTests(local)
@@ -301,7 +297,7 @@ def _tests(fit: Fit, groups: int) -> dict[str, Test | None]:
         tests |= _linear(fit, local)
     if family.is_binomial:
         tests |= {"le_cessie": score_tests.le_cessie(), "stukel": score_tests.stukel()}
-        tests |= {} if family.quasi else {"hosmer_lemeshow": _ranked(local).hosmer_lemeshow(groups)}
+        tests |= {} if family.quasi else {"hosmer_lemeshow": _ranked(local).hosmer_lemeshow(bins)}
     return tests if family.estimates_scale else tests | _residual_tests(fit)
 
 

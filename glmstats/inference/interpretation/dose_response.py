@@ -14,7 +14,7 @@ from glmstats.inference.interpretation.effects import EffectPlan, on_measure_sca
 from glmstats.inference.interpretation.settings import Comparison, Predictor
 from glmstats.inference.variables import Setting, Variables
 from glmstats.inference.wald_test import independent_rows, joint_test
-from glmstats.models.capabilities import ERRORS, has
+from glmstats.models.capabilities import ERRORS, TESTS, has
 from glmstats.models.words import EffectScale
 
 
@@ -42,11 +42,7 @@ def nonlinearity_test(plan: EffectPlan) -> Test | None:
     There is none where the terms are only a line, cannot make one, or are shrunk.
     """
     fit = plan.variables.fit
-    if (
-        not has(fit, ERRORS)
-        or not fit.likelihood.has_tests
-        or any(map(is_shrunk, plan.predictors[0][0].terms))
-    ):
+    if not has(fit, ERRORS, TESTS) or any(map(is_shrunk, plan.predictors[0][0].terms)):
         return None
     scales = fit.words.effect_scales(fit.terms.outcome)
     rows = floats([plan.estimates(scale.contrast)[1].toarray() for scale in scales])

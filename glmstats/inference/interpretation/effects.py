@@ -14,7 +14,7 @@ from glmstats.core import notes, text
 from glmstats.core.arguments import listed
 from glmstats.core.arrays import SparseMatrix, Vector, floats
 from glmstats.core.errors import ConvergenceError, InputError, check_choice
-from glmstats.core.intervals import transform_intervals
+from glmstats.core.intervals import is_corrected, transform_intervals
 from glmstats.core.tables import Layout, Table
 from glmstats.design.formula.parsing import Term, term_label, term_variables
 from glmstats.design.formula.shrunk_terms import grouping_label
@@ -46,6 +46,8 @@ from glmstats.models.imputation.pool import from_each
 from glmstats.models.kinds.ordinal import not_proportional
 from glmstats.models.tabulation import model_table, wald_table, with_limits
 from glmstats.models.words import EffectScale
+
+_CORRECTED = ["std_error", "low", "high", "p_value"]
 
 
 class EffectOptions(TypedDict, total=False):
@@ -307,6 +309,11 @@ def _crude(plan: EffectPlan, scale: EffectScale, level: float, interval: str) ->
                 known = {place: each for place, each in numbered.items() if _is_known(alone, each)}
                 rows = [(replace(predictor, terms=tuple(terms)), list(known.values()))] if known else []
                 frames.append(EffectPlan(alone, rows).table(scale, level, interval).set_axis(list(known)))
+    if any(map(is_corrected, frames)):  # a model with no overdispersion is correct as it stands
+        frames = [
+            each if is_corrected(each) else each.join(each[_CORRECTED].add_prefix("corrected_"))
+            for each in frames
+        ]
     return pd.concat([frame for frame in frames if len(frame)] or frames).reindex(range(position))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from glmstats.core import text
-from glmstats.core.intervals import best_limits, is_corrected
+from glmstats.core.intervals import as_corrected, is_corrected
 from glmstats.core.tables import Display
 from glmstats.inference.averages import Averages
 from glmstats.inference.interpretation.effects import EffectPlan
@@ -79,7 +79,7 @@ def _by_scale(
 ) -> Iterator[tuple[_Writer, list[tuple[Comparison, Any]]]]:
     fit = plan.variables.fit
     for scale in fit.words.effect_scales(words.renamed(fit.terms.outcome)):
-        rows = zip(plan.comparisons, plan.table(scale, level).to_dict("records"), strict=True)
+        rows = zip(plan.comparisons, as_corrected(plan.table(scale, level)).to_dict("records"), strict=True)
         yield _Writer(fit, level, scale.outcome, words), list(rows)
 
 
@@ -148,7 +148,7 @@ class _Writer:
                 f"{subject} is associated with {direction} {self.measure.quantity} of {self.outcome}, by an "
                 "amount with no finite estimate, because of separation."
             )
-        low, high = best_limits(row)
+        low, high = row["low"], row["high"]
         doubt = (
             " The interval includes no association at all, so even the direction is uncertain."
             if low < 0 < high

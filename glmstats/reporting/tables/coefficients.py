@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmstats.core import text
+from glmstats.core.intervals import as_corrected
 from glmstats.core.tables import Column, Line, TextCells
 from glmstats.design.formula.parsing import Term, is_shrunk, term_variables
 from glmstats.design.layout import Piece
@@ -49,7 +50,7 @@ def coefficient_cells(
 
     for name, fit in named.items():
         owners = _owners(fit, words[name])
-        for coefficient, row in fit.coefficients().to_dict("index").items():
+        for coefficient, row in as_corrected(fit.coefficients()).to_dict("index").items():
             term, scale, parts = owners.get(coefficient, ((), None, ()))
             if term and (is_shrunk(term) or term not in shown[name]):
                 line = line_of([_Part(each, "", words[name].variable(each)) for each in term_variables(term)])
@@ -93,10 +94,10 @@ def _parts(piece: Piece, words: Labels) -> list[_Part]:
 
 
 def _estimate_and_error(row: Mapping[Hashable, float], digits: int | None) -> tuple[str, str]:
-    error = row.get("corrected_std_error", row["std_error"])
+    error = row["std_error"]
     if digits is None:
         digits = text.decimals_for(row["estimate"], least=text.decimals_for(error, least=3))
-    stars = "*" * sum(row.get("corrected_p_value", row["p_value"]) < each for each in _STARS)
+    stars = "*" * sum(row["p_value"] < each for each in _STARS)
     estimate = text.fixed(row["estimate"], digits) or "not estimable"
     return estimate + stars, "" if np.isnan(error) else f"({text.fixed(error, digits)})"
 

@@ -10,7 +10,7 @@ import pandas as pd
 from glmstats.core import text
 from glmstats.core.arguments import Labelled, listed
 from glmstats.core.errors import InputError
-from glmstats.core.intervals import best_limits, is_corrected
+from glmstats.core.intervals import as_corrected, is_corrected
 from glmstats.core.spelling import either
 from glmstats.core.tables import Layout, Line, Table
 from glmstats.design.columns import Categories, Columns
@@ -23,7 +23,7 @@ from glmstats.inference.interpretation.effects import EffectPlan, on_measure_sca
 from glmstats.inference.interpretation.labels import Labels
 from glmstats.inference.interpretation.settings import Comparison, Predictor, Units, counts_by_code
 from glmstats.inference.variables import Variables
-from glmstats.models.capabilities import ALL_ROWS, ERRORS, ONE_PREDICTOR, needs
+from glmstats.models.capabilities import ALL_ROWS, ERRORS, ONE_PREDICTOR, TESTS, needs
 from glmstats.models.fit import Fit
 from glmstats.models.imputation.fitting import imputed_again
 from glmstats.models.imputation.pool import from_each
@@ -33,7 +33,7 @@ from glmstats.models.tabulation import model_table, with_limits
 from glmstats.reporting.tables.trend import spare_column, with_column
 
 
-@needs(ALL_ROWS, ONE_PREDICTOR, ERRORS)
+@needs(ALL_ROWS, ONE_PREDICTOR, ERRORS, TESTS)
 def subgroups(
     fit: Fit,
     variable: str,
@@ -65,8 +65,6 @@ def subgroups(
     >>> gs.subgroups(fit, "conservatism", by=["age >= 50"])["level"].tolist()
     ['', 'False', 'True']
     """
-    if not fit.likelihood.has_tests:
-        raise InputError("This model's terms were chosen on its rows, so no test holds. Use the plain fit.")
     plan = EffectPlan.of(fit, per, None, [variable], rounded_units=True)
     predictor, comparisons = plan.predictors[0]
     if len(plan.predictors) > 1 or any(len(term) > 1 or is_shrunk(term) for term in predictor.terms):
@@ -208,9 +206,8 @@ def _rows(fit: Fit, predictor: Predictor, comparisons: list[Comparison], level: 
     frame = on_measure_scale(
         EffectPlan(Variables(fit), [(predictor, comparisons)]).table(scale, level), fit.measure.is_ratio
     )
-    low, high = best_limits(frame)
-    return frame[["estimate"]].assign(
-        low=low, high=high, is_corrected=is_corrected(frame), comparison=[each.words for each in comparisons]
+    return as_corrected(frame).assign(
+        is_corrected=is_corrected(frame), comparison=[each.words for each in comparisons]
     )
 
 

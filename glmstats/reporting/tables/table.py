@@ -10,7 +10,7 @@ import numpy as np
 from glmstats.core import text
 from glmstats.core.arguments import listed
 from glmstats.core.errors import InputError, check_choice, check_digits, check_share
-from glmstats.core.intervals import best_limits, is_corrected
+from glmstats.core.intervals import as_corrected, is_corrected
 from glmstats.core.tables import Column, Layout, Line, Table, TextCells
 from glmstats.design.formula.parsing import Term, term_variables
 from glmstats.inference.interpretation.effects import EffectPlan, effects_table, on_proportional_odds
@@ -274,7 +274,7 @@ def _add_effects(
     experience = (
         tariff.experience(plan.variables, comparisons) if with_counts and tariff.is_tariff(fit) else None
     )
-    rows = effects.to_dict("records")
+    rows = as_corrected(effects).to_dict("records")
     order = _along_curves(plan)
     for place in (start + each for start in range(0, len(rows), len(order) or 1) for each in order):
         comparison = comparisons[place % len(comparisons)]
@@ -289,7 +289,7 @@ def _add_effects(
             }
             line[_crude_column(name, options.level)] = _cell(comparison, alone, options.digits, "")
         if not name:
-            line[_P_VALUE] = text.cell("p_value", row.get("corrected_p_value", row["p_value"]))
+            line[_P_VALUE] = text.cell("p_value", row["p_value"])
         if with_counts and comparison.counted is not None:
             line |= {_SIZE: text.cell("n", row["n"]), _EVENTS: text.cell("n", row["events"])}
             line |= experience[place] if experience else {}
@@ -327,11 +327,9 @@ def _cell(
 ) -> str:
     if comparison.is_reference:
         return "Reference"
-    return (
-        text.interval(row["estimate"], *best_limits(row), digits=digits)
-        if not np.isnan(row["estimate"])
-        else unknown
-    )
+    if np.isnan(row["estimate"]):
+        return unknown
+    return text.interval(row["estimate"], row["low"], row["high"], digits=digits)
 
 
 def _add_trends(cells: TextCells, column: Column, plan: EffectPlan, words: Labels, named: list[str]) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from glmstats.core import text
-from glmstats.core.intervals import best_limits
+from glmstats.core.intervals import as_corrected
 from glmstats.core.tables import Column
 from glmstats.engine.families.links import LOG
 from glmstats.inference.interpretation.effects import EffectPlan
@@ -64,5 +64,5 @@ def base(plan: EffectPlan, level: float, digits: int | None) -> tuple[str, str] 
     if set(setting) != set(variables.names):
         return None
     eta = fit.coefs.for_effects.linear(variables.design([setting]))
-    row = prediction_table(fit, eta, LOG, level).iloc[0]
-    return f"Base {_word(fit)}", text.interval(row["estimate"], *best_limits(row), digits=digits)
+    row = as_corrected(prediction_table(fit, eta, LOG, level)).iloc[0]
+    return f"Base {_word(fit)}", text.interval(row["estimate"], row["low"], row["high"], digits=digits)

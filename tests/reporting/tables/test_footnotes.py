@@ -58,3 +58,15 @@ def test_a_sentences_risks_are_pooled(gappy):
 @pytest.mark.parametrize("noise", [3e-17, -3e-17])
 def test_a_computed_zero_prints_as_zero(noise):
     assert text.interval(noise, -0.16, 0.16) == "0.00 (-0.16 to 0.16)"
+
+
+def test_a_crude_effect_keeps_its_limits_beside_one_that_is_corrected():
+    generator = np.random.default_rng(0)
+    rows = pd.DataFrame(generator.normal(size=(300, 2)), columns=["strong", "idle"])
+    rows["y"] = generator.poisson(np.exp(1 + rows.strong))
+    fit = gs.glm("y ~ strong + idle", rows, family="poisson")
+    printed = gs.table(fit, crude=True, per=1, digits=3)["Crude (95% CI)"]
+    low, high = np.exp(gs.glm("y ~ strong", rows, family="poisson").conf_int().loc["strong"])
+    assert printed["strong, per 1"].endswith(f"({low:.3f} to {high:.3f})")
+    low, high = np.exp(gs.glm("y ~ idle", rows, family="quasipoisson").conf_int().loc["idle"])
+    assert printed["idle, per 1"].endswith(f"({low:.3f} to {high:.3f})")
