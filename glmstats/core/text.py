@@ -93,9 +93,9 @@ def plain(value: Any) -> str:
     return f"{float(value) + 0.0:.12g}"
 
 
-def rounded(value: float) -> str:
-    """A learned value, such as a knot, to six digits and with no trailing zeros."""
-    return plain(float(f"{value:.6g}"))
+def rounded(value: float, digits: int = 6) -> str:
+    """A computed value, such as a knot, to so many significant digits and with no trailing zeros."""
+    return plain(float(f"{value:.{digits}g}"))
 
 
 def count(value: float) -> str:

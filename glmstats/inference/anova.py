@@ -19,6 +19,7 @@ from glmstats.inference.refits import refits_of
 from glmstats.inference.wald_test import joint_test
 from glmstats.models.capabilities import ALL_ROWS, ERRORS, MAXIMUM, MODEL_ERRORS, ROWS, TESTS, has, needs
 from glmstats.models.fit import Fit
+from glmstats.models.footnotes import name_of_tests
 from glmstats.models.tabulation import model_table, without_p_values
 
 #: With fewer residual degrees of freedom, a p-value of 0.05 from chi-square is about 0.055 or more from F.
@@ -80,12 +81,7 @@ def anova(fit: Fit) -> Table:
     if not has(fit, TESTS):
         frame = without_p_values(frame)
         footnotes = ["The terms were chosen on these rows, so they have no p-values."]
-    if uses_likelihood_ratio(fit):
-        kind = "penalised likelihood-ratio tests" if fit.method == "firth" else "likelihood-ratio tests"
-    elif fit.imputations:
-        kind = "pooled Wald tests (D1)"
-    else:
-        kind = f"Wald tests, with {fit.cov_type} errors," if fit.variance.is_robust else "Wald tests"
+    kind = name_of_tests(fit, by_likelihood=uses_likelihood_ratio(fit))
     return model_table(fit, frame, f"Type II {kind} for {fit.terms.outcome.describe()}", footnotes)
 
 

@@ -40,6 +40,7 @@ from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.models.outputs import outputs
+from glmstats.models.rows.same_rows import differences
 from glmstats.models.rows.sample import Sample
 from glmstats.models.variance.survey import SamplingUnits
 from glmstats.prediction.scored import Scored
@@ -277,21 +278,17 @@ def _family(fit: Fit) -> str:
     return f"{fit.family.name}, {fit.family.link.name}" if has(fit, ONE_PREDICTOR) else fit.likelihood.kind
 
 
-def _same(first: Vector | None, second: Vector | None) -> bool:
-    return np.allclose(1.0 if first is None else first, 1.0 if second is None else second, 1e-12, 0)
-
-
-def _outcomes(fit: Fit) -> Vector:
-    """The outcome as numbers that do not depend on the order of the classes."""
+def _by_class_name(fit: Fit) -> Sample:
+    """The rows, with an outcome that does not depend on the order of the classes."""
     if has(fit, ONE_PREDICTOR):
-        return fit.sample.y
-    return floats(np.argsort(np.argsort(list(map(str, fit.classes))))[fit.sample.y.astype(np.intp)])
+        return fit.sample
+    ranks = np.argsort(np.argsort(list(map(str, fit.classes))))
+    return replace(fit.sample, y=floats(ranks[fit.sample.y.astype(np.intp)]))
 
 
 def _check_same_rows(first: Fit, other: Fit, subject: str) -> None:
-    ours = first.sample
-    theirs = other.sample
-    labels = [sample.index for sample in (ours, theirs)]
+    ours = _by_class_name(first)
+    theirs = _by_class_name(other)
     if len(ours.y) != len(theirs.y):
         raise InputError(
             f"{subject} were fitted to different rows ({len(ours.y):,} and {len(theirs.y):,}), so their "
@@ -303,23 +300,20 @@ def _check_same_rows(first: Fit, other: Fit, subject: str) -> None:
         for name in first.terms.structure.terms_by_variable
         if name in other.terms.structure.terms_by_variable
     ]
-    same_rows = labels[0].equals(labels[1]) or (
-        shared and ours.columns.to_frame(shared).set_axis(labels[1]).equals(theirs.columns.to_frame(shared))
-    )
-    if not same_rows:
+    differing = differences(ours, theirs)
+    if "index" in differing and not (
+        shared
+        and ours.columns.to_frame(shared).set_axis(theirs.index).equals(theirs.columns.to_frame(shared))
+    ):
         raise InputError(
             f"{subject} were fitted to different rows, or in another order. Fit both to one frame."
         )
-    if not (
-        _same(_outcomes(first), _outcomes(other))
-        and _same(ours.weights, theirs.weights)
-        and first.nobs == other.nobs
-    ):
+    if differing & {"y", "weights"} or first.nobs != other.nobs:
         raise InputError(
             f"{subject} differ in the outcome or the weights of their rows, so their likelihoods cannot be "
             "compared. Fit both to the same rows, with the same outcome, event and weights."
         )
-    if not _same(*(floats(-1 if each.sets is None else each.sets) for each in (ours, theirs))):
+    if "sets" in differing:
         raise InputError(f"{subject} are conditional on different sets. Give both the same strata().")
     kinds = [not has(fit, ONE_PREDICTOR) or fit.family.counts_events for fit in (first, other)]
     if kinds[0] != kinds[1]:

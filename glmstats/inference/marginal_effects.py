@@ -25,6 +25,7 @@ from glmstats.models.capabilities import (
     needs,
 )
 from glmstats.models.fit import Fit
+from glmstats.models.footnotes import on_averages
 from glmstats.models.imputation.pool import pooled_estimates
 from glmstats.models.tabulation import model_table, wald_table, with_limits
 
@@ -88,7 +89,7 @@ def marginal_effects(
     title = f"Average marginal effects on {fit.modelled}{with_limits(fit, level)}"
     if by is not None:
         footnotes.append(f"Each is the average over the rows with that value of {text.joined(listed(by))}.")
-    return model_table(fit, frame, title, footnotes + _on_sampling(fit))
+    return model_table(fit, frame, title, [*footnotes, *on_averages(fit)])
 
 
 def _on_slopes(predictors: Variables, names: list[str], stepped: list[str]) -> list[str]:
@@ -108,12 +109,6 @@ def _on_slopes(predictors: Variables, names: list[str], stepped: list[str]) -> l
         for name in names
         if name in jumping and not (predictors.levels(name) or predictors.bands(name)) and name not in stepped
     ]
-
-
-def _on_sampling(fit: Fit) -> list[str]:
-    if fit.sample.strata is None or fit.coefs.covariance is None:
-        return []
-    return ["The errors allow for the survey's sampling of the predictors."]
 
 
 def _averages(fit: Fit, group: Setting, setting: Setting) -> Averages:
@@ -226,7 +221,7 @@ def adjusted_risks(
     title = f"Adjusted {word}s of {fit.terms.outcome.describe()} by {variable}{with_limits(fit, level)}"
     footnotes = [UNDETERMINED] if is_undetermined else []
     return model_table(
-        fit, frame, title, footnotes + _on_sampling(fit), layout=Layout(unprinted=("measure", "value"))
+        fit, frame, title, [*footnotes, *on_averages(fit)], layout=Layout(unprinted=("measure", "value"))
     )
 
 

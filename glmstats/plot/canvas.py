@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-import numpy as np
 from matplotlib import font_manager, rcParams, ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -16,7 +15,6 @@ from matplotlib.lines import Line2D
 lazy from matplotlib import pyplot
 
 from glmstats.core import text
-from glmstats.core.arrays import Indices
 from glmstats.core.errors import InputError
 
 #: Okabe and Ito's colours, which stay distinct under colour blindness.
@@ -126,13 +124,6 @@ def series(ax: Axes) -> list[Line2D]:
 def caution(status: str | None) -> str:
     """The title that a plot of a fit needs, if any."""
     return "Separation: some estimates are infinite; see Firth's method" if status == "separated" else ""
-
-
-def thinned(size: int) -> Indices:
-    """All rows, or a repeatable random choice of them."""
-    if size <= MOST_POINTS:
-        return np.arange(size)
-    return np.sort(np.random.default_rng(0).choice(size, MOST_POINTS, replace=False))
 
 
 def data_and_axes(rest: Sequence[Any], data: Any, ax: Axes | None) -> tuple[Any, Axes | None]:

@@ -17,6 +17,7 @@ from glmstats.models.capabilities import (
     needs,
 )
 from glmstats.models.fit import Fit
+from glmstats.models.rows.sample import some_rows
 from glmstats.plot import canvas
 
 _MOST_BINS = 60
@@ -119,7 +120,7 @@ def influence(fit: Fit, ax: Axes | None = None) -> Figure:
         table[name].to_numpy() for name in ("leverage", "standardised_residual", "cooks_distance")
     )
     largest = np.argsort(-cook)[: canvas.MOST_POINTS // 10]
-    shown = np.union1d(canvas.thinned(len(table)), largest)
+    shown = np.union1d(some_rows(len(table), canvas.MOST_POINTS), largest)
     ax = canvas.axes(ax)
     ax.axhline(0, color=canvas.FAINT, linewidth=0.8)
     # A few sizes, each drawn as one line of markers, keep the vector image small.

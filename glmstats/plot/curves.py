@@ -34,7 +34,7 @@ from glmstats.models.capabilities import (
     require,
 )
 from glmstats.models.fit import Fit
-from glmstats.models.rows.sample import Sample
+from glmstats.models.rows.sample import Sample, some_rows
 from glmstats.plot import canvas
 
 _CURVE_POINTS = 81
@@ -258,7 +258,7 @@ def boundary(
     grid = np.meshgrid(*(np.linspace(values.min(), values.max(), _GRID_POINTS) for values in (across, up)))
     margin = _margin(variables, dict(zip(map(str, names), grid, strict=True)), threshold)
     ax = canvas.axes(ax, (6.0, 4.8))
-    shown = canvas.thinned(len(across))
+    shown = some_rows(len(across), canvas.MOST_POINTS)
     bound = float(np.nanmax(np.abs(margin), initial=0)) + 1
     ax.contourf(
         *grid, margin, [-bound, 0, bound], cmap=ListedColormap([canvas.MAIN, canvas.ACCENT]), alpha=0.08

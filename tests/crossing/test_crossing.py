@@ -261,7 +261,7 @@ def test_the_paths_for_large_data_give_the_same_results(kind, row_option, monkey
 SAMPLED = {
     "auditing.constants.MOST_ROWS": 100,
     "inference.crosscheck.glm.MOST_ROWS": 100,
-    "inference.crosscheck.statsmodels_shrunk._MOST_ROWS": 100,
+    "inference.crosscheck.shrunk._MOST_ROWS": 100,
     "inference.interpretation.settings._MOST_ROWS": 100,
     "models.strongest_predictors._ROWS": 100,
     "models.streaming.partitions._NUMBERS_AT_ONCE": 200,

@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmstats.core import text
 from glmstats.core.arrays import Vector, floats
 from glmstats.core.errors import listing
 from glmstats.core.tables import Display, Layout, Shown, Table
+
+#: By the name of a quantity: ours, theirs, and a floor.
+type Pairs = Mapping[str, tuple[Any, Any, Any]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,8 +48,8 @@ class CrossCheck(Shown):
         return Display(self.verdict, *tables, *self.notes)
 
 
-def agreement(pairs: Mapping[str, tuple[Any, Any, Any]], tolerance: float, rows: int) -> CrossCheck:
-    """Compare ours with theirs. A difference is a share of their size plus a floor, given third."""
+def agreement(pairs: Pairs, tolerance: float, rows: int) -> CrossCheck:
+    """Compare ours with theirs. A difference is a share of their size plus the floor."""
     table = {}
     for name, (ours, theirs, floor) in pairs.items():
         ours = floats(ours).ravel()
@@ -57,8 +61,7 @@ def agreement(pairs: Mapping[str, tuple[Any, Any, Any]], tolerance: float, rows:
             worst = int(gaps.argmax())
             table[name] = (ours[worst], theirs[worst], gaps[worst], bool(gaps[worst] <= tolerance))
     frame = pd.DataFrame(table.values(), list(table), ["glmstats", "statsmodels", "difference", "agrees"])
-    *firsts, last = table
-    compared = f"{', '.join(firsts)} and {last}" if firsts else last
+    compared = text.joined(list(table))
     verdict = f"statsmodels agrees: its {compared} match to within {100 * tolerance:g}%."
     if not frame["agrees"].all():
         verdict = f"glmstats and statsmodels differ in: {listing(frame.index[~frame['agrees']])}."

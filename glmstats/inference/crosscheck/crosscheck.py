@@ -1,13 +1,17 @@
 """The call that cross-checks a fit."""
 
 from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+lazy from statsmodels.imputation.bayes_mi import MI
 
 from glmstats.core.errors import check_positive
-from glmstats.inference.crosscheck.agreement import CrossCheck
+from glmstats.inference.crosscheck.agreement import CrossCheck, agreement
+from glmstats.inference.crosscheck.classes_and_sets import check_classes, check_conditional
 from glmstats.inference.crosscheck.glm import check_glm
-from glmstats.inference.crosscheck.statsmodels_glm import NoAnswerError
-from glmstats.inference.crosscheck.statsmodels_other import check_classes, check_conditional, with_pooling
-from glmstats.inference.crosscheck.statsmodels_shrunk import check_additive, check_mixed
+from glmstats.inference.crosscheck.peer import NoAnswerError, running_statsmodels
+from glmstats.inference.crosscheck.shrunk import check_additive, check_mixed
 from glmstats.models.capabilities import (
     ROWS,
     needs,
@@ -16,6 +20,8 @@ from glmstats.models.fit import Fit
 
 #: Of a code's binary fits, so many are checked.
 _MOST_FITS = 15
+#: Rubin's rules are exact arithmetic.
+_POOLING_TOLERANCE = 1e-6
 
 
 @needs(ROWS)
@@ -44,7 +50,7 @@ def crosscheck(fit: Fit, *, max_rows: int | None = None) -> CrossCheck:
         if fit.likelihood.kind not in _CHECKS:
             raise NoAnswerError("has no such model")
         check = _CHECKS[fit.likelihood.kind](fit.completions[0], max_rows)
-        check = with_pooling(check, fit) if fit.imputations else check
+        check = _with_pooling(check, fit) if fit.imputations else check
     except NoAnswerError as error:
         check = CrossCheck(None, f"Not checked: statsmodels {error}.")
     return replace(check, notes=(*check.notes, *fit.notes), footnotes=check.notes)
@@ -71,6 +77,31 @@ def _check_binary_fits(fit: Fit, max_rows: int | None) -> CrossCheck:
     if sampled := [check.rows for check, binary in pairs if check.agrees and check.rows < binary.rows.used]:
         return CrossCheck(True, f"On samples of up to {max(sampled):,} rows: {verdict}.", max(sampled))
     return CrossCheck(True, f"{verdict}.", fit.rows.used)
+
+
+def _with_pooling(first: CrossCheck, fit: Fit) -> CrossCheck:
+    """The check of the first imputation's fit, and then of Rubin's rules by statsmodels' ``MI``."""
+    known = np.flatnonzero(np.isfinite(fit.coefs.std_errors))
+    results = (
+        SimpleNamespace(
+            params=each.coefs.values[known],
+            cov_params=each.coefs.covariance_matrix()[np.ix_(known, known)].copy,
+        )
+        for each in fit.imputations
+    )
+    imputer = SimpleNamespace(update=lambda: None, data=None)
+    with running_statsmodels():
+        pooled = MI(
+            imputer, lambda: SimpleNamespace(fit=results.__next__), burn=0, nrep=len(fit.imputations)
+        ).fit()
+    errors = np.sqrt(np.atleast_2d(pooled.normalized_cov_params).diagonal())
+    pairs = {
+        "pooled coefficients": (fit.coefs.values[known], pooled.params, errors),
+        "pooled standard errors": (fit.coefs.std_errors[known], errors, 0.0),
+    }
+    if len(known) and not (pooling := agreement(pairs, _POOLING_TOLERANCE, first.rows)).agrees:
+        return pooling
+    return replace(first, verdict=f"On the first imputation: {first.verdict} Its pooling of all agrees too.")
 
 
 #: By the kind of model. Any other kind is reported as not checked.

@@ -5,15 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.genmod.generalized_linear_model import GLM
 
 from glmstats.core import text
-from glmstats.core.arrays import Indices, Vector
+from glmstats.core.arrays import Indices, Vector, count, floats
 from glmstats.core.errors import ConvergenceError, InputError, listing
 from glmstats.design.formula.levels import categories_of
 from glmstats.engine import passes
+from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.inference.crosscheck.agreement import CrossCheck, agreement, side_by_side
-from glmstats.inference.crosscheck.statsmodels_glm import NoAnswerError, PeerFit, peer_fit
-from glmstats.inference.crosscheck.statsmodels_other import check_penalised
+from glmstats.inference.crosscheck.peer import (
+    MOST_COEFFICIENTS,
+    ROUGH_TOLERANCE,
+    NoAnswerError,
+    PeerFit,
+    peer_family,
+    peer_fit,
+    running_statsmodels,
+    standardised,
+)
+from glmstats.inference.crosscheck.translation import Translation
 from glmstats.models.capabilities import (
     ALL_ROWS,
     has,
@@ -23,6 +34,7 @@ from glmstats.models.fit import Fit
 from glmstats.models.kinds.base import Solver
 from glmstats.models.kinds.glm import problem_of
 from glmstats.models.outputs import outputs
+from glmstats.models.rows.sample import some_rows
 from glmstats.models.variance.clusters import ClassicalClusters
 
 #: Two values agree when they differ by less than this share of their size, or of a standard error.
@@ -39,7 +51,7 @@ _COMMONEST = 25
 def check_glm(given: Fit, max_rows: int | None) -> CrossCheck:
     fit = given.as_estimated
     if fit.method == "firth":
-        return CrossCheck(None, "Not checked: statsmodels has no such model as Firth's.")
+        raise NoAnswerError("has no such model as Firth's")
     if fit.optimum.solution.distance is not None:
         return _check_descent(given, max_rows)
     if fit.coefs.covariance is not None and fit.cov_type == "cluster":
@@ -127,14 +139,10 @@ def _sample(fit: Fit, max_rows: int | None) -> tuple[Indices | None, str]:
         MOST_ROWS, max(MOST_WORK // (_WIDE if narrowed else width) ** 2, min(4 * width, 2000))
     )
     # Events and non-events are drawn apart, so that rare ones are not lost.
-    generator = np.random.default_rng(0)
     positive = fit.sample.y[rows] > 0
     rarer, commoner = sorted((rows[positive], rows[~positive]), key=len)
     few = min(len(rarer), max(wanted // 4, wanted * len(rarer) // len(rows)))
-    drawn = [
-        generator.choice(group, min(take, len(group)), replace=False)
-        for group, take in ((rarer, few), (commoner, wanted - few))
-    ]
+    drawn = [rarer[some_rows(len(rarer), few)], commoner[some_rows(len(commoner), wanted - few)]]
     how = f", from the {_COMMONEST} commonest levels of {listing(narrowed)}" if narrowed else ""
     return np.sort(np.concatenate(drawn)), how
 
@@ -162,7 +170,7 @@ def _newton_step(fit: Fit) -> float:
 
 def _check(fit: Fit, notes: tuple[str, ...], is_separated: bool | None = None) -> CrossCheck:
     if fit.penalty is not None:
-        penalised = check_penalised(fit)
+        penalised = _check_penalised(fit, fit.penalty)
         return replace(penalised, notes=(*penalised.notes, *notes))
     separated = fit.optimum.solution.separated
     rows = np.arange(len(fit.sample.y)) if separated is None else np.flatnonzero(~separated)
@@ -205,6 +213,36 @@ def _check(fit: Fit, notes: tuple[str, ...], is_separated: bool | None = None) -
         f"{text.number(abs(ours - theirs))}."
     )
     return replace(check, verdict=verdict, higher_likelihood=better)
+
+
+def _check_penalised(fit: Fit, penalty: Penalty) -> CrossCheck:
+    """statsmodels' coordinate descent drops a zero for good, so it is started from our answer."""
+    if fit.coefs.basis.width > MOST_COEFFICIENTS:
+        raise NoAnswerError("would take too long over so many coefficients")
+    sample = fit.sample
+    ours = fit.coefs.finite
+    with running_statsmodels():
+        design, back = standardised(
+            Translation(fit).design(), sample.weights, has_intercept=fit.terms.structure.has_intercept
+        )
+        start = np.linalg.solve(back, ours)
+        family = peer_family(fit.family)
+        model = GLM(sample.y, design, family, sample.offset, var_weights=sample.weights, hasconst=False)
+        varies = np.ptp(design, axis=0) > 0
+        strength = penalty.alpha * count(sample.y, sample.weights) / len(sample.y) * varies
+        share = max(penalty.l1_ratio, 1e-12)  # at exactly 0 it changes to a solver that ignores the start
+        result = model.fit_regularized(
+            alpha=strength, L1_wt=share, start_params=start, maxiter=5, zero_tol=1e-12
+        )
+        theirs = floats(result.params)
+        mean = model.predict(theirs, design, offset=sample.offset)
+    pairs = {
+        "standardised coefficients": (start, theirs, np.abs(theirs).max()),
+        "fitted values": (fit.means, mean, np.abs(mean).mean()),
+    }
+    note = "statsmodels' elastic net was started from these coefficients, and given five rounds to move away."
+    table = side_by_side(fit.params.index, (ours, ours * np.nan), (back @ theirs, ours * np.nan))
+    return replace(agreement(pairs, ROUGH_TOLERANCE, len(sample.y)), coefficients=table, notes=(note,))
 
 
 def _side_by_side(fit: Fit, rows: Indices, peer: PeerFit, notes: tuple[str, ...]) -> CrossCheck:

@@ -1,7 +1,7 @@
 """Goodness of fit: measures and tests in one result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -36,7 +36,6 @@ from glmstats.models.capabilities import (
 )
 from glmstats.models.estimation import refit
 from glmstats.models.fit import Fit
-from glmstats.models.kinds.glm import problem_of
 from glmstats.models.outputs import outputs
 from glmstats.prediction.auc import Ranked
 
@@ -317,13 +316,12 @@ def _ranked(fit: Fit) -> Ranked:
 
 def _scores(fit: Fit) -> dict[str, float]:
     ranked = _ranked(fit)
-    totals = fit.optimum.totals
-    if has(fit, GROUPS):
-        return {"auc": ranked.auc, "brier": ranked.brier, "tjur": ranked.tjur, "log_loss": ranked.log_loss}
-    if fit.as_estimated is not fit:
-        deviance = problem_of(fit.population, fit.family).deviance(fit.eta)
-        totals = replace(totals, sample=fit.population, solution=replace(totals.solution, deviance=deviance))
-    log_loss = (totals.deviance / 2 + totals.saturated_loss) / totals.weight
+    totals = fit.optimum.totals  # which, unlike a streamed fit's sample, are of all rows
+    log_loss = (
+        ranked.log_loss
+        if has(fit, ALL_ROWS)
+        else (totals.deviance / 2 + totals.saturated_loss) / totals.weight
+    )
     return {"auc": ranked.auc, "brier": ranked.brier, "tjur": ranked.tjur, "log_loss": log_loss}
 
 
@@ -379,7 +377,11 @@ class ScoreTests:
         return np.where(self.weight > 0, self.fit.eta, 0.0)
 
     def _new_directions(self, added: Sequence[Vector]) -> Matrix:
-        """The added columns, made orthonormal to the design and to each other under the weights."""
+        """The added columns, made orthonormal to the design and to each other under the weights.
+
+        These columns can be all but linear in the design, so sums of squares, as in ``engine.score_tests``,
+        would lose what is new in them.
+        """
         design = self.rows.design
         independent: list[Vector] = []
         for column in added:

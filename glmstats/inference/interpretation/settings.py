@@ -411,7 +411,7 @@ class Planner:
         repeats = self.variables.weights
         values = as_numbers(values, name, self.variables.columns.labels)
         if unit is None:
-            return natural, text.plain(float(f"{natural:.4g}"))
+            return natural, text.rounded(natural, 4)
         if isinstance(unit, Real) and 0 < abs(float(unit)) < np.inf:
             return float(unit), text.unit(float(unit))
         if str(unit).lower() not in ("sd", "iqr"):

@@ -30,6 +30,8 @@ from glmstats.models.capabilities import (
     require_fit,
 )
 from glmstats.models.fit import Fit
+from glmstats.models.footnotes import on_estimates
+from glmstats.models.rows.same_rows import differences
 from glmstats.models.summaries import observed
 from glmstats.models.tabulation import findings_on
 from glmstats.reporting.tables import coefficients, tariff, trend
@@ -150,7 +152,7 @@ def _of_coefficients(
         cells[Line.total(label)][columns[name]] = cell
     outcomes = {columns[name]: words[name].outcome(fit.terms.outcome) for name, fit in named.items()}
     outcome = _shared(outcomes, cells, "Outcome")
-    by_model = {name: [*_on_errors(fit), *_on_terms(fit, shown)] for name, fit in named.items()}
+    by_model = {name: [*on_estimates(fit), *_on_terms(fit, shown)] for name, fit in named.items()}
     footnotes = [coefficients.NOTE, *_by_model(by_model)]
     title = "Coefficients" + (outcome and f" for {outcome}")
     return Table.of_text(cells, columns.values(), title, footnotes, _warnings(named, terms))
@@ -174,11 +176,11 @@ def of_effects(
     cells: TextCells = defaultdict(dict)
     columns = {name: _effect_column(name, fit, options) for name, fit in named.items()}
     first = next(iter(named.values()))
-    has_one_sample = all(_has_same_rows(first, fit) for fit in named.values())
+    has_one_sample = not any(differences(first.sample, fit.sample) - {"sets"} for fit in named.values())
     footnotes = {}
     for name, plan in plans.items():
         _add_effects(cells, name, plan, effects[name], options, with_counts=has_one_sample)
-        footnotes[name] = [*_on_effects(plan, effects[name], words[name]), *_on_errors(named[name])]
+        footnotes[name] = [*_on_effects(plan, effects[name], words[name]), *on_estimates(named[name])]
     if options.trend is not None:
         added = [
             _add_trends(cells, columns[name], plan, words[name], options.trend)
@@ -254,16 +256,6 @@ def _effect_column(name: str, fit: Fit, options: TableOptions) -> Column:
 
 def _crude_column(name: str, level: float) -> Column:
     return Column(f"{name}, crude" if name else f"Crude ({text.percent(level)} CI)", key=name)
-
-
-def _has_same_rows(first: Fit, other: Fit) -> bool:
-    ours, theirs = first.sample, other.sample
-    return ours is theirs or (
-        ours.index.equals(theirs.index)
-        and all(
-            np.array_equal(getattr(ours, name), getattr(theirs, name)) for name in ("y", "weights", "offset")
-        )
-    )
 
 
 def _add_effects(
@@ -365,22 +357,6 @@ def _shared(values: dict[Column, str], cells: TextCells, label: str) -> str:
         return next(iter(values.values()))
     cells[Line.total(label)] = values
     return ""
-
-
-def _on_errors(fit: Fit) -> Iterator[str]:
-    if fit.cov_type == "survey":
-        yield "Estimates and errors allow for the survey's design. Counts are of the sample."
-    elif fit.variance.is_robust and fit.coefs.covariance is not None:
-        yield f"Errors are robust: {fit.coefs.covariance.method}."
-    if fit.imputations:
-        yield f"Estimates are pooled over {len(fit.imputations)} imputations."
-    if fit.terms.filling is not None and fit.terms.filling.indicators:
-        yield "Missing values are filled in, with an indicator. Their rows count at none of the levels."
-    if fit.rows.missing:
-        yield (
-            f"{text.counted(fit.rows.missing, 'row')} with a missing value "
-            f"{'is' if fit.rows.missing == 1 else 'are'} left out."
-        )
 
 
 def _warnings(named: Mapping[str, Fit], shown: Mapping[str, Collection[Term]]) -> list[str]:

@@ -189,3 +189,11 @@ def test_many_classes_are_checked_on_a_sample(table, kind):
 @pytest.mark.parametrize("term", ["scale(x)", "center(x) * z", "poly(x, 2)"])
 def test_one_vs_one_fits_agree_on_a_term_that_was_learned_from_all_rows(table, term):
     assert gs.crosscheck(gs.multiclass(f"h ~ {term}", table)).agrees
+
+
+def test_stukel_s_test_holds_where_the_predictor_hardly_varies():
+    generator = np.random.default_rng(1)
+    rows = {"x": generator.normal(size=100_000), "y": generator.random(100_000) < 0.05}
+    line = gs.logit("y ~ x", rows)
+    gain = line.deviance - gs.logit("y ~ x + I(x**2)", rows).deviance
+    assert gs.goodness_of_fit(line).stukel.statistic == pytest.approx(gain, rel=0.05)

@@ -10,7 +10,8 @@ lazy from statsmodels.regression.mixed_linear_model import MixedLM
 from glmstats.core.arrays import Indices, Matrix, Vector, floats
 from glmstats.core.errors import ConvergenceError, InputError
 from glmstats.inference.crosscheck.agreement import CrossCheck, agreement, side_by_side
-from glmstats.inference.crosscheck.statsmodels_glm import NoAnswerError, peer_family, running_statsmodels
+from glmstats.inference.crosscheck.peer import NoAnswerError, peer_family, running_statsmodels
+from glmstats.models.capabilities import TESTS, has
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
 from glmstats.models.kinds.random_intercepts import RowEffects
@@ -43,11 +44,8 @@ def _affordable(fit: Fit, max_rows: int | None) -> tuple[Fit, tuple[str, ...]]:
     most = max_rows or int(min(_MOST_ROWS, _MOST_WORK / sample.design.width**2))
     if len(sample.y) <= most:
         return fit, ()
-    units = np.arange(len(sample.y)) if sample.groups is None else sample.groups
-    order = np.random.default_rng(0).permutation(units.max() + 1)[units]
-    rows = np.sort(np.argsort(order, kind="stable")[:most])
     try:
-        part = estimate(fit.terms, sample.rows(rows), fit.likelihood, fit.plan)
+        part = estimate(fit.terms, sample.at_most(most, by=sample.groups), fit.likelihood, fit.plan)
     except InputError, ConvergenceError:
         raise NoAnswerError("needs a smaller sample than can carry this model. Raise max_rows") from None
     return part, (
@@ -88,14 +86,10 @@ def _inverse(information: Matrix) -> Matrix:
 def check_mixed(given: Fit, max_rows: int | None) -> CrossCheck:
     fit, notes = _affordable(given, max_rows)
     (intercept, *others) = fit.random_intercepts
-    is_plain = not others and len(fit.edf) == 0 and fit.sample.weights is None and fit.likelihood.has_tests
+    is_plain = not others and len(fit.edf) == 0 and fit.sample.weights is None and has(fit, TESTS)
+    is_linear = is_plain and fit.family.is_least_squares
     with running_statsmodels():
-        if (
-            is_plain
-            and fit.family.is_least_squares
-            and len(intercept.groups) <= _MOST_GROUPS
-            and intercept.sd
-        ):
+        if is_linear and len(intercept.groups) <= _MOST_GROUPS and intercept.sd:
             check = _against_mixedlm(fit)
         else:
             check = _by_score_equations(fit)

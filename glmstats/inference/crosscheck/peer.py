@@ -32,6 +32,12 @@ _LINK_CLASSES = {
 #: statsmodels stops when its coefficients, on unit columns, move by less than this.
 _TOLERANCE = 1e-10
 _MOST_ITERATIONS = 200
+#: A column whose deviation is below this share of its mean is constant.
+_CONSTANT = 1e-12
+#: Its models other than the GLM take numerical derivatives or stop early, so they give fewer digits.
+ROUGH_TOLERANCE = 1e-3
+#: They are slow beyond so many coefficients.
+MOST_COEFFICIENTS = 300
 
 
 class NoAnswerError(Exception):
@@ -62,6 +68,21 @@ def peer_family(family: Family) -> Any:
     if isinstance(family, NegativeBinomial) and np.isfinite(family.theta):
         return families.NegativeBinomial(link, alpha=1 / family.theta, check_link=False)
     return (families.Binomial if family.is_binomial else families.Poisson)(link, check_link=False)
+
+
+def standardised(design: Matrix, weights: Vector | None, *, has_intercept: bool) -> tuple[Matrix, Matrix]:
+    """Columns with a deviation of 1, centred if the first is an intercept. A constant one stays as it is.
+
+    The second matrix takes coefficients of these columns back to those of the ``design``.
+    """
+    centre = np.average(design, axis=0, weights=weights)
+    spread = np.sqrt(np.average((design - centre) ** 2, axis=0, weights=weights))
+    varies = spread > _CONSTANT * np.abs(centre)
+    centre = np.where(varies & has_intercept, centre, 0)
+    spread = np.where(varies, spread, 1)
+    back = np.diag(1 / spread)
+    back[0] -= centre / spread
+    return (design - centre) / spread, back
 
 
 def peer_fit(fit: Fit, rows: Indices) -> PeerFit:
