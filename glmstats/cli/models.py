@@ -8,26 +8,13 @@ from typing import Any
 import glmstats as gs
 from glmstats.cli.options import split
 from glmstats.core import notes
-from glmstats.core.arguments import Data
+from glmstats.core.arguments import Data, annotations_of
 from glmstats.core.errors import InputError, check_choice
 from glmstats.engine.families.registry import FAMILY_NAMES
 from glmstats.models.fit import Fit
 from glmstats.prediction.glm_cv import CrossValidation
 
 _STRATEGIES = ("ovo", "ovr", "ecoc")
-_WEIGHTS = ("var_weights", "freq_weights", "cov_type")
-_DESIGN = ("groups", "survey", "subset", "missing")
-_PENALTY = ("alpha", "l1_ratio")
-_GLM = ("link", "power", "theta", "event", "offset", "exposure", "sampling", *_DESIGN, *_WEIGHTS)
-_CODES = ("ties", "codes", "ternary", "length", "decoding", "p")
-#: The options that each fitting call takes.
-_TAKES = {
-    "glm": (*_GLM, *_PENALTY, "method", "solver"),
-    "glm_cv": (*_GLM, "l1_ratio", "folds", "score", "rule"),
-    "multinomial": (*_WEIGHTS, *_PENALTY, *_DESIGN, "reference"),
-    "ordinal": (*_WEIGHTS, *_DESIGN, "offset", "order"),
-    "multiclass": (*_WEIGHTS, *_PENALTY, *_CODES, "method", "solver", "sampling"),
-}
 _DESCENT = ("learning_rate", "batch_size", "loss_change", "gradient_norm", "max_iter", "standardize")
 _FLAGS = {
     "folds": "cv",
@@ -121,7 +108,7 @@ def fitter(given: Mapping[str, Any]) -> Callable[[str, Data], Fit | CrossValidat
     _design(options, seed)
     call = _call_for(family, options)
     for name in options:
-        if name not in _TAKES[call]:
+        if name not in annotations_of(getattr(gs, call)):
             model = "--cv" if call == "glm_cv" else f"--family {family}"
             if name in ("score", "rule"):
                 model += " without --cv"

@@ -42,7 +42,7 @@ type Level = str | int | float | bool
 
 
 @cache
-def _annotations(function: Callable[..., Any]) -> dict[str, Any]:
+def annotations_of(function: Callable[..., Any]) -> dict[str, Any]:
     """By parameter, with those of ``**options``."""
     hints = inspect.get_annotations(inspect.unwrap(function))
     for options in get_args(hints.pop("options", None)):
@@ -100,7 +100,7 @@ def naming_wrong_kinds[**Parameters, Result](
     @wraps(function)
     def call(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
         for name, value in options.items():
-            if isinstance(value, str) and _annotations(function).get(name) is bool:
+            if isinstance(value, str) and annotations_of(function).get(name) is bool:
                 check_flag(name, value)
         try:
             return function(*arguments, **options)
@@ -108,7 +108,7 @@ def naming_wrong_kinds[**Parameters, Result](
             parameters = inspect.signature(function).parameters.values()
             positional = (each.name for each in parameters if each.kind < each.VAR_POSITIONAL)
             for name, value in (dict(zip(positional, arguments, strict=False)) | options).items():
-                hint = _annotations(function).get(name, Any)
+                hint = annotations_of(function).get(name, Any)
                 is_explained = isinstance(error, InputError) and (value is None or name in str(error))
                 if not (is_explained or _admits(hint, value)):
                     raise _wrong_kind(name, hint, value) from error

@@ -75,6 +75,12 @@ def check_choice(option: str, value: object, choices: Collection[str]) -> None:
         raise InputError(f"{option} cannot be {value!r}.{hint} Choose from {', '.join(choices)}.")
 
 
+def check_names(options: Iterable[str], known: Collection[str]) -> None:
+    """Refuse an option that a call with ``**options`` does not have."""
+    for name in options:
+        check_choice("An option here", name, sorted(known))
+
+
 def check_positive(option: str, value: object, *, whole: bool = False) -> None:
     """Refuse anything but a positive, finite number."""
     if not (isinstance(value, Real) and 0 < float(value) < float("inf")) or (whole and float(value) % 1):

@@ -1,6 +1,6 @@
 """Carries a plan out on some rows, for any likelihood. Folds, resamples and refits all come through here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -16,15 +16,15 @@ from glmstats.engine.basis import ExtremeColumnError
 from glmstats.engine.families.links import LOGIT
 from glmstats.engine.threads import serial_blas
 from glmstats.models.aliasing import with_aliased_terms
-from glmstats.models.choose_likelihood import with_shrunk_terms, within_sets
+from glmstats.models.choose_likelihood import likelihood_for
 from glmstats.models.coefficients import Coefficients
 from glmstats.models.fit import Fit
 from glmstats.models.kinds.base import Likelihood, Optimum, Solver
-from glmstats.models.plan import Plan
+from glmstats.models.plan import Plan, checked_glm
 from glmstats.models.rows.dropped import fillable, with_dropped_compared, with_indicators
-from glmstats.models.rows.missing import Impute
-from glmstats.models.rows.options import Weighting
-from glmstats.models.rows.outcome import KnownReader, OutcomeReader
+from glmstats.models.rows.missing import Impute, checked_missing
+from glmstats.models.rows.options import Weighting, by_role
+from glmstats.models.rows.outcome import ClassReader, FamilyReader, KnownReader, OutcomeReader
 from glmstats.models.rows.preparation import Given, learn
 from glmstats.models.rows.sample import Sample
 from glmstats.models.rows.terms import Terms
@@ -39,12 +39,48 @@ _FEW_ROWS = 500
 class Request:
     """All that a fitting call asks for, apart from its formula and data."""
 
+    #: The options that have a value for each row, by their role.
+    by_row: Mapping[str, Any]
     reader: OutcomeReader
     weighting: Weighting
     #: Gives the likelihood, once the outcome's classes and the design's width are known.
     likelihood: Callable[[Terms], Likelihood]
     plan: Plan
-    missing: Literal["drop", "indicator"] | Impute = "drop"
+    missing: Literal["drop", "indicator"] | Impute
+
+    @classmethod
+    def of_glm(cls, options: Mapping[str, Any]) -> Request:
+        """From the options of ``glm`` by name. Those absent have their defaults; others are not read."""
+        plan = Plan.of(options)
+        glm = checked_glm(plan, options)
+        reader = FamilyReader(glm.family, options.get("event"))
+        return cls._of(options, plan, reader, lambda _: glm, is_quasi=glm.family.quasi)
+
+    @classmethod
+    def of_classes(
+        cls, options: Mapping[str, Any], reader: ClassReader, likelihood: Callable[[Terms], Likelihood]
+    ) -> Request:
+        return cls._of(options, Plan.of(options), reader, likelihood, is_quasi=False)
+
+    @classmethod
+    def _of(
+        cls,
+        options: Mapping[str, Any],
+        plan: Plan,
+        reader: OutcomeReader,
+        likelihood: Callable[[Terms], Likelihood],
+        *,
+        is_quasi: bool,
+    ) -> Request:
+        by_row = by_role(options)
+        return cls(
+            by_row=by_row,
+            reader=reader,
+            weighting=plan.weighting(by_row, is_quasi=is_quasi),
+            likelihood=likelihood,
+            plan=plan,
+            missing=checked_missing(options.get("missing", "drop")),
+        )
 
 
 def prepared(given: Given, request: Request) -> tuple[Terms, Sample]:
@@ -92,9 +128,7 @@ def estimate(
     terms: Terms, sample: Sample, likelihood: Likelihood, plan: Plan, *, with_errors: bool = True
 ) -> Fit:
     """Fit rows whose design is already built."""
-    likelihood = (
-        within_sets(likelihood, terms, plan) if terms.sets else with_shrunk_terms(likelihood, terms, plan)
-    )
+    likelihood = likelihood_for(likelihood, terms, plan)
     drawn = as_drawn(sample, likelihood, plan)
     with naming_extreme_columns(terms):
         likelihood, solution = likelihood.maximise(drawn, plan.solver, terms.structure.has_intercept)

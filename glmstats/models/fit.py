@@ -19,6 +19,7 @@ from glmstats.core.tables import Display, Table
 from glmstats.engine.families.links import LOG
 from glmstats.engine.families.registry import Measure
 from glmstats.models import findings, summaries
+from glmstats.models.combinations import Feature, are_built, features_of
 from glmstats.models.distributions import of_fitted_rows
 from glmstats.models.kinds.base import Optimum
 from glmstats.models.kinds.overdispersion import Overdispersion
@@ -342,7 +343,9 @@ class Fit(Model):
 
     @property
     def _can_impute(self) -> bool:
-        return self.plan.allows_imputation and not (self.likelihood.shrinks or self.terms.sets)
+        return not self.likelihood.shrinks and are_built(
+            {*features_of(self.terms, self.plan), Feature.IMPUTATION}
+        )
 
     @property
     def findings(self) -> tuple[Note, ...]:

@@ -5,15 +5,14 @@ from functools import partial
 from typing import Any, Unpack
 
 from glmstats.core.arguments import ByRow, Data, Level, Predictors, Values
+from glmstats.core.errors import check_names
 from glmstats.engine.descent import GradientDescent
 from glmstats.models.estimation import Request, fit_given
 from glmstats.models.fit import Fit
-from glmstats.models.kinds.glm import Glm
 from glmstats.models.other_packages import naming_counterparts
-from glmstats.models.plan import GlmOptions, Plan, checked_glm
-from glmstats.models.rows.missing import Impute, Missing, checked_missing
-from glmstats.models.rows.options import Clusters, Survey, by_role
-from glmstats.models.rows.outcome import FamilyReader
+from glmstats.models.plan import GlmOptions
+from glmstats.models.rows.missing import Impute, Missing
+from glmstats.models.rows.options import Clusters, Survey
 from glmstats.models.rows.preparation import Given
 from glmstats.models.rows.reading import (
     check_formula_comes_first,
@@ -27,32 +26,18 @@ lazy from glmstats.models.imputation.fitting import auxiliary_roles, fit_imputed
 lazy from glmstats.models.streaming.fitting import fit_streamed
 
 
-def fit_data(
-    first: Any, second: Any, by_row: Mapping[str, Any], request: Request, *, intercept: bool = True
-) -> Fit:
+def fit_data(first: Any, second: Any, request: Request, *, intercept: bool = True) -> Fit:
     """Fit a formula to a frame of any kind, or else a matrix to its outcome."""
     if is_streamed(second):
         check_keeps_intercept(intercept)
-        return fit_streamed(first, second, by_row, request)
-    return _fit_read(partial(read_either, first, second, intercept=intercept, is_wide=False), by_row, request)
+        return fit_streamed(first, second, request)
+    return _fit_read(partial(read_either, first, second, intercept=intercept, is_wide=False), request)
 
 
-def _fit_read(read: Callable[[Mapping[str, Any]], Given], by_row: Mapping[str, Any], request: Request) -> Fit:
+def _fit_read(read: Callable[[Mapping[str, Any]], Given], request: Request) -> Fit:
     if not isinstance(request.missing, Impute):
-        return fit_given(read(by_row), request)
-    return fit_imputed(read({**by_row, **auxiliary_roles(request.missing)}), request, request.missing)
-
-
-def glm_request(
-    likelihood: Glm, plan: Plan, by_row: Mapping[str, Any], event: Level | None, missing: Missing
-) -> Request:
-    return Request(
-        reader=FamilyReader(likelihood.family, event),
-        weighting=plan.weighting(by_row, is_quasi=likelihood.family.quasi),
-        likelihood=lambda _: likelihood,
-        plan=plan,
-        missing=checked_missing(missing),
-    )
+        return fit_given(read(request.by_row), request)
+    return fit_imputed(read({**request.by_row, **auxiliary_roles(request.missing)}), request, request.missing)
 
 
 @naming_counterparts
@@ -146,31 +131,9 @@ def glm(
     >>> print(f"{gs.effects(fit).loc['smokes', 'estimate']:.2f}")
     1.72
     """
-    by_row = by_role(
-        var_weights=var_weights,
-        freq_weights=freq_weights,
-        offset=offset,
-        exposure=exposure,
-        groups=groups,
-        survey=survey,
-        subset=subset,
-    )
-    plan = Plan.of(
-        by_row,
-        cov_type=cov_type,
-        survey=survey,
-        method=method,
-        alpha=alpha,
-        l1_ratio=l1_ratio,
-        solver=solver,
-        sampling=sampling,
-    )
-    likelihood = checked_glm(
-        plan, family, link=link, power=power, theta=theta, has_exposure=exposure is not None
-    )
-    request = glm_request(likelihood, plan, by_row, event, missing)
+    request = Request.of_glm(locals())
     check_formula_comes_first(formula)
-    return fit_data(formula, data, by_row, request)
+    return fit_data(formula, data, request)
 
 
 def logit(formula: str, data: Data, **options: Unpack[GlmOptions]) -> Fit:
@@ -200,29 +163,7 @@ def ols(formula: str, data: Data, **options: Unpack[GlmOptions]) -> Fit:
 
 @naming_counterparts
 def glm_arrays(
-    X: Predictors,
-    y: Values,
-    *,
-    family: str,
-    intercept: bool = True,
-    link: str | None = None,
-    power: float | None = None,
-    theta: float | None = None,
-    event: Level | None = None,
-    var_weights: ByRow | None = None,
-    freq_weights: ByRow | None = None,
-    offset: ByRow | None = None,
-    exposure: ByRow | None = None,
-    cov_type: str | None = None,
-    groups: Clusters | None = None,
-    survey: Survey | None = None,
-    subset: ByRow | None = None,
-    missing: Missing = "drop",
-    method: str = "ml",
-    alpha: float = 0.0,
-    l1_ratio: float | None = None,
-    solver: str | GradientDescent = "auto",
-    sampling: Sampling | None = None,
+    X: Predictors, y: Values, *, family: str, intercept: bool = True, **options: Unpack[GlmOptions]
 ) -> Fit:
     """Fit a generalized linear model to a matrix. The options are those of ``glm``.
 
@@ -243,31 +184,7 @@ def glm_arrays(
     >>> fit.predict([[0], [1]]).round(6).tolist()
     [2.0, 8.0]
     """
-    by_row = by_role(
-        var_weights=var_weights,
-        freq_weights=freq_weights,
-        offset=offset,
-        exposure=exposure,
-        groups=groups,
-        survey=survey,
-        subset=subset,
-    )
-    plan = Plan.of(
-        by_row,
-        cov_type=cov_type,
-        survey=survey,
-        method=method,
-        alpha=alpha,
-        l1_ratio=l1_ratio,
-        solver=solver,
-        sampling=sampling,
-    )
-    likelihood = checked_glm(
-        plan, family, link=link, power=power, theta=theta, has_exposure=exposure is not None
-    )
-    request = glm_request(likelihood, plan, by_row, event, missing)
-    return _fit_read(
-        partial(read_arrays, X, y, intercept=intercept, is_wide=plan.solver.penalty is not None),
-        by_row,
-        request,
-    )
+    check_names(options, GlmOptions.__optional_keys__)
+    request = Request.of_glm({"family": family, **options})
+    is_wide = request.plan.solver.penalty is not None
+    return _fit_read(partial(read_arrays, X, y, intercept=intercept, is_wide=is_wide), request)

@@ -15,8 +15,8 @@ from glmstats.engine.descent import GradientDescent
 from glmstats.engine.driver import Solution
 from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.engine.threads import serial_blas
-from glmstats.models.choose_likelihood import refuse_shrunk_terms
-from glmstats.models.estimation import assemble, estimate
+from glmstats.models.combinations import Feature, check_built
+from glmstats.models.estimation import Request, assemble, estimate
 from glmstats.models.fit import Fit
 from glmstats.models.kinds.base import Likelihood, Optimum, Solver
 from glmstats.models.kinds.multiclass import (
@@ -29,7 +29,7 @@ from glmstats.models.kinds.multiclass import (
     output_codes,
 )
 from glmstats.models.other_packages import naming_counterparts
-from glmstats.models.plan import Plan, checked_glm
+from glmstats.models.plan import Plan
 from glmstats.models.rows.outcome import ClassReader, Outcome
 from glmstats.models.rows.preparation import learn
 from glmstats.models.rows.reading import is_streamed, read_either
@@ -97,28 +97,18 @@ def multiclass(
     ['S', 'M', 'L']
     """
     _check_options(strategy, ties, decoding, p, codes is not None or ternary or length is not None)
-    by_row = {"var_weights": var_weights, "freq_weights": freq_weights}
-    plan = Plan.of(
-        by_row,
-        cov_type=cov_type,
-        method=method,
-        alpha=alpha,
-        l1_ratio=l1_ratio,
-        solver=solver,
-        sampling=sampling,
-    )
-    logistic = checked_glm(plan, "binomial")
+    request = Request.of_glm({**locals(), "family": "binomial"})
+    plan = request.plan
     if is_streamed(data):
         raise InputError("multiclass needs its rows in memory. Use a sample of them, or multinomial.")
-    given = read_either(formula, data, by_row, intercept, is_wide=plan.solver.penalty is not None)
-    refuse_shrunk_terms(given.formula, "models of many classes")
-    if given.formula.sets:
-        raise InputError("strata() marks matched sets, which are for a binary outcome. Leave it out.")
+    given = read_either(formula, data, request.by_row, intercept, is_wide=plan.solver.penalty is not None)
+    check_built(given.formula, plan, Feature.MANY_CLASSES)
     if given.formula.offsets:
         raise InputError(
             "Each binary fit has a predictor of its own, so multiclass takes no offset. Leave it out."
         )
-    terms, sample = learn(given, ClassReader(), plan.weighting(by_row))
+    terms, sample = learn(given, ClassReader(), request.weighting)
+    logistic = request.likelihood(terms)
     classes = list(terms.outcome.classes)
     if strategy == "ecoc":
         matrix = output_codes(classes, codes, ternary, length, seed)

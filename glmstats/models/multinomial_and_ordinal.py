@@ -9,9 +9,8 @@ from glmstats.models.glm import fit_data
 from glmstats.models.kinds.multinomial import Multinomial
 from glmstats.models.kinds.ordinal import Ordinal
 from glmstats.models.other_packages import naming_counterparts
-from glmstats.models.plan import Plan
-from glmstats.models.rows.missing import Missing, checked_missing
-from glmstats.models.rows.options import Clusters, Survey, by_role
+from glmstats.models.rows.missing import Missing
+from glmstats.models.rows.options import Clusters, Survey
 from glmstats.models.rows.outcome import ClassReader
 
 
@@ -55,19 +54,8 @@ def multinomial(
     >>> fit.classes, fit.params.shape
     (['Democrat', 'Independent', 'Republican'], (3, 2))
     """
-    by_row = by_role(
-        var_weights=var_weights, freq_weights=freq_weights, groups=groups, survey=survey, subset=subset
-    )
-    plan = Plan.of(by_row, cov_type=cov_type, survey=survey, alpha=alpha, l1_ratio=l1_ratio)
-    reader = ClassReader(reference=reference)
-    request = Request(
-        reader=reader,
-        weighting=plan.weighting(by_row),
-        likelihood=Multinomial.of,
-        plan=plan,
-        missing=checked_missing(missing),
-    )
-    return fit_data(formula, data, by_row, request, intercept=intercept)
+    request = Request.of_classes(locals(), ClassReader(reference=reference), Multinomial.of)
+    return fit_data(formula, data, request, intercept=intercept)
 
 
 @naming_counterparts
@@ -109,21 +97,5 @@ def ordinal(
     >>> (fit.thresholds.round(3) + 0).to_dict()
     {'low|mid': -1.099, 'mid|high': 0.0}
     """
-    by_row = by_role(
-        var_weights=var_weights,
-        freq_weights=freq_weights,
-        offset=offset,
-        groups=groups,
-        survey=survey,
-        subset=subset,
-    )
-    plan = Plan.of(by_row, cov_type=cov_type, survey=survey)
-    reader = ClassReader(is_ordinal=True, order=order)
-    request = Request(
-        reader=reader,
-        weighting=plan.weighting(by_row),
-        likelihood=Ordinal.of,
-        plan=plan,
-        missing=checked_missing(missing),
-    )
-    return fit_data(formula, data, by_row, request)
+    request = Request.of_classes(locals(), ClassReader(is_ordinal=True, order=order), Ordinal.of)
+    return fit_data(formula, data, request)

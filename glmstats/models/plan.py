@@ -17,7 +17,7 @@ from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.models.kinds.base import Likelihood, Solver
 from glmstats.models.kinds.glm import Glm
 from glmstats.models.rows.missing import Impute, Missing
-from glmstats.models.rows.options import Clusters, FractionalRepeats, Survey, Weighting
+from glmstats.models.rows.options import Clusters, FractionalRepeats, Survey, Weighting, by_role
 from glmstats.models.rows.resampling import Sampling
 from glmstats.models.rows.sample import Sample
 from glmstats.models.rows.terms import Terms
@@ -77,29 +77,25 @@ class Plan:
     imputation: Impute | None = None
 
     @classmethod
-    def of(
-        cls,
-        by_row: Mapping[str, Any],
-        *,
-        cov_type: str | None = None,
-        survey: Survey | None = None,
-        method: str = "ml",
-        alpha: float | None = 0.0,
-        l1_ratio: float | None = None,
-        solver: str | GradientDescent = "auto",
-        sampling: Sampling | None = None,
-    ) -> Plan:
-        """From the options of ``glm``."""
+    def of(cls, options: Mapping[str, Any]) -> Plan:
+        """From the options of ``glm`` by name."""
+        by_row = by_role(options)
+        method = options.get("method", "ml")
+        solver = options.get("solver", "auto")
+        survey = options.get("survey")
+        sampling = options.get("sampling")
         check_choice("method", method, ("ml", "firth"))
         if not isinstance(solver, GradientDescent):
             check_choice("solver", solver, _SOLVER_NAMES)
             solver = DESCENTS.get(solver, solver)
         has_groups = by_row.get("groups") is not None
         is_two_way = by_row.get("second_groups") is not None
-        variance = find_variance(cov_type, has_groups, is_two_way=is_two_way, is_survey=survey is not None)
+        variance = find_variance(
+            options.get("cov_type"), has_groups, is_two_way=is_two_way, is_survey=survey is not None
+        )
         if survey is not None and sampling is not None:
             raise InputError(f"A survey's weights already undo its sampling. Leave out {option('sampling')}.")
-        penalty = _penalty(alpha, l1_ratio)
+        penalty = _penalty(options.get("alpha"), options.get("l1_ratio"))
         if (
             penalty is not None
             and variance.is_robust
@@ -110,20 +106,11 @@ class Plan:
                 f"A penalised fit has no standard errors, robust or not. Leave out {option('cov_type')} or "
                 f"{option('alpha')}."
             )
-        if sum([method == "firth", penalty is not None, isinstance(solver, GradientDescent)]) > 1:
-            raise InputError(
-                "Firth's method, a penalty (alpha) and gradient descent each have a solver of their own, "
-                "so they cannot be combined. Choose one."
-            )
         return cls(
             variance=variance,
             solver=Solver(method=method, algorithm=solver, penalty=penalty),
             sampling=sampling,
         )
-
-    @property
-    def allows_imputation(self) -> bool:
-        return self.solver.penalty is None and not isinstance(self.solver.algorithm, GradientDescent)
 
     def weighting(self, by_row: Mapping[str, Any], *, is_quasi: bool = False) -> Weighting:
         """What the options declare about weights. Trials must be whole where errors count them."""
@@ -147,23 +134,16 @@ def _penalty(alpha: float | None, l1_ratio: float | None) -> Penalty | None:
     return Penalty(float(alpha), 1.0 if l1_ratio is None else float(l1_ratio))
 
 
-def checked_glm(
-    plan: Plan,
-    family: str,
-    *,
-    link: str | None = None,
-    power: float | None = None,
-    theta: float | None = None,
-    has_exposure: bool = False,
-) -> Glm:
+def checked_glm(plan: Plan, options: Mapping[str, Any]) -> Glm:
     """The likelihood that the options of ``glm`` name, if the rest of the plan goes with it."""
-    chosen = find_family(family, link, power, theta)
+    theta = options.get("theta")
+    chosen = find_family(options["family"], options.get("link"), options.get("power"), theta)
     if plan.solver.method == "firth" and not allows_firth(chosen):
         raise InputError(
             "Firth's method is for the binomial family with the logit, probit, cloglog or cauchit link, "
             f"and the poisson family with the log link, not {chosen.name} with {chosen.link.name}."
         )
-    if has_exposure and chosen.link not in (LOG, CLOGLOG):
+    if options.get("exposure") is not None and chosen.link not in (LOG, CLOGLOG):
         raise InputError(
             f"An exposure multiplies a rate, so it needs the log or cloglog link, not {chosen.link.name}. "
             f"Use {option('offset')} to add something else to the linear predictor."

@@ -12,24 +12,21 @@ from glmstats.core import text
 from glmstats.core.arguments import ByRow, Data, Predictors, Values
 from glmstats.core.arrays import floats
 from glmstats.core.documents.model import Cells
-from glmstats.core.errors import InputError, check_choice, check_positive, check_seed
-from glmstats.core.spelling import option
+from glmstats.core.errors import InputError, check_choice, check_names, check_positive, check_seed
 from glmstats.core.storage import Location
 from glmstats.core.tables import Display, Layout, Shown, Table
 from glmstats.engine.families.base import Family
 from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.engine.threads import serial_blas
-from glmstats.models.choose_likelihood import refuse_shrunk_terms
-from glmstats.models.estimation import estimate, naming_extreme_columns, prepared
+from glmstats.models.combinations import Feature, check_built
+from glmstats.models.estimation import Request, estimate, naming_extreme_columns, prepared
 from glmstats.models.fit import Fit
-from glmstats.models.glm import glm_request
 from glmstats.models.kinds.base import Solver
 from glmstats.models.kinds.glm import Glm
 from glmstats.models.model import PredictOptions
 from glmstats.models.other_packages import naming_counterparts
-from glmstats.models.plan import FamilyOptions, Plan, checked_glm
+from glmstats.models.plan import FamilyOptions, Plan
 from glmstats.models.rows.missing import Impute
-from glmstats.models.rows.options import ROW_OPTIONS, by_role
 from glmstats.models.rows.reading import is_streamed, read_either
 from glmstats.models.rows.sample import Sample
 from glmstats.models.rows.terms import Terms
@@ -225,51 +222,31 @@ def glm_cv(
     >>> found.path.shape, found.alpha_1se > found.alpha
     ((50, 5), True)
     """
-    for name in options:
-        check_choice("An option of glm_cv", name, sorted(FamilyOptions.__optional_keys__))
-    by_row = by_role(**{name: value for name, value in options.items() if name in (*ROW_OPTIONS, "survey")})  # type: ignore[arg-type]
+    check_names(options, FamilyOptions.__optional_keys__)
+    request = Request.of_glm({**options, "family": family, "alpha": 1.0, "l1_ratio": l1_ratio})
+    by_row = request.by_row
+    plan = request.plan
     has_labels = isinstance(folds, str) or np.ndim(folds) > 0  # type: ignore[arg-type]
     if not has_labels:
         check_positive("folds", folds, whole=True)
         folds = int(cast(float, folds))
     if has_labels and by_row["groups"] is not None:
         raise InputError("Give each row's fold, or groups to keep whole, not both.")
-    plan = Plan.of(
-        by_row,
-        cov_type=options.get("cov_type"),
-        survey=options.get("survey"),
-        alpha=1.0,
-        l1_ratio=l1_ratio,
-        sampling=options.get("sampling"),
-    )
-    likelihood = checked_glm(
-        plan,
-        family,
-        link=options.get("link"),
-        power=options.get("power"),
-        theta=options.get("theta"),
-        has_exposure=by_row["exposure"] is not None,
-    )
     check_choice("rule", rule, ("best", "1se"))
     check_seed(seed)
     scorer = Score(score, threshold)
-    scorer.check(likelihood.family)
     strengths = _strengths(50 if alphas is None else alphas)
     if is_streamed(data):
         raise InputError(
             "Cross-validation needs its rows in memory. Use a sample of them, or a smaller file."
         )
     given = read_either(
-        formula, data, by_row | ({"groups": folds} if has_labels else {}), intercept, is_wide=True
+        formula, data, {**by_row, "groups": folds} if has_labels else by_row, intercept, is_wide=True
     )
-    refuse_shrunk_terms(given.formula, "a lasso or ridge beside them", "Fit them with glm, or use refine.")
-    request = glm_request(likelihood, plan, by_row, options.get("event"), options.get("missing", "drop"))
-    if isinstance(request.missing, Impute) or given.formula.sets:
-        raise InputError(
-            "A penalty is not built for imputed values or matched sets. For gaps, use "
-            f"{option('missing', 'indicator')}."
-        )
+    check_built(given.formula, plan, *([Feature.IMPUTATION] if isinstance(request.missing, Impute) else []))
     terms, sample = prepared(given, request)
+    likelihood = cast("Glm", request.likelihood(terms))
+    scorer.check(likelihood.family)
     searched = for_resampling(sample, likelihood.family)
     if has_labels:  # they are no clusters
         folds = len(sample.group_labels)

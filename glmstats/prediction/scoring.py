@@ -11,7 +11,7 @@ import pandas as pd
 from glmstats.core import notes, text
 from glmstats.core.arguments import Level
 from glmstats.core.arrays import Mask, Matrix, Vector, count, floats, mean, total
-from glmstats.core.errors import InputError, check_choice, check_share, in_rows
+from glmstats.core.errors import InputError, check_choice, check_names, check_share, in_rows
 from glmstats.core.spelling import option
 from glmstats.design.columns import Columns
 from glmstats.design.formula.levels import as_numbers, positions
@@ -79,12 +79,6 @@ def weighting_of(options: HeldOutOptions, model: Model | None) -> Weighting:
     return Weighting(is_robust=is_robust, is_survey=is_survey, needs_whole_trials=not is_lenient)
 
 
-def row_options_of(options: Mapping[str, Any]) -> dict[str, Any]:
-    return by_role(
-        **{name: values for name, values in options.items() if name not in ("event", "cov_type", "unseen")}
-    )
-
-
 def level_averaged(model: Model, sample: Sample, is_new: Mapping[str, Mask], compute: Outputs) -> Matrix:
     """What ``compute`` gives for some rows, averaged over the known levels where a row's is new."""
     values = compute(model.conditional_on(sample.columns), sample.design, sample.offset)
@@ -98,12 +92,11 @@ def new_rows(
     model: Model, data: Any, options: HeldOutOptions
 ) -> tuple[Sample, tuple[str, ...], dict[str, Mask]]:
     """Rows with their outcome; how they were read; and by factor, the rows whose level is to be averaged."""
-    for name in options:
-        check_choice("An option here", name, sorted(HeldOutOptions.__optional_keys__))
+    check_names(options, HeldOutOptions.__optional_keys__)
     check_choice("unseen", unseen := options.get("unseen", "error"), UNSEEN)
     terms = model.terms
     reader = model.likelihood.reader(terms.outcome)
-    sample = read_labelled(terms, reader, weighting_of(options, model), data, row_options_of(options))
+    sample = read_labelled(terms, reader, weighting_of(options, model), data, by_role(options))
     footnotes = dropped_notes(sample, model.likelihood.glm_family)
     levels, is_new = (
         ({}, {}) if unseen == "error" else with_known_levels(terms.encoder, sample.columns, lambda _: True)
@@ -301,10 +294,7 @@ def of_arrays(y: Any, p: Any, prevalence: float | None, options: ScoringOptions)
         raise InputError(
             "Pass a model, or else the outcomes and their probabilities, one of each for every row."
         )
-    for name in options:
-        check_choice(
-            "An option here", name, sorted(ScoringOptions.__optional_keys__ - {*OFFSET_OPTIONS, "unseen"})
-        )
+    check_names(options, ScoringOptions.__optional_keys__ - {*OFFSET_OPTIONS, "unseen"})
     _check_order(y, p)
     event = options.get("event")
     if _is_pair_of_columns(p):
@@ -320,7 +310,7 @@ def of_arrays(y: Any, p: Any, prevalence: float | None, options: ScoringOptions)
             "scores into probabilities first."
         )
     columns = Columns(labels, {name: probabilities}, {}).numbered()
-    sample, outcome = read_outcomes(y, columns, event, row_options_of(options), weighting_of(options, None))
+    sample, outcome = read_outcomes(y, columns, event, by_role(options), weighting_of(options, None))
     rows = sample.columns.row_numbers
     if event is None and follows_alphabet(outcome):
         _check_event(outcome, sample, probabilities[rows])

@@ -10,14 +10,13 @@ from glmstats.core import notes
 from glmstats.core.arrays import Mask, floats
 from glmstats.core.errors import InputError
 from glmstats.core.progress import with_progress
-from glmstats.core.spelling import option
 from glmstats.design.columns import Categories, Column, Kind
 from glmstats.design.encoder import Encoder
 from glmstats.design.formula.evaluation import Evaluator
 from glmstats.design.formula.expressions import Expression
 from glmstats.design.formula.parsing import Term, outcome_of
 from glmstats.engine.threads import serial_blas
-from glmstats.models.choose_likelihood import refuse_shrunk_terms
+from glmstats.models.combinations import Feature, check_built
 from glmstats.models.estimation import Request, estimate
 from glmstats.models.fit import Fit
 from glmstats.models.imputation.chain import Chain
@@ -42,15 +41,6 @@ _LOG_WEIGHT = "\0log weight"
 def auxiliary_roles(impute: Impute) -> dict[str, Any]:
     """The ``using`` columns as row options, so that they are read, and a dot leaves them out."""
     return {f"using {name}": name for name in impute.using or ()}
-
-
-def _check(given: Given, request: Request) -> None:
-    refuse_shrunk_terms(given.formula, "imputed values")
-    if not request.plan.allows_imputation or given.formula.sets:
-        raise InputError(
-            "Imputation is not built for a penalty, gradient descent or matched sets. Use "
-            f"{option('missing', 'indicator')}, which suits predictions but can bias effects."
-        )
 
 
 def _one_row_each(sample: Sample, impute: Impute) -> Sample:
@@ -114,7 +104,7 @@ def _completions(
 
 @serial_blas()
 def fit_imputed(given: Given, request: Request, impute: Impute) -> Fit:
-    _check(given, request)
+    check_built(given.formula, request.plan, Feature.IMPUTATION)
     roles = auxiliary_roles(impute)
     given = given._replace(
         names={role: name for role, name in given.names.items() if role not in roles},

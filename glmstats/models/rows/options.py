@@ -1,6 +1,6 @@
 """The options of a fitting call that describe its rows, and what they declare weights to mean."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
@@ -59,9 +59,11 @@ class Survey:
     fpc: ByRow | None = None
 
 
-def by_role(*, survey: Survey | None = None, groups: Clusters | None = None, **plain: Any) -> dict[str, Any]:
+def by_role(options: Mapping[str, Any]) -> dict[str, Any]:
     """All the ``ROW_OPTIONS``. A survey's weights and units become ``var_weights`` and ``groups``."""
-    by_row = dict.fromkeys(ROW_OPTIONS) | plain
+    by_row = {name: options.get(name) for name in ROW_OPTIONS}
+    survey = options.get("survey")
+    groups = options.get("groups")
     if survey is None:
         return by_row | _both_ways(groups)
     if not isinstance(survey, Survey) or survey.weights is None:

@@ -1,6 +1,6 @@
 """Fits a Dask frame: from the fit of a sample, Newton's method on sums over the partitions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from glmstats.engine.families.registry import find_family
 from glmstats.engine.newton import NewtonResult, Point, Stopping, minimise
 from glmstats.engine.theta import alternate
 from glmstats.engine.threads import serial_blas
-from glmstats.models.choose_likelihood import refuse_shrunk_terms
+from glmstats.models.combinations import Feature, check_built
 from glmstats.models.estimation import Request, assemble, covariance_at, estimate, fit_given
 from glmstats.models.fit import Fit, Stream
 from glmstats.models.kinds.base import Optimum
@@ -56,41 +56,31 @@ class _CounterexampleError(Exception):
 
 
 @serial_blas()
-def fit_streamed(formula: str, frame: Any, by_row: Mapping[str, Any], request: Request) -> Fit:
+def fit_streamed(formula: str, frame: Any, request: Request) -> Fit:
+    by_row = request.by_row
     if arrays := [
         option for option, given in by_row.items() if given is not None and not isinstance(given, str)
     ]:
         raise InputError(f"With a Dask frame, {arrays[0]} must be the name of a column. Add it to the frame.")
     source = Source(parsed_for(formula, tuple(map(str, frame.columns)), by_row), by_row)
     Frame(frame._meta).read(source.needed)  # refuses a missing column before any data is read
-    refuse_shrunk_terms(source.formula, "Dask frames", "Fit a frame that is in memory.")
-    unbuilt = {
-        "A survey": request.weighting.is_survey,
-        "Clustering two ways": by_row.get("second_groups") is not None,
-        "A subset": by_row.get("subset") is not None,
-        "Filling or imputing missing values": request.missing != "drop",
-        "Matching": bool(source.formula.sets),
-    }
-    if asked := [name for name, is_asked in unbuilt.items() if is_asked]:
-        raise InputError(f"{asked[0]} is not built for streamed data. Fit a frame that is in memory.")
+    check_built(source.formula, request.plan, *_features(request))
     partitions = Partitions(frame, source)
     scan = first_pass(partitions, request.reader, not isinstance(request.reader, FamilyReader))
     if len(scan.rows) == scan.account.used:
         fit = fit_given(read_parsed(source.formula, Frame(scan.rows), by_row), request)
         return replace(fit, sample=replace(fit.sample, account=scan.account))
-    solver = request.plan.solver
-    if (
-        solver.method != "ml"
-        or solver.penalty
-        or request.plan.sampling
-        or not isinstance(solver.algorithm, str)
-    ):
-        raise InputError(
-            "Firth's method, a penalty, sampling or gradient descent cannot be used on streamed data of "
-            f"{scan.account.used:,} rows. {_IN_MEMORY}"
-        )
+    check_built(source.formula, request.plan, Feature.STREAMING)
     fit = _from_pilots(partitions, scan, request)
     return replace(fit, stream=Stream(frame, partitions.reads))
+
+
+def _features(request: Request) -> Iterator[Feature]:
+    yield Feature.DASK
+    if request.weighting.is_survey or request.by_row["second_groups"] or request.by_row["subset"]:
+        yield Feature.WHOLE_DESIGN
+    if request.missing != "drop":
+        yield Feature.INDICATORS if request.missing == "indicator" else Feature.IMPUTATION
 
 
 def _from_pilots(partitions: Partitions, scan: FirstPass, request: Request) -> Fit:

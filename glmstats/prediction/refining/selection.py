@@ -22,7 +22,8 @@ from glmstats.design.splines.basis import State
 from glmstats.engine.penalised.losses import Scaling
 from glmstats.engine.shrinkage import SETTLED, Blocks, Hyperprior
 from glmstats.engine.threads import serial_blas
-from glmstats.models.choose_likelihood import allows_groupings, shrunk_likelihood
+from glmstats.models.choose_likelihood import shrunk_likelihood
+from glmstats.models.combinations import Feature, are_built, features_of
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
 from glmstats.models.kinds.additive import SmoothingPenalties
@@ -55,7 +56,10 @@ class Refinement:
     @serial_blas()
     def run(self, sample: Sample, plan: Plan, *, with_errors: bool, label: str | None = None) -> Fit:
         predictors = CandidateTerms(
-            self.plain.structure, sample.columns, allows_groupings(plan), self.searched
+            self.plain.structure,
+            sample.columns,
+            are_built({*features_of(self.plain, plan), Feature.RANDOM_INTERCEPTS}),
+            self.searched,
         )
         whole = _Fitter(self.plain, predictors, sample, plan, self.glm)
         fitter = whole.for_choosing()
@@ -189,7 +193,7 @@ class _Fitter:
             groupings=self.groupings,
         )
         penalties = replace(self._penalties(structure, design, start), settled=settled)
-        likelihood = shrunk_likelihood(self.glm, model_terms, self.plan, penalties, is_refined=True)
+        likelihood = shrunk_likelihood(self.glm, model_terms, penalties, is_refined=True)
         return estimate(model_terms, self.sample.on(design), likelihood, self.plan, with_errors=with_errors)
 
     def _formula(self, structure: Structure) -> str:

@@ -63,7 +63,7 @@ def describe(
         raise InputError("describe needs a table in memory. Pass its columns after .compute().")
     frame = Frame(data)
     words = Labels.merged(frame.variable_labels, labels)
-    design = by_role(survey=survey)
+    design = by_role({"survey": survey})
     names = (
         [name for name in frame.names if name not in (by, *named_columns(design))]
         if variables is None
