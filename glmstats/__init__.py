@@ -14,7 +14,8 @@ lazy from glmstats.inference.compare import compare
 lazy from glmstats.inference.contrast import contrast
 lazy from glmstats.inference.crosscheck.crosscheck import crosscheck
 lazy from glmstats.inference.diagnostics.goodness_of_fit import goodness_of_fit
-lazy from glmstats.inference.diagnostics.residuals import dfbetas, influence, residuals
+lazy from glmstats.inference.diagnostics.influence import dfbetas, influence
+lazy from glmstats.inference.diagnostics.residuals import residuals
 lazy from glmstats.inference.diagnostics.vif import vif
 lazy from glmstats.inference.interpretation.effects import effects, odds_ratios
 lazy from glmstats.inference.interpretation.importance import importance

@@ -14,14 +14,7 @@ from glmstats.core.tables import Layout, Table
 from glmstats.design.matrix import Design
 from glmstats.inference.variables import Setting, Variables, describe
 from glmstats.models.aliasing import needs_redundant_effect
-from glmstats.models.capabilities import (
-    NO_REPAIRS,
-    ONE_PREDICTOR,
-    OUTPUTS,
-    needs,
-    require,
-    require_fit,
-)
+from glmstats.models.capabilities import NO_REPAIRS, ONE_PREDICTOR, OUTPUTS, needs, require, require_fit
 from glmstats.models.choose_likelihood import matching_variables
 from glmstats.models.coefficients import Estimates
 from glmstats.models.fit import Fit

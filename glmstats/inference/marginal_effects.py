@@ -16,14 +16,7 @@ from glmstats.engine.families.links import LOG, LOGIT
 from glmstats.inference.averages import Average, Averages, at_setting, means_along, with_errors
 from glmstats.inference.contrast import UNDETERMINED
 from glmstats.inference.variables import Setting, Variables, describe
-from glmstats.models.capabilities import (
-    LIKELIHOOD,
-    ONE_MEAN,
-    OUTPUTS,
-    ROWS,
-    has,
-    needs,
-)
+from glmstats.models.capabilities import LIKELIHOOD, ONE_MEAN, OUTPUTS, ROWS, has, needs
 from glmstats.models.fit import Fit
 from glmstats.models.footnotes import on_averages
 from glmstats.models.imputation.pool import pooled_estimates

@@ -16,13 +16,7 @@ from glmstats.core.intervals import Test, critical_value
 from glmstats.core.tables import Table
 from glmstats.inference.contrast import check_coefficients
 from glmstats.inference.refits import refits_of
-from glmstats.models.capabilities import (
-    ALL_ROWS,
-    MAXIMUM,
-    MODEL_ERRORS,
-    ONE_PREDICTOR,
-    needs,
-)
+from glmstats.models.capabilities import ALL_ROWS, MAXIMUM, MODEL_ERRORS, ONE_PREDICTOR, needs
 from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.models.tabulation import model_table

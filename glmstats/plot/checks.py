@@ -9,13 +9,9 @@ from glmstats.core import text
 from glmstats.core.arrays import floats, quantiles
 from glmstats.core.errors import InputError
 from glmstats.inference.diagnostics import residuals
+from glmstats.inference.diagnostics.influence import influence as table_of_influence
 from glmstats.inference.variables import Variables
-from glmstats.models.capabilities import (
-    MAXIMUM,
-    ONE_MEAN,
-    ROWS,
-    needs,
-)
+from glmstats.models.capabilities import MAXIMUM, ONE_MEAN, ROWS, needs
 from glmstats.models.fit import Fit
 from glmstats.models.rows.sample import some_rows
 from glmstats.plot import canvas
@@ -115,7 +111,7 @@ def influence(fit: Fit, ax: Axes | None = None) -> Figure:
     >>> len(gs.plot.influence(gs.ols("income ~ age", gs.datasets.election())).axes[0].texts)
     3
     """
-    table = residuals.influence(fit).dropna(subset=["cooks_distance", "standardised_residual"])
+    table = table_of_influence(fit).dropna(subset=["cooks_distance", "standardised_residual"])
     leverage, residual, cook = (
         table[name].to_numpy() for name in ("leverage", "standardised_residual", "cooks_distance")
     )

@@ -15,14 +15,7 @@ from glmstats.core.intervals import as_corrected, is_corrected
 from glmstats.core.tables import Layout, in_round_units, outline
 from glmstats.inference.interpretation.effects import EffectOptions, effects
 from glmstats.inference.random_effects import random_effects as table_of_effects
-from glmstats.models.capabilities import (
-    GROUPS,
-    LIKELIHOOD,
-    ROWS,
-    Selection,
-    needs,
-    needs_if_model,
-)
+from glmstats.models.capabilities import GROUPS, LIKELIHOOD, ROWS, Selection, needs, needs_if_model
 from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.plot import canvas

@@ -13,12 +13,7 @@ from glmstats.core import text
 from glmstats.core.arguments import Labelled, Values
 from glmstats.core.errors import InputError
 from glmstats.core.tables import Layout
-from glmstats.models.capabilities import (
-    BINOMIAL,
-    ONE_MEAN,
-    Selection,
-    needs_if_model,
-)
+from glmstats.models.capabilities import BINOMIAL, ONE_MEAN, Selection, needs_if_model
 from glmstats.models.model import Model
 from glmstats.plot import canvas
 from glmstats.plot.canvas import data_and_axes

@@ -6,11 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from glmstats.core.errors import InputError
-from glmstats.models.capabilities import (
-    LIKELIHOOD,
-    ROWS,
-    needs,
-)
+from glmstats.models.capabilities import LIKELIHOOD, ROWS, needs
 from glmstats.models.fit import Fit
 from glmstats.plot import canvas
 from glmstats.prediction.glm_cv import CrossValidation

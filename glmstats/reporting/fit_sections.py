@@ -13,7 +13,7 @@ from glmstats.core.documents.model import Block, Cells, Gallery, Paragraph
 from glmstats.core.tables import Layout, Table
 from glmstats.inference.anova import anova, uses_likelihood_ratio
 from glmstats.inference.diagnostics.goodness_of_fit import goodness_of_fit
-from glmstats.inference.diagnostics.residuals import influence
+from glmstats.inference.diagnostics.influence import influence
 from glmstats.inference.diagnostics.vif import vif
 from glmstats.models.capabilities import CLASSES, ONE_MEAN, applies, as_fit, has
 from glmstats.models.fit import Fit

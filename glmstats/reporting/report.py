@@ -15,15 +15,7 @@ from glmstats.core.storage import Location
 from glmstats.engine.threads import serial_blas
 from glmstats.inference.interpretation.labels import Labels
 from glmstats.inference.interpretation.settings import Units
-from glmstats.models.capabilities import (
-    BINOMIAL,
-    LIKELIHOOD,
-    OUTPUTS,
-    ROWS,
-    Selection,
-    checked,
-    require,
-)
+from glmstats.models.capabilities import BINOMIAL, LIKELIHOOD, OUTPUTS, ROWS, Selection, checked, require
 from glmstats.models.model import Model
 from glmstats.models.other_packages import naming_counterparts
 from glmstats.models.rows.new_rows import UNSEEN

@@ -17,10 +17,7 @@ from glmstats.inference.crosscheck.peer import (
     standardised,
 )
 from glmstats.inference.crosscheck.translation import Translation
-from glmstats.models.capabilities import (
-    ALL_ROWS,
-    has,
-)
+from glmstats.models.capabilities import ALL_ROWS, has
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
 from glmstats.models.plan import Plan

@@ -12,10 +12,7 @@ from glmstats.inference.crosscheck.classes_and_sets import check_classes, check_
 from glmstats.inference.crosscheck.glm import check_glm
 from glmstats.inference.crosscheck.peer import NoAnswerError, running_statsmodels
 from glmstats.inference.crosscheck.shrunk import check_additive, check_mixed
-from glmstats.models.capabilities import (
-    ROWS,
-    needs,
-)
+from glmstats.models.capabilities import ROWS, needs
 from glmstats.models.fit import Fit
 
 #: Of a code's binary fits, so many are checked.

@@ -25,10 +25,7 @@ from glmstats.inference.crosscheck.peer import (
     standardised,
 )
 from glmstats.inference.crosscheck.translation import Translation
-from glmstats.models.capabilities import (
-    ALL_ROWS,
-    has,
-)
+from glmstats.models.capabilities import ALL_ROWS, has
 from glmstats.models.estimation import covariance_in_memory, estimate, refit
 from glmstats.models.fit import Fit
 from glmstats.models.kinds.base import Solver

@@ -6,12 +6,7 @@ import pandas as pd
 from glmstats.core.errors import InputError
 from glmstats.core.tables import Table
 from glmstats.design.formula.parsing import term_label
-from glmstats.models.capabilities import (
-    MAXIMUM,
-    ONE_MEAN,
-    ROWS,
-    needs,
-)
+from glmstats.models.capabilities import MAXIMUM, ONE_MEAN, ROWS, needs
 from glmstats.models.fit import Fit
 
 

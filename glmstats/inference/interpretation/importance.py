@@ -10,12 +10,7 @@ from glmstats.core.intervals import critical_value
 from glmstats.core.tables import Table
 from glmstats.design.formula.parsing import term_label, term_variables
 from glmstats.inference.anova import anova, chi_squares
-from glmstats.models.capabilities import (
-    ONE_MEAN,
-    ROWS,
-    applies,
-    needs,
-)
+from glmstats.models.capabilities import ONE_MEAN, ROWS, applies, needs
 from glmstats.models.fit import Fit
 from glmstats.models.tabulation import model_table
 

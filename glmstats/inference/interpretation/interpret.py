@@ -15,13 +15,7 @@ from glmstats.inference.averages import Averages
 from glmstats.inference.interpretation.effects import EffectPlan
 from glmstats.inference.interpretation.labels import Labels
 from glmstats.inference.interpretation.settings import Comparison, Units, is_fractional, predictors
-from glmstats.models.capabilities import (
-    LIKELIHOOD,
-    ONE_MEAN,
-    ROWS,
-    has,
-    needs,
-)
+from glmstats.models.capabilities import LIKELIHOOD, ONE_MEAN, ROWS, has, needs
 from glmstats.models.fit import Fit
 
 #: A variable with more comparisons than this is described by those with the most rows.

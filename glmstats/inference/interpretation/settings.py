@@ -24,10 +24,7 @@ from glmstats.design.formula.expressions import Expression
 from glmstats.design.formula.levels import as_categories, as_numbers, recode
 from glmstats.design.formula.parsing import Term
 from glmstats.inference.variables import Setting, Variables, describe
-from glmstats.models.capabilities import (
-    ALL_ROWS,
-    has,
-)
+from glmstats.models.capabilities import ALL_ROWS, has
 from glmstats.models.fit import Fit
 from glmstats.models.rows.missing import Filling
 
