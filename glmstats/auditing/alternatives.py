@@ -12,6 +12,7 @@ from scipy import special
 from glmstats.auditing import constants
 from glmstats.auditing.features import Feature
 from glmstats.core.arrays import Matrix, Vector, floats
+from glmstats.engine.score_tests import product_sums
 
 #: A list of columns for each member of a product. Every way of taking one from each list gives a column.
 _Factors = Sequence[list[Vector]]
@@ -138,10 +139,8 @@ class _AlternativeBuilder:
         owners = np.repeat(np.arange(len(self.features)), [len(each.contrasts) for each in self.features])
         columns = floats([column for feature in self.features for column in feature.contrasts])
         columns -= (columns @ self.information / self.total_information)[:, None]
-        scores = (columns * residuals) @ columns.T
-        columns *= columns
-        variances = np.maximum((columns * self.information) @ columns.T, constants.TINY)
-        excess = scores**2 / variances - 1
+        scores, variances = product_sums(columns, residuals, self.information)
+        excess = scores**2 / np.maximum(variances, constants.TINY) - 1
         membership = floats(owners[:, None] == np.arange(len(self.features)))
         widths = membership.sum(axis=0)
         by_pair = membership.T @ excess @ membership / np.sqrt(np.maximum(np.outer(widths, widths), 1))

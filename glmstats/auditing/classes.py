@@ -15,12 +15,9 @@ from glmstats.core.arrays import Matrix, Vector, floats
 from glmstats.core.errors import InputError, listing
 from glmstats.design.matrix import Design
 from glmstats.models.capabilities import LIKELIHOOD, as_fit, has
-from glmstats.models.fit import Fit
+from glmstats.models.fitted_rows import are_rows_of_classes
 from glmstats.models.model import Model
 from glmstats.models.parts import Parts
-from glmstats.models.rows.missing import imputed_rows
-from glmstats.models.rows.same_rows import are_same_rows
-from glmstats.models.rows.sample import Sample
 from glmstats.prediction.scored import Scored
 from glmstats.prediction.scoring import (
     HeldOutOptions,
@@ -39,7 +36,7 @@ def by_class(model: Model, data: Any, options: HeldOutOptions) -> Iterator[tuple
     is_held_out = False
     if data is not None:
         sample, footnotes, is_new = new_rows(model, data, options)
-        is_held_out = fit is None or not _are_fitted_rows(fit, sample)
+        is_held_out = fit is None or not are_rows_of_classes(fit, sample)
     if data is None or not (is_held_out or options):
         if fit is None:
             raise InputError("This model holds no rows of its own. Pass data with the outcome as well.")
@@ -75,17 +72,6 @@ def by_class(model: Model, data: Any, options: HeldOutOptions) -> Iterator[tuple
                 is_part=True,
             )
             yield name, without_imputed(scored.where(answer != 0).checked())
-
-
-def _are_fitted_rows(fit: Fit, sample: Sample) -> bool:
-    """Whether these are the fit's rows in any order, going by a random combination of columns and class."""
-    multipliers = np.random.default_rng(0).uniform(1, 2, sample.design.width)
-
-    def fingerprints(rows: Sample) -> Vector:
-        return rows.design.times(multipliers) + np.pi * rows.y
-
-    own = fit.sample.rows(np.flatnonzero(~imputed_rows(fit.terms.predictors, fit.sample.columns)))
-    return are_same_rows(own, fingerprints(own), sample, fingerprints(sample))
 
 
 def _merged_findings(audits: Mapping[str, Audit]) -> tuple[Finding, ...]:

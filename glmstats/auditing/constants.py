@@ -86,7 +86,7 @@ ROWS_FOR_DRAWS = 8000
 #: The draws' 90% limits are widened by this factor, since they ignore the choice of terms and of strengths.
 #: It was chosen so that they hold at least nine times in ten, on real predictors with known truths.
 WIDENING = 1.25
-#: With more rows, the reference model is fitted to half as many, and the tests give the size of the error.
+#: With more rows, the reference model is fitted to half this many, and the tests give the size of the error.
 #: With more columns there is none. On held-out rows it leaves out factors of more levels. All bound time.
 MOST_REFERENCE_ROWS = 100_000
 MOST_REFERENCE_COLUMNS = 500
@@ -293,8 +293,6 @@ QUANTILE_SLACK = 1e-9
 CONSTANT_LOGITS_RANGE = 1e-8
 #: A design column is aliased if less than this share of its square is new. A choice, above rounding error.
 ALIASED_BELOW = 1e-11
-#: An alternative is already in the model if no more than this share of its square is new. A choice, likewise.
-NOTHING_NEW = 1e-9
 #: Counts this close to whole numbers are whole, but for rounding.
 WHOLE_WITHIN = 1e-6
 #: The least chance of keeping a row in thinning, so that the logarithm of a ratio of chances is finite.

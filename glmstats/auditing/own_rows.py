@@ -33,8 +33,8 @@ class _PlainFit(NamedTuple):
 
 def without_imputed(scored: Scored) -> Scored:
     """An imputed fit's own rows give way to those of them that can test it."""
-    fit = as_fit(scored.model)
-    if fit is None or scored.is_held_out or not fit.imputations:
+    fit = scored.own_fit
+    if fit is None or not fit.imputations:
         return scored
     rows, sample, footnotes = complete_rows(fit)
     return replace(
@@ -132,10 +132,7 @@ def examine_fitted_rows(
     examination = examine_maximum(rows, plain.coefficients, log_tolerance)
     # Shrinking by the marginal likelihood is no defect, so only a base rate or averaging over groups leaves a
     # gap.
-    shrunk = _shrunk_fit(scored)
-    is_as_fitted = shrunk is not None and not (
-        scored.prevalence or shrunk.plan.sampling or shrunk.random_intercepts
-    )
+    is_as_fitted = _shrunk_fit(scored) is not None and scored.is_as_estimated and not scored.prevalence
     if scored.is_maximum or is_as_fitted:
         return examination
     gap = 2 * (rows.counts.log_likelihood(rows.logits) - counts.log_likelihood(logits))

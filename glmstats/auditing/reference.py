@@ -25,12 +25,11 @@ from glmstats.design.formula.expressions import Expression
 from glmstats.engine import passes
 from glmstats.engine.families.registry import find_family
 from glmstats.engine.threads import serial_blas
-from glmstats.models.capabilities import as_fit
 from glmstats.models.fit import Fit
 from glmstats.models.kinds.glm import Glm
 from glmstats.models.plan import Plan
 from glmstats.models.rows.outcome import Outcome
-from glmstats.models.rows.sample import Sample
+from glmstats.models.rows.sample import Sample, some_rows
 from glmstats.models.rows.terms import Terms
 from glmstats.models.variance.registry import find_variance
 from glmstats.prediction.refining.selection import Refinement
@@ -74,12 +73,11 @@ class PointsEstimator:
     def _measure(self) -> ProbabilityError:
         scored = self.scored
         is_whole = len(scored.y) <= constants.MOST_REFERENCE_ROWS
-        kept = np.zeros(len(scored.y), dtype=bool)
-        kept[:: 1 if is_whole else 2 * len(kept) // constants.MOST_REFERENCE_ROWS] = True
+        kept = some_rows(len(scored.y), len(scored.y) if is_whole else constants.MOST_REFERENCE_ROWS // 2)
         sampling_offset = scored.sampling_offset
         weights = scored.sample.or_ones(scored.sample.population_weights)
         weights = (weights * (scored.y / scored.sampling_ratio + 1 - scored.y))[kept]
-        scored = scored.where(kept)
+        scored = scored if is_whole else scored.rows(kept)
         some = evenly_spaced(len(scored.y), constants.ROWS_FOR_DRAWS)
         weights = weights[some] / weights[some].sum()
         logits = scored.eta[some]
@@ -146,11 +144,9 @@ def _reference(scored: Scored, features: Mapping[str, Column], sampling_offset: 
         if model is None or scored.is_held_out:
             terms, sample = _from_stated(scored, features, sampling_offset)
             return Refinement(terms, logit).run(sample, plan_for(sample), with_errors=True)
-        fit = as_fit(model)
-        is_refined = (
-            fit is not None and isinstance(fit.plan.tuning, Refinement) and fit.sample is scored.sample
-        )
-        if fit is not None and is_refined and not (fit.plan.sampling or fit.random_intercepts):
+        fit = scored.own_fit
+        is_as_fitted = fit is not None and scored.is_as_estimated and fit.sample is scored.sample
+        if fit is not None and is_as_fitted and isinstance(fit.plan.tuning, Refinement):
             return fit
         if scored.sample.design.width <= constants.MOST_REFERENCE_COLUMNS:
             family = model.likelihood.glm_family

@@ -16,7 +16,7 @@ from glmstats.core.errors import ConvergenceError, listing
 from glmstats.core.spelling import either, option
 from glmstats.engine.families.registry import find_family
 from glmstats.engine.glm import solve
-from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, as_fit, has
+from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, has
 from glmstats.models.kinds.glm import problem_of
 from glmstats.models.model import Model
 from glmstats.prediction.scored import Scored
@@ -77,8 +77,8 @@ class Adviser:
 
     @property
     def _is_corrected_resample(self) -> bool:
-        fit = as_fit(self.scored.model)
-        if fit is None or fit.plan.sampling is None or self.scored.is_held_out:
+        fit = self.scored.own_fit
+        if fit is None or fit.plan.sampling is None:
             return False
         return fit.plan.sampling.correct and fit.penalty is None and self.scored.prevalence is None
 
@@ -161,13 +161,10 @@ class Adviser:
 
     def _better_link(self) -> str | None:
         """The link that fits the fitted rows best, if it is clearly better than the model's."""
-        fit = as_fit(self.scored.model)
-        if fit is None or self.scored.is_held_out or fit.likelihood.shrinks:
+        fit = self.scored.own_fit
+        if fit is None or fit.sample.design.width > constants.MOST_LINK_COLUMNS:
             return None
-        if fit.sample.design.width > constants.MOST_LINK_COLUMNS:
-            return None
-        stride = len(fit.sample.y) // constants.MOST_LINK_ROWS + 1
-        problem = problem_of(fit.sample, fit.family).rows(slice(None, None, stride))
+        problem = problem_of(fit.sample.at_most(constants.MOST_LINK_ROWS), fit.family)
         present = fit.family.link.name
         deviances = {}
         for link in dict.fromkeys((present, *constants.LINKS)):
@@ -184,13 +181,13 @@ class Adviser:
                 "Map the outputs through an isotonic or spline calibration, or use a more flexible model."
             )
             return Finding("link", (), what, remedy)
+        if self.scored.model is not None and self.scored.model.likelihood.shrinks:  # which flattens the tails
+            return Finding("link", (), what, f"{self._recalibrate('isotonic')} on held-out rows.")
         if link := self._better_link():
             advice = f"Refit with {option('link', link)}, which fits these rows better"
         else:
             advice = "Check for mislabelled outcomes"
         remedy = f"{advice}, or recalibrate with {option('method', 'isotonic')} on held-out rows."
-        if self.scored.model is not None and self.scored.model.likelihood.shrinks:  # which flattens the tails
-            remedy = f"{self._recalibrate('isotonic')} on held-out rows."
         return Finding("link", (), what, remedy)
 
     def _recalibrate(self, method: str) -> str:

@@ -17,20 +17,11 @@ from glmstats.auditing.rows import AuditRows, BinomialCounts
 from glmstats.core.arrays import Matrix, Vector, floats
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded
-from glmstats.engine import passes
+from glmstats.engine import passes, score_tests
 from glmstats.engine.cholesky import Cholesky, strong_columns
 
 #: Positions among the alternatives' columns.
 _Places = list[int] | slice
-
-
-def _whitener(variance: Matrix) -> Matrix:
-    """For a (k, k) variance V of rank r, a (k, r) matrix A with A'VA = I."""
-    if len(variance) == 1:
-        return floats(variance**-0.5) if variance[0, 0] > constants.NOTHING_NEW else np.zeros((1, 0))
-    values, axes = np.linalg.eigh(variance)
-    is_new = values > constants.NOTHING_NEW
-    return floats(axes[:, is_new] / np.sqrt(values[is_new]))
 
 
 def _line_search(
@@ -39,6 +30,7 @@ def _line_search(
     """The t that maximises the likelihood of ``logits + t * move``, and what it adds to ``log_likelihood``.
 
     Newton's steps from t = 1 are kept within a bracket. Both results are 0 if nothing is gained.
+    ``minimise`` takes twice as long here, since it needs the likelihood at every step.
     """
     squares = counts.trials * move * move
     size = 1.0
@@ -73,17 +65,7 @@ class ExtendedFit(NamedTuple):
 class ScoreTester:
     """Tests and fits m more columns, at log-odds that are already fitted along a design.
 
-    Let X be the design, (n, p); Z the new columns, (n, m), which ``columns`` holds transposed; W the diagonal
-    of each row's information about the linear predictor; and LL' = X'WX.
-
-    Attributes
-    ----------
-    norms
-        The roots of the diagonal of Z'WZ, (m,). In all that follows, Z is divided by them.
-    projection
-        C = inverse(L) X'WZ, (p, m).
-    variance
-        Z'WZ - C'C, (m, m): the variance of the scores of Z, once X is allowed for.
+    ``columns`` is Z', (m, n), in the notation of ``engine.score_tests``.
     """
 
     def __init__(self, rows: AuditRows, logits: Vector, design: Design, columns: Matrix) -> None:
@@ -98,19 +80,6 @@ class ScoreTester:
         assert cholesky is not None
         self.cholesky = cholesky
         self.design = design.select(kept)
-        roots = np.sqrt(weights)
-
-        def cross_products(block: Design, some: slice) -> list[Matrix]:
-            scaled = columns[:, some] * roots[some]
-            zwz = np.dot(scaled, scaled.T)
-            scaled *= roots[some]
-            return [zwz, block.transposed_times_each(scaled)]
-
-        extra = len(columns) // constants.COLUMNS_PER_BLOCK_NUMBER
-        zwz, zwx = passes.add_up(self.design, cross_products, extra=extra)
-        self.norms = np.sqrt(zwz.diagonal()) + constants.TINY
-        self.projection = cholesky.half_solve(zwx.T) / self.norms
-        self.variance = zwz / np.outer(self.norms, self.norms) - self.projection.T @ self.projection
         # Half a success and half a failure for each unit of leverage remove the scores' bias (Firth 1993).
         self.leverage = weights * passes.quadratic_forms(self.design, cholesky.inverse())
         adjustment = self.leverage * (0.5 - special.expit(logits))
@@ -118,24 +87,38 @@ class ScoreTester:
             rows.counts.events + adjustment, rows.counts.others - adjustment
         )
         self.log_likelihood = self.adjusted_counts.log_likelihood(logits)
+        self.added = score_tests.added_columns(
+            self.design,
+            lambda some: columns[:, some],
+            [slice(None)],
+            scores=self._row_scores(logits),
+            weights=weights,
+            solve=cholesky.solve,
+            extra=len(columns) // constants.COLUMNS_PER_BLOCK_NUMBER,
+        )
+
+    def _row_scores(self, logits: Vector) -> Vector:
+        return self.rows.logit_slopes * self.adjusted_counts.residuals(special.expit(logits))
+
+    def _whitener(self, places: _Places) -> Matrix:
+        return score_tests.whitener(self.added.variances[0][places][:, places], self.added.squares[places])
 
     def _scores(self, logits: Vector) -> tuple[Vector, Vector]:
-        """The new columns' scores, (m,), and the design's whitened scores, (p,).
+        """The scores of the new part of Z, which are Z'u - B'X'u; and the design's, X'u."""
+        row_scores = self._row_scores(logits)
+        design_scores = passes.transposed_times(self.design, row_scores)
+        scores = self.added.scores if logits is self.logits else self.columns @ row_scores
+        return scores - design_scores @ self.added.regression, design_scores
 
-        For the rows' scores u, the second is s = inverse(L) X'u, and the first is Z'u - C's.
-        """
-        row_scores = self.rows.logit_slopes * self.adjusted_counts.residuals(special.expit(logits))
-        design_scores = self.cholesky.half_solve(passes.transposed_times(self.design, row_scores))
-        return self.columns @ row_scores / self.norms - design_scores @ self.projection, design_scores
-
-    def _logit_change(self, places: _Places, gamma: Vector, design_scores: Vector | float = 0.0) -> Vector:
+    def _logit_change(self, places: _Places, gamma: Vector, design_step: Vector | float = 0.0) -> Vector:
         """The change in the log-odds, (n,), when some columns get the coefficients ``gamma``.
 
-        The design's coefficients move by inverse(L') (s - C gamma), which keeps them fitted.
+        The design's coefficients move by ``design_step`` - B gamma, which keeps them fitted.
         """
-        beta = self.cholesky.half_solve(design_scores - self.projection[:, places] @ gamma, transposed=True)
-        eta = gamma / self.norms[places] @ self.columns[places] + passes.times(self.design, beta)
-        return floats(self.rows.logit_slopes * eta)
+        beta = design_step - self.added.regression[:, places] @ gamma
+        return floats(
+            self.rows.logit_slopes * (gamma @ self.columns[places] + passes.times(self.design, beta))
+        )
 
     def extended(self, places: _Places, *, to_test_again: bool = False) -> ExtendedFit:
         """Fit some of the columns, by scoring steps that all use the information at the start.
@@ -143,13 +126,14 @@ class ScoreTester:
         Log-odds that are to be tested again must be nearer their maximum than a deviance needs. The design is
         then refitted from the first step on, at least two steps are taken, and the stopping rule is absolute.
         """
-        whitener = _whitener(self.variance[places][:, places])
+        whitener = self._whitener(places)
         logits = self.logits
         log_likelihood = self.log_likelihood
         for step in range(constants.MOST_STEPS):
             scores, design_scores = self._scores(logits)
             gamma = whitener @ (scores[places] @ whitener)
-            move = self._logit_change(places, gamma, design_scores if to_test_again or step > 0 else 0.0)
+            design_step = self.cholesky.solve(design_scores) if to_test_again or step > 0 else 0.0
+            move = self._logit_change(places, gamma, design_step)
             size, gain = _line_search(self.adjusted_counts, logits, move, log_likelihood)
             logits = logits + size * move
             log_likelihood += gain
@@ -168,9 +152,8 @@ class ScoreTester:
         clusters = int(groups.max()) + 1
         row_scores = self.rows.logit_slopes * self.rows.counts.residuals(special.expit(self.logits))
         by_cluster = Coded(groups, clusters, row_scores).sparse().T.tocsr()
-        sums = floats([by_cluster @ column for column in self.columns]).T / self.norms
-        regression = self.cholesky.half_solve(self.projection, transposed=True)
-        sums -= self.design.group_sums(row_scores, groups, clusters) @ regression
+        sums = floats([by_cluster @ column for column in self.columns]).T
+        sums -= self.design.group_sums(row_scores, groups, clusters) @ self.added.regression
         sums -= sums.mean(axis=0)
         return _ClusterVariance(sums.T @ sums * clusters / max(clusters - 1, 1), clusters)
 
@@ -181,7 +164,7 @@ class ScoreTester:
         whiteners = []
         for alternative in candidates.alternatives:
             places = list(alternative.columns)
-            whitener = _whitener(self.variance[places][:, places])
+            whitener = self._whitener(places)
             if whitener.size:
                 testable.append(alternative)
                 whiteners.append(whitener)

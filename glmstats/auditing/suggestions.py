@@ -23,7 +23,7 @@ from glmstats.models.kinds.glm import Glm
 from glmstats.models.model import Model
 from glmstats.models.plan import Plan
 from glmstats.models.rows.sample import Sample
-from glmstats.prediction.refitting import held_out_losses
+from glmstats.prediction.held_out_losses import held_out_losses
 from glmstats.prediction.scored import Scored
 
 
@@ -46,10 +46,8 @@ class Suggestion:
             or len(structure.names) > constants.MOST_REFERENCE_COLUMNS
         ):
             return None
-        sample = self.scored.sample
-        sample.check_unchanged()
-        if (stride := len(sample.y) // constants.MOST_TRIAL_ROWS + 1) > 1:
-            sample = sample.rows(np.arange(0, len(sample.y), stride))
+        self.scored.sample.check_unchanged()
+        sample = self.scored.sample.at_most(constants.MOST_TRIAL_ROWS)
         for formula in self._curves() if self.kind == "curve" else self._products():
             with suppress(ConvergenceError, InputError), np.errstate(all="ignore"):
                 losses = held_out_losses(self._fit(self._formula({}), sample), self._fit(formula, sample), 0)

@@ -77,6 +77,8 @@ def whitener(variance: Matrix, squares: Vector) -> Matrix:
 
     ``scores @ A`` is then r independent z statistics. ``squares`` is those columns' diagonal of Z'WZ.
     """
+    if len(variance) == 1:  # most tests are of one column, and this is far quicker
+        return floats(variance**-0.5) if variance[0, 0] > _NOTHING_NEW * squares[0] else np.zeros((1, 0))
     norms = np.sqrt(squares + _TINY)
     values, axes = np.linalg.eigh(variance / np.outer(norms, norms))
     is_new = values > _NOTHING_NEW

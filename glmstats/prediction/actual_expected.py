@@ -23,7 +23,7 @@ from glmstats.models.outputs import stated
 from glmstats.models.rows.table_variables import values_of
 from glmstats.prediction.scored import Scored
 from glmstats.prediction.scoring import ScoringOptions, of_either
-from glmstats.prediction.totals import averages_groups, totals
+from glmstats.prediction.totals import totals
 
 #: A number with no more values than this gets a row for each.
 _MOST_VALUES = 20
@@ -109,7 +109,7 @@ def experience_table(
 
 def _with_group_effects(scored: Scored) -> Scored:
     """A mixed model's own rows come averaged over its groups, and those means do not add up to its totals."""
-    if scored.model is None or not averages_groups(scored):
+    if scored.model is None or not scored.averages_groups:
         return scored
     sample = scored.sample
     for_rows = scored.model.conditional_on(sample.columns)
@@ -117,7 +117,7 @@ def _with_group_effects(scored: Scored) -> Scored:
 
 
 def _on_group_effects(scored: Scored, by: By | None) -> Iterator[str]:
-    if averages_groups(scored):
+    if scored.averages_groups:
         yield "The expected totals use each group's own effect, as predict does."
         if by is None:  # a low prediction would otherwise pick out the groups whose outcomes were low
             yield "The bands are of predictions without it, because it was estimated from these outcomes."

@@ -26,11 +26,11 @@ from glmstats.models.kinds.glm import Glm
 from glmstats.models.model import PredictOptions
 from glmstats.models.other_packages import naming_counterparts
 from glmstats.models.plan import FamilyOptions, Plan
+from glmstats.models.rows.folds import for_resampling
 from glmstats.models.rows.missing import Impute
 from glmstats.models.rows.reading import is_streamed, read_either
 from glmstats.models.rows.sample import Sample
 from glmstats.models.rows.terms import Terms
-from glmstats.prediction.folds import for_resampling
 from glmstats.prediction.penalty_paths import Curve, PenaltySearch, Score
 
 #: The most strengths on a path.

@@ -12,17 +12,17 @@ from glmstats.core.progress import with_progress
 from glmstats.engine.families.base import Family
 from glmstats.engine.penalised.elastic_net import ROUGH, Path, Penalty
 from glmstats.engine.penalised.losses import CopiedLoss, LeastSquaresSums, Loss, SquaresLoss, centred, loss_of
-from glmstats.engine.problem import Problem, fastest_form
+from glmstats.engine.problem import fastest_form
 from glmstats.engine.threads import in_parallel
 from glmstats.models.estimation import as_drawn, estimate
 from glmstats.models.fit import Fit
 from glmstats.models.kinds.base import Likelihood, Solver
 from glmstats.models.kinds.glm import Glm, problem_of
 from glmstats.models.plan import Plan
+from glmstats.models.rows import folds as splits
 from glmstats.models.rows.sample import Sample
 from glmstats.models.rows.terms import Terms
-from glmstats.prediction import folds as splits
-from glmstats.prediction.auc import Ranked
+from glmstats.prediction.scored import Scored
 
 #: The weakest penalty on a path, as a share of the one that removes every term: with more rows than columns,
 #: and without.
@@ -213,13 +213,17 @@ class _Folds:
             if self.sums and score.name in ("deviance", "mse"):
                 yield self.sums[fold].mean_squares(betas), self.sums[fold].size
                 continue
-            tested = problem_of(population.repeated(held), self.family)
+            tested = population.repeated(held)
             etas = (
                 tested.design.times_each(betas)
                 + (0 if tested.offset is None else tested.offset)
                 + (self.level if self.sums else 0)
             )
-            yield floats([score.of(tested, eta) for eta in etas]), count(tested.y, tested.weights)
+            scored = (
+                Scored(sample=tested, eta=eta, family=self.family, outcome="", is_held_out=True)
+                for eta in etas
+            )
+            yield floats([score.of(each) for each in scored]), count(tested.y, tested.weights)
 
 
 @dataclass(frozen=True)
@@ -251,20 +255,13 @@ class Score:
         name = names.get(self.name, self.name)
         return f"{name} at {self.threshold:g}" if self.name in _AT_CUTOFF else name
 
-    def of(self, rows: Problem, eta: Vector) -> float:
+    def of(self, scored: Scored) -> float:
         """The score of some held-out rows. It is NaN if they lack the class that it needs."""
-        family = rows.family
         if self.name == "deviance":
-            return float(
-                np.nan_to_num(
-                    mean(family.unit_deviance(rows.y, eta), rows.weights), nan=np.inf, posinf=np.inf
-                )
-            )
-        fitted = family.link.mean(eta)
+            return np.inf if np.isnan(deviance := scored.mean_deviance) else deviance
         if self.name in ("mse", "mae"):
-            return mean(np.abs(rows.y - fitted) ** (2 if self.name == "mse" else 1), rows.weights)
-        ranked = Ranked.of(family.link.logits(eta), fitted, rows.y, rows.weights)
+            return mean(np.abs(scored.y - scored.means) ** (2 if self.name == "mse" else 1), scored.weights)
         if self.name not in _AT_CUTOFF:
-            return float(getattr(ranked, self.name))
-        value = float(getattr(ranked.confusion(np.array([self.threshold])), self.name)[0])
+            return float(getattr(scored.ranked, self.name))
+        value = float(getattr(scored.ranked.confusion(np.array([self.threshold])), self.name)[0])
         return 0.0 if self.name == "precision" and np.isnan(value) else value

@@ -10,8 +10,9 @@ from glmstats.core.arrays import Indices, Mask, Vector, count, floats, mean
 from glmstats.core.errors import InputError
 from glmstats.core.spelling import option
 from glmstats.engine.families.base import Family
-from glmstats.engine.families.registry import find_family, for_calibration, has_exposure
+from glmstats.engine.families.registry import find_family, has_exposure
 from glmstats.models.capabilities import ALL_ROWS, MAXIMUM, ONE_MEAN, as_fit, has
+from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.resampling import CaseControl
@@ -19,6 +20,7 @@ from glmstats.models.rows.sample import Sample
 from glmstats.prediction.auc import Ranked
 
 _ETA = "\0eta"
+_BINOMIAL = find_family("binomial")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +28,10 @@ class Scored:
     """Rows with a stated mean each."""
 
     sample: Sample
-    #: The means on the scale of their calibration.
+    #: The means, on the scale of the family's link. For any calibration, that is ``for_calibration``'s.
     eta: Vector
+    #: Classes are judged as binary events.
+    family: Family = _BINOMIAL
     outcome: str
     #: Whether the rows played no part in making the predictions.
     is_held_out: bool
@@ -41,12 +45,6 @@ class Scored:
     is_part: bool = False
     #: How plain outcomes were read.
     read_as: Outcome | None = None
-
-    @property
-    def family(self) -> Family:
-        """With the link of ``eta``. Classes are judged as binary events."""
-        family = None if self.model is None else self.model.likelihood.glm_family
-        return for_calibration(family or find_family("binomial"))
 
     @property
     def means(self) -> Vector:
@@ -75,6 +73,10 @@ class Scored:
         )
 
     @property
+    def mean_deviance(self) -> float:
+        return mean(self.family.unit_deviance(self.y, self.eta), self.weights)
+
+    @property
     def gini(self) -> float:
         if self.family.is_binomial:
             return 2 * self.ranked.auc - 1
@@ -98,11 +100,27 @@ class Scored:
         return self.sample.weights
 
     @property
+    def own_fit(self) -> Fit | None:
+        """The model, if it is a fit and these are its own rows."""
+        return None if self.is_held_out else as_fit(self.model)
+
+    @property
+    def averages_groups(self) -> bool:
+        """Whether these are a mixed model's own rows, whose predictions leave out the groups' effects."""
+        return not self.is_held_out and self.model is not None and bool(self.model.random_intercepts)
+
+    @property
+    def is_as_estimated(self) -> bool:
+        """Whether the rows and the means are the very ones at which a fit's solver ended."""
+        fit = self.own_fit
+        return fit is not None and fit.as_estimated is fit and not self.averages_groups
+
+    @property
     def is_maximum(self) -> bool:
         """Whether the outputs are the maximum of these very rows' likelihood, or Firth's."""
-        fit = as_fit(self.model)
-        is_plain = fit is not None and fit.as_estimated is fit and has(fit, ALL_ROWS, MAXIMUM, ONE_MEAN)
-        return is_plain and not (self.is_held_out or self.prevalence)
+        fit = self.own_fit
+        is_plain = fit is not None and self.is_as_estimated and has(fit, ALL_ROWS, MAXIMUM, ONE_MEAN)
+        return is_plain and not self.prevalence
 
     @cached_property
     def rate(self) -> float:
@@ -135,8 +153,8 @@ class Scored:
         """Whether the classes are of equal size, to within one, with nothing declared about it."""
         size = self.size
         rate = self.rate
-        fit = as_fit(self.model)
-        if fit is not None and fit.base_rate and not has(fit, ALL_ROWS) and not self.is_held_out:
+        fit = self.own_fit
+        if fit is not None and fit.base_rate and not has(fit, ALL_ROWS):
             size = fit.optimum.totals.size
             rate = fit.base_rate
         return (
@@ -172,7 +190,9 @@ class Scored:
         if self.log_exposure is not None:
             y, sizes = y / self.exposure, self.sample.or_ones(sizes) * self.exposure
         with np.errstate(all="ignore"):
-            ranked = Ranked.of(self.rate_eta, self.family.link.mean(self.rate_eta), y, sizes)
+            link = self.family.link
+            scores = link.logits(self.eta) if self.family.is_binomial else self.rate_eta
+            ranked = Ranked.of(scores, link.mean(self.rate_eta), y, sizes)
         if self.prevalence is None:
             return ranked
         events = ranked.events * self.prevalence / self.rate
@@ -192,6 +212,10 @@ class Scored:
 
     def rows(self, rows: Indices) -> Scored:
         return replace(self, sample=self.sample.rows(rows), eta=self.eta[rows])
+
+    def repeated(self, frequencies: Vector) -> Scored:
+        """With new frequencies, as in a fold or a resample."""
+        return replace(self, sample=self.sample.repeated(frequencies), eta=self.eta[frequencies > 0])
 
     def checked(self) -> Scored:
         """Without the rows that have no prediction. The others must hold both outcomes."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from glmstats.core import notes, text
 from glmstats.core.arguments import Level
-from glmstats.core.arrays import Mask, Matrix, Vector, count, floats, mean, total
+from glmstats.core.arrays import Mask, Matrix, Vector, floats, mean, total
 from glmstats.core.errors import InputError, check_choice, check_names, check_share, in_rows
 from glmstats.core.spelling import option
 from glmstats.design.columns import Columns
@@ -18,16 +18,14 @@ from glmstats.design.formula.levels import as_numbers, positions
 from glmstats.design.frames import read_array
 from glmstats.engine.families.base import Family
 from glmstats.engine.families.links import LOGIT
-from glmstats.engine.families.registry import find_family
+from glmstats.engine.families.registry import find_family, for_calibration
 from glmstats.models.capabilities import BINOMIAL, as_fit, as_model, require
-from glmstats.models.distributions import has_fitted_totals
-from glmstats.models.kinds.glm import problem_of
+from glmstats.models.fitted_rows import are_rows_of_loaded
 from glmstats.models.model import BY_POSITION, Model
 from glmstats.models.outputs import (
     Outputs,
     averages_over_levels,
     outputs,
-    settled_predictor,
     stated,
     to_calibration_scale,
 )
@@ -42,10 +40,6 @@ from glmstats.models.rows.sample import Sample
 from glmstats.models.variance.registry import find_variance
 from glmstats.models.variance.survey import Linearised
 from glmstats.prediction.scored import Scored
-
-#: Scores that cancel to this many standard errors have been solved for, on these very rows.
-_SOLVED = 1e-5
-
 
 #: Two probabilities that were each rounded to two decimals add up to 1 within this.
 _ROUNDED_TOTAL = 0.011
@@ -132,12 +126,15 @@ def has_own_rows(model: Model) -> bool:
     return as_fit(model) is not None or model.repaired_on is not None
 
 
-def _on_own_rows(model: Model) -> Scored:
+def on_own_rows(model: Model) -> Scored:
+    """A fit's means on its rows, or a repaired model's on the rows of its repair."""
     outcome = model.terms.outcome.describe()
+    family = for_calibration(model.family)
     if (fit := as_fit(model)) is not None:
         return Scored(
             sample=fit.sample,
             eta=to_calibration_scale(fit.family, fit.likelihood.mean_link, fit.population_eta),
+            family=family,
             outcome=outcome,
             is_held_out=False,
             prevalence=None if fit.plan.sampling is None else fit.plan.sampling.known_prevalence,
@@ -150,33 +147,12 @@ def _on_own_rows(model: Model) -> Scored:
     return Scored(
         sample=sample,
         eta=stated(model, sample.design, sample.offset),
+        family=family,
         outcome=outcome,
         is_held_out=False,
         prevalence=prevalence,
         model=model,
     )
-
-
-def _solve_score_equations(model: Model, sample: Sample) -> bool:
-    """Whether some rows solve the model's score equations, which only its own rows do."""
-    if count(sample.y, sample.frequencies) != model.nobs or model.is_recalibrated:
-        return False
-    linear = settled_predictor(model, sample.design, None)
-    rows = np.flatnonzero(np.isfinite(linear))
-    problem = problem_of(sample, model.family).rows(rows)
-    score, weight = problem.score_and_information(
-        linear[rows] + (0 if problem.offset is None else problem.offset)
-    )
-    return all(
-        abs(score @ z) <= _SOLVED * np.sqrt(model.scale * weight @ z**2)
-        for z in (linear[rows], np.ones(len(rows)))
-    )
-
-
-def _has_fitted_totals(model: Model, sample: Sample) -> bool:
-    """For the fits whose own rows solve no plain score equations: those with a penalty or groups."""
-    is_plain = model.penalty is None and not model.likelihood.shrinks
-    return not (is_plain or model.is_recalibrated) and has_fitted_totals(model, sample)
 
 
 def check_options_have_rows(data: object, options: HeldOutOptions) -> None:
@@ -193,13 +169,13 @@ def of_model(
     """
     with np.errstate(all="ignore"):
         check_options_have_rows(data, options)
-        scored = _on_own_rows(model) if data is None else _on_data(model, data, options)
+        scored = on_own_rows(model) if data is None else _on_data(model, data, options)
         if (
             data is not None
             and not (scored.is_held_out or as_given or options.keys() - {"unseen"})
             and has_own_rows(model)
         ):
-            scored = _on_own_rows(model)
+            scored = on_own_rows(model)
     return with_prevalence(scored, prevalence).checked()
 
 
@@ -209,17 +185,18 @@ def _on_data(model: Model, data: Any, options: HeldOutOptions) -> Scored:
     scored = Scored(
         sample=sample,
         eta=eta,
+        family=for_calibration(model.family),
         outcome=model.terms.outcome.describe(),
         is_held_out=False,
         model=model,
         footnotes=footnotes,
     )
     if has_own_rows(model):
-        fitted = _on_own_rows(model)
+        fitted = on_own_rows(model)
         complete = fitted.where(~imputed_rows(model.terms.predictors, fitted.sample.columns))
         if are_same_rows(complete.sample, complete.eta, sample, eta):
             return replace(scored, prevalence=fitted.prevalence, model_notes=fitted.model_notes)
-    elif _solve_score_equations(model, sample) or _has_fitted_totals(model, sample):
+    elif are_rows_of_loaded(model, sample):
         return scored
     for_rows = model.conditional_on(sample.columns)
     if is_new:

@@ -16,14 +16,9 @@ _OVERDISPERSED = 2.33
 _CANCELLED = 1e-10
 
 
-def averages_groups(scored: Scored) -> bool:
-    """Whether these are a mixed model's own rows, whose predictions leave out the groups' effects."""
-    return not scored.is_held_out and scored.model is not None and bool(scored.model.random_intercepts)
-
-
 def on_groups(scored: Scored) -> list[str]:
     """What figures from a mixed model's own rows must say."""
-    if not averages_groups(scored):
+    if not scored.averages_groups:
         return []
     return [
         "The predictions are averaged over the groups, as for new ones. predict uses each group's own effect."

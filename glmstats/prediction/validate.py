@@ -1,15 +1,16 @@
 """How well a fit would do on new rows, by the bootstrap and by cross-validation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from glmstats.core import text
-from glmstats.core.arrays import Indices, Matrix, Vector, floats, mean
+from glmstats.core.arrays import Matrix, Vector, floats
 from glmstats.core.errors import ConvergenceError, InputError, check_positive, check_seed
 from glmstats.core.progress import with_progress
 from glmstats.core.tables import Table
-from glmstats.engine.families.registry import for_calibration, has_exposure
+from glmstats.engine.families.registry import has_exposure
 from glmstats.models.capabilities import (
     ALL_ROWS,
     MAXIMUM,
@@ -19,11 +20,11 @@ from glmstats.models.capabilities import (
 )
 from glmstats.models.fit import Fit
 from glmstats.models.outputs import to_calibration_scale
-from glmstats.models.rows.resampling import CaseControl
-from glmstats.prediction import folds as splits
-from glmstats.prediction.auc import Ranked
+from glmstats.models.procedure import Procedure
+from glmstats.models.rows import folds as splits
 from glmstats.prediction.calibration_line import calibration_line
-from glmstats.prediction.refitting import IMPUTATIONS_IN_REFIT, Procedure
+from glmstats.prediction.scored import Scored
+from glmstats.prediction.scoring import on_own_rows
 
 #: The first measure is of ranking, and the last is the slope.
 _OF_PROBABILITIES = ("auc", "brier", "slope")
@@ -32,89 +33,71 @@ _OF_MEANS = ("gini", "deviance", "slope")
 _CERTAIN = 10.0
 
 
+def _held_finite(scored: Scored) -> Scored:
+    """With the means of exactly 0, 1 or infinity that separation gives moved to far beyond the rest."""
+    if scored.family.is_binomial:
+        return replace(scored, eta=np.nan_to_num(scored.eta, posinf=_CERTAIN, neginf=-_CERTAIN))
+    rates = scored.rate_eta
+    finite = rates[np.isfinite(rates)]
+    rates = rates.clip(finite.min() - _CERTAIN, finite.max() + _CERTAIN)
+    return replace(scored, eta=rates if scored.log_exposure is None else rates + scored.log_exposure)
+
+
+def _measures(scored: Scored, *, with_slope: bool = True) -> Vector:
+    """The ranking and the loss, at the real prevalence, and the slope. NaN if these rows cannot tell."""
+    y = scored.y
+    if scored.family.is_binomial:
+        if not 0 < y.sum() < len(y):
+            return np.full(3, np.nan)
+        ranking, loss = scored.ranked.auc, scored.ranked.brier
+        scored = _held_finite(scored)
+    else:
+        if not y.any() or np.isnan(scored.eta).any() or np.isinf(scored.eta).all():
+            return np.full(3, np.nan)
+        scored = _held_finite(scored)
+        ranking, loss = scored.gini, scored.mean_deviance
+    if not with_slope:
+        return floats([ranking, loss, 1.0])
+    slope = calibration_line(
+        y, scored.weights, scored.rate_eta, True, family=scored.family, log_exposure=scored.log_exposure
+    ).slope
+    return floats([ranking, loss, slope if np.isfinite(slope) else np.nan])
+
+
 class _Validation:
     def __init__(self, fit: Fit) -> None:
         self.fit = fit
         self.procedure = Procedure(fit)
         self.sample = self.procedure.sample
-        self.plan = fit.plan
-        self.family = for_calibration(fit.family)
-        self.measures = _OF_PROBABILITIES if self.family.is_binomial else _OF_MEANS
         self.frequencies = self.procedure.frequencies
-        self.row_weights = self.sample.or_ones(self.sample.row_weights)
         self.separated = 0
         self.failed = 0
-        self.apparent_eta = self._stated(fit)
-
-    def _stated(self, fit: Fit) -> Vector:
-        return to_calibration_scale(
-            fit.family,
-            fit.family.link,
-            self.procedure.predictor(fit, knows_groups=not self.fit.terms.groupings),
+        #: The fit on its own rows. Scores read no predictors, so these rows have none to copy.
+        self.apparent = replace(
+            on_own_rows(fit), sample=self.sample.without_predictors(), eta=self._stated(fit)
         )
+        self.measures = _OF_PROBABILITIES if fit.family.is_binomial else _OF_MEANS
 
-    def refitted(self, frequencies: Vector, seed: int) -> Vector | None:
-        """All rows on the scale of calibration, from the procedure run on some; or None if it fails."""
+    def _stated(self, refit: Fit) -> Vector:
+        eta = self.procedure.predictor(refit, knows_groups=not self.fit.terms.groupings)
+        return to_calibration_scale(refit.family, refit.family.link, eta)
+
+    def refitted(self, frequencies: Vector, seed: int) -> Scored | None:
+        """All the rows, scored by the procedure run on some; or None if it fails."""
         try:
             fit = self.procedure.refit(frequencies, seed)
         except ConvergenceError, InputError:
             self.failed += 1
             return None
         self.separated += fit.status == "separated"
-        return self._stated(fit)
-
-    def scores(self, eta: Vector, frequencies: Vector, with_slope: bool = True) -> Vector:
-        """The measures on some repeats of the rows, at the real prevalence."""
-        rows = np.flatnonzero(frequencies)
-        return self._scores(rows, eta[rows], frequencies[rows], with_slope)
-
-    def _scores(self, rows: Indices, eta: Vector, repeats: Vector, with_slope: bool) -> Vector:
-        y = self.sample.y[rows]
-        weights = repeats * self.row_weights[rows]
-        if not self.family.is_binomial:
-            return self._of_means(rows, eta, weights, with_slope)
-        if not 0 < y.sum() < len(y):
-            return np.full(len(self.measures), np.nan)
-        slope = (
-            calibration_line(y, weights, np.nan_to_num(eta, posinf=_CERTAIN, neginf=-_CERTAIN), True).slope
-            if with_slope
-            else 1.0
-        )
-        if self.plan.sampling is not None and (prevalence := self.plan.sampling.known_prevalence):
-            weights = CaseControl(prevalence).reweighted(y, weights)
-        ranked = Ranked.of(eta, special.expit(eta), y, weights)
-        return floats([ranked.auc, ranked.brier, slope if np.isfinite(slope) else np.nan])
-
-    def _of_means(self, rows: Indices, eta: Vector, weights: Vector, with_slope: bool) -> Vector:
-        y = self.sample.y[rows]
-        if not y.any() or np.isnan(eta).any():
-            return np.full(len(self.measures), np.nan)
-        offset = self.sample.offset
-        log_exposure = (
-            offset[rows] if offset is not None and has_exposure(self.fit.family) else np.zeros(len(y))
-        )
-        rates = eta - log_exposure
-        if len(finite := rates[np.isfinite(rates)]) == 0:
-            return np.full(len(self.measures), np.nan)
-        rates = rates.clip(finite.min() - _CERTAIN, finite.max() + _CERTAIN)
-        exposure = np.exp(log_exposure)
-        gini = (
-            Ranked.by_score(rates, y / exposure, weights * exposure).lorenz_gini if y.min() >= 0 else np.nan
-        )
-        slope = (
-            calibration_line(y, weights, rates, True, family=self.family, log_exposure=log_exposure).slope
-            if with_slope
-            else 1.0
-        )
-        deviance = mean(self.family.unit_deviance(y, rates + log_exposure), weights)
-        return floats([gini, deviance, slope if np.isfinite(slope) else np.nan])
+        return replace(self.apparent, eta=self._stated(fit))
 
     @property
     def slope_is_one(self) -> bool:
         """Whether the slope in the rows fitted is 1 by construction."""
         fit = self.fit
         return (
-            fit.family.link == self.family.link
+            fit.family.link == self.apparent.family.link
             and fit.method == "ml"
             and has(fit, MAXIMUM)
             and fit.as_estimated is fit
@@ -127,10 +110,9 @@ class _Validation:
         for index, frequencies in enumerate(
             with_progress(splits.resamples(self.sample, number, seed), "Bootstrap", number)
         ):
-            if (eta := self.refitted(frequencies, index)) is not None:
-                optimisms.append(
-                    self.scores(eta, frequencies, not self.slope_is_one) - self.scores(eta, self.frequencies)
-                )
+            if (scored := self.refitted(frequencies, index)) is not None:
+                in_resample = _measures(scored.repeated(frequencies), with_slope=not self.slope_is_one)
+                optimisms.append(in_resample - _measures(scored))
         return floats(optimisms).reshape(-1, len(self.measures))
 
     def cross_validated(self, folds: int, seed: int) -> Vector:
@@ -143,13 +125,14 @@ class _Validation:
         for index, held in enumerate(
             with_progress(splits.held_out(self.sample, folds, seed, True), "Folds", folds)
         ):
-            if held.any() and (eta := self.refitted(self.frequencies - held, index)) is not None:
-                rankings.append(self.scores(eta, held, False)[0])
-                parts.append((np.flatnonzero(held), eta[held > 0], held[held > 0]))
+            if held.any() and (scored := self.refitted(self.frequencies - held, index)) is not None:
+                rankings.append(_measures(scored.repeated(held), with_slope=False)[0])
+                parts.append((np.flatnonzero(held), scored.eta[held > 0], held[held > 0]))
         if not parts:
             return np.full(len(self.measures), np.nan)
         rows, eta, repeats = map(np.concatenate, zip(*parts, strict=True))
-        pooled = self._scores(rows, eta, repeats, True)
+        sample = replace(self.apparent.sample.rows(rows), frequencies=repeats)
+        pooled = _measures(replace(self.apparent, sample=sample, eta=eta))
         known = [each for each in rankings if not np.isnan(each)]
         return floats([np.mean(known) if known else np.nan, *pooled[1:]])
 
@@ -184,7 +167,7 @@ def validate(fit: Fit, *, resamples: int | None = 200, folds: int | None = 10, s
     check_seed(seed)
     with np.errstate(all="ignore"):
         validation = _Validation(fit)
-        apparent = validation.scores(validation.apparent_eta, validation.frequencies)
+        apparent = _measures(validation.apparent)
         frame = pd.DataFrame({"apparent": apparent}, list(validation.measures))
         if resamples is not None:
             check_positive("resamples", resamples, whole=True)
@@ -223,11 +206,7 @@ def validate(fit: Fit, *, resamples: int | None = 200, folds: int | None = 10, s
             f"{text.counted(validation.failed, 'refit')} had no answer, and "
             f"{'is' if validation.failed == 1 else 'are'} left out."
         )
-    if fit.imputations:
-        notes.append(
-            f"Each refit imputes its own rows {IMPUTATIONS_IN_REFIT} times. A row with a gap is scored "
-            "without its outcome, by the average over what is missing."
-        )
+    notes += validation.procedure.notes
     return Table.of(
         frame,
         f"Performance on new rows for {fit.terms.outcome.describe()}, by "

@@ -12,7 +12,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 import glmstats as gs
 from glmstats.core import progress
-from glmstats.prediction import folds
+from glmstats.models.rows import folds
 from tests.data import BIRTHS, MODELS, R_PREDICTION, drawn, linear, repeated
 
 

@@ -93,7 +93,7 @@ def _marked(fits: list[Fit]) -> list[Fit]:
         for name in fits[0].terms.predictors
     }
     for number, fit in enumerate(fits[1:], 2):
-        if not _are_same_rows(first, fit.sample):
+        if not _look_like_copies(first, fit.sample):
             raise InputError(
                 f"Fits 1 and {number} are not of the same rows, in the same order. pool is for imputed "
                 "copies of one table. To combine separate samples, put them in one table and fit that."
@@ -106,7 +106,7 @@ def _marked(fits: list[Fit]) -> list[Fit]:
     ]
 
 
-def _are_same_rows(first: Sample, second: Sample) -> bool:
+def _look_like_copies(first: Sample, second: Sample) -> bool:
     """Whether the outcome and the columns agree as imputed copies do, which is far more than by chance."""
     columns = [(first.design.column(at), second.design.column(at)) for at in range(first.design.width)]
     pairs = [pair for pair in [(first.y, second.y), *columns] if np.ptp(pair[0]) and np.ptp(pair[1])]

@@ -15,7 +15,7 @@ _TIED = 1e-11
 
 
 def differences(first: Sample, second: Sample) -> set[str]:
-    """Which of "index", "y", "weights", "offset" and "sets" differ, place by place. Empty for the same rows."""
+    """Which of "index", "y", "weights", "offset" and "sets" differ, place by place."""
     if first is second:
         return set()
     if len(first.y) != len(second.y):

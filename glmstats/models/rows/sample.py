@@ -155,6 +155,11 @@ class Sample:
             account=RowAccount(len(rows), len(rows)),
         )
 
+    def without_predictors(self) -> Sample:
+        """With no columns and an empty design, which every subset would otherwise copy."""
+        size = len(self.y)
+        return replace(self, columns=Columns(np.arange(size), {}, {}), design=Design(size, ()), borrowed=None)  # type: ignore[arg-type]
+
     def at_most(self, most: int, *, by: Indices | None = None) -> Sample:
         """These rows, or a repeatable random choice of so many. ``by`` is as in ``some_rows``."""
         return self if len(self.y) <= most else self.rows(some_rows(len(self.y), most, by=by))

@@ -15,8 +15,8 @@ from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, needs
 from glmstats.models.fit import CostlyFinding, Fit
 from glmstats.models.kinds.base import Solver
 from glmstats.models.kinds.glm import Glm
-from glmstats.prediction.refining.selection import Refinement, is_curve, is_pair
-from glmstats.prediction.refitting import FOLDS, held_out_losses
+from glmstats.prediction.held_out_losses import FOLDS, held_out_losses
+from glmstats.prediction.refining.selection import Refinement, is_pair, is_ranked_curve
 
 
 @needs(ALL_ROWS, ONE_MEAN, NOT_POOLED)
@@ -60,7 +60,7 @@ def _changes(refined: Fit) -> Note:
         term_variables(term) for term in terms if len(term) == 1 and term_label(term).startswith("(1 |")
     ]
     return notes.refined(
-        curves=[term_variables(term)[0] for term in filter(is_curve, terms)],
+        curves=[term_variables(term)[0] for term in filter(is_ranked_curve, terms)],
         pairs=[list(term_variables(term)) for term in filter(is_pair, terms)],
         factors=[":".join(each) for each in (*factors, *refined.terms.groupings)],
     )

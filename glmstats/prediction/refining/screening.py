@@ -1,11 +1,9 @@
 """How much marginal likelihood a term would add to a fit, and how much one adds that is in it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain, combinations, pairwise, starmap
+from itertools import batched, chain, combinations, pairwise, starmap
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +13,7 @@ from glmstats.design.formula.expressions import Expression
 from glmstats.design.formula.parsing import Term
 from glmstats.design.matrix import Design
 from glmstats.engine import passes
+from glmstats.engine.score_tests import added_columns, product_sums
 from glmstats.engine.shrinkage import Shrunk
 from glmstats.models.fit import Fit
 from glmstats.prediction.refining import constants
@@ -52,53 +51,50 @@ class Screen:
 
     def gains(self, terms: Sequence[Term]) -> list[float]:
         """Each term's gain, allowing for all that the fit has already."""
-        gains = []
-        covariance = self.shrunk.inverse * self.shrunk.dispersion
-        for first in range(0, len(terms), constants.TERMS_AT_ONCE):
-            some = [list(map(_unnamed, term)) for term in terms[first : first + constants.TERMS_AT_ONCE]]
-            # Only the factors are built whole. Their products are formed a block of rows at a time.
-            encoder, design = self.build([(each,) for each in dict.fromkeys(chain(*some))])
-            factors = [[encoder.structure.columns[each,] for each in term] for term in some]
-            ends = np.cumsum([0, *(prod(map(len, each)) for each in factors)])
-            places = list(starmap(slice, pairwise(ends)))
-            work = partial(self._sums, factors=factors, places=places)
-            scores, with_fit, *squares = passes.add_up(design, work, extra=max(ends[-1] - design.row_size, 0))
-            explained = with_fit @ covariance
-            for columns, square in zip(places, squares, strict=True):
-                information, axes = np.linalg.eigh(square - explained[columns] @ with_fit[columns].T)
-                size = np.trace(square) / self.weights.sum() or 1.0
-                gains.append(
-                    _log_bayes_factor(
-                        scores[columns] @ axes, np.maximum(information, 0), self.variances / size
-                    )
-                )
-        return gains
+        batches = batched(terms, constants.TERMS_AT_ONCE, strict=False)
+        return [gain for batch in batches for gain in self._gains(batch)]
 
-    def _sums(
-        self, block: Design, rows: slice, factors: Sequence[Sequence[Indices]], places: Sequence[slice]
-    ) -> list[Any]:
-        """For the terms' columns Z: Z.T @ scores, Z.T W X, and each term's own part of Z.T W Z."""
-        of_factors = block.transposed()
-        columns = np.empty((places[-1].stop, block.size))
-        for place, (first, *others) in zip(places, factors, strict=True):
-            product = of_factors[first]
-            for other in others:
-                product = (product[:, None] * of_factors[other]).reshape(-1, block.size)
-            columns[place] = product
-        weighted = columns * self.weights[rows]
-        squares = [weighted[each] @ columns[each].T for each in places]
-        return [columns @ self.scores[rows], self.design.rows(rows).transposed_times_each(weighted), *squares]
+    def _gains(self, terms: Sequence[Term]) -> Iterator[float]:
+        # Only the factors are built whole. Their products are formed a block of rows at a time.
+        unnamed = [list(map(_unnamed, term)) for term in terms]
+        encoder, design = self.build([(each,) for each in dict.fromkeys(chain(*unnamed))])
+        factors = [[encoder.structure.columns[each,] for each in term] for term in unnamed]
+        ends = np.cumsum([0, *(prod(map(len, each)) for each in factors)])
+        places = list(starmap(slice, pairwise(ends)))
+
+        def products(rows: slice) -> Matrix:
+            of_factors = design.rows(rows).transposed()
+            columns = np.empty((ends[-1], of_factors.shape[1]))
+            for place, (first, *others) in zip(places, factors, strict=True):
+                product = of_factors[first]
+                for other in others:
+                    product = (product[:, None] * of_factors[other]).reshape(-1, product.shape[1])
+                columns[place] = product
+            return columns
+
+        added = added_columns(
+            self.design,
+            products,
+            places,
+            scores=self.scores,
+            weights=self.weights,
+            solve=(self.shrunk.inverse * self.shrunk.dispersion).dot,
+            extra=max(ends[-1] - self.design.row_size, 0),
+        )
+        for place, variance in zip(places, added.variances, strict=True):
+            information, axes = np.linalg.eigh(variance)
+            size = added.squares[place].sum() / self.weights.sum() or 1.0
+            yield _log_bayes_factor(
+                added.scores[place] @ axes, np.maximum(information, 0), self.variances / size
+            )
 
     def promising_pairs(self, margins: Sequence[Term], most: int) -> list[tuple[int, int]]:
         """The pairs of margins with the best rough gains, which take the products' columns as independent."""
         encoder, design = self.build(margins)
-
-        def sums(block: Design, rows: slice) -> list[Matrix]:
-            columns = block.transposed()
-            squares = columns**2
-            return [(columns * self.scores[rows]) @ columns.T, (squares * self.weights[rows]) @ squares.T]
-
-        scores, information = passes.add_up(design, sums)
+        scores, information = passes.add_up(
+            design,
+            lambda block, rows: product_sums(block.transposed(), self.scores[rows], self.weights[rows]),
+        )
         starts = [encoder.structure.columns[term][0] for term in encoder.structure.terms]
 
         def by_pair(values: Matrix) -> Matrix:

@@ -82,9 +82,9 @@ class Refinement:
         predictors = CandidateTerms(self.plain.structure, sample.columns, False, self.searched)
         fitter = _EffectsFitter(self.plain, predictors, sample, plan, self.glm)
         fitter.state |= fit.terms.encoder.state
-        chosen = [term for term in fit.terms.structure.terms if is_curve(term) or is_pair(term)]
+        chosen = [term for term in fit.terms.structure.terms if is_ranked_curve(term) or is_pair(term)]
         terms = [
-            term if is_curve(term) or is_pair(term) else predictors.as_fixed(term)
+            term if is_ranked_curve(term) or is_pair(term) else predictors.as_fixed(term)
             for term in _with_terms(predictors.starting_terms, chosen)
         ]
         with np.errstate(all="ignore"):
@@ -96,7 +96,7 @@ class Refinement:
         return replace(effects, kept_findings=(notes.unshrunk(),), remarks=fit.remarks)
 
 
-def is_curve(term: Term) -> bool:
+def is_ranked_curve(term: Term) -> bool:
     return len(term) == 1 and term[0].calls("ranked_curve")
 
 
@@ -130,10 +130,7 @@ class _Fitter:
 
     def for_choosing(self) -> _Fitter:
         """The same on no more rows than a choice needs, and with any groups' effects and theta held fixed."""
-        sample = self.sample
-        if len(sample.y) > constants.MOST_ROWS:
-            rows = np.random.default_rng(0).choice(len(sample.y), constants.MOST_ROWS, replace=False)
-            sample = sample.rows(np.sort(rows))
+        sample = self.sample.at_most(constants.MOST_ROWS)
         fitter = _Fitter(self.plain, self.predictors, sample, self.plan, self.glm)
         if sample.groups is not None:
             fitter._hold_clusters()
@@ -243,7 +240,9 @@ class _EffectsFitter(_Fitter):
 
     def _penalised(self, structure: Structure) -> list[tuple[Term, Indices]]:
         return [
-            (term, columns) for term, columns in _penalty_blocks(structure) if is_curve(term) or is_pair(term)
+            (term, columns)
+            for term, columns in _penalty_blocks(structure)
+            if is_ranked_curve(term) or is_pair(term)
         ]
 
 
@@ -252,7 +251,7 @@ def _penalty_blocks(structure: Structure) -> list[tuple[Term, Indices]]:
     owners = []
     for term in filter(None, structure.terms):
         columns = structure.columns[term]
-        if is_curve(term):
+        if is_ranked_curve(term):
             owners += [(_SLOPES, columns[:1]), (term, columns[1:])]
         else:
             owners.append((_SLOPES if len(term) == 1 and len(columns) <= 2 else term, columns))
@@ -267,7 +266,7 @@ def _carried_over(fit: Fit, structure: Structure, design: Design, sample: Sample
     for term, columns in structure.columns.items():
         if term in before.columns and len(before.columns[term]) == len(columns):
             start[columns] = values[before.columns[term]]
-        elif is_curve(term) and (line := (Expression.column(term[0].variables[0]),)) in before.columns:
+        elif is_ranked_curve(term) and (line := (Expression.column(term[0].variables[0]),)) in before.columns:
             spread = deviation(
                 as_numbers(sample.columns[line[0].label], line[0].label, ()),
                 sample.population_weights,
@@ -287,7 +286,7 @@ def _carried_over(fit: Fit, structure: Structure, design: Design, sample: Sample
 def _with_terms(terms: Sequence[Term], added: Sequence[Term]) -> list[Term]:
     """A curve takes the place of its line."""
     curves: dict[Term, Term] = {
-        (Expression.column(term[0].variables[0]),): term for term in added if is_curve(term)
+        (Expression.column(term[0].variables[0]),): term for term in added if is_ranked_curve(term)
     }
     return sorted(dict.fromkeys([*(curves.get(term, term) for term in terms), *added]), key=len)
 
@@ -339,9 +338,9 @@ def _pruned(fitter: _Fitter, fit: Fit) -> Fit:
     structure = fit.terms.structure
     pair_threshold = _pair_threshold(fitter.predictors)
     chosen = {
-        term: (columns, constants.CURVE_GAIN if is_curve(term) else pair_threshold)
+        term: (columns, constants.CURVE_GAIN if is_ranked_curve(term) else pair_threshold)
         for term, columns in _penalty_blocks(structure)
-        if is_curve(term) or is_pair(term)
+        if is_ranked_curve(term) or is_pair(term)
     }
     dropped = []
     while chosen:
@@ -359,6 +358,6 @@ def _pruned(fitter: _Fitter, fit: Fit) -> Fit:
     for term in structure.terms:
         if term not in dropped:
             terms.append(term)
-        elif is_curve(term) and (line := (Expression.column(term[0].variables[0]),)) in lines:
+        elif is_ranked_curve(term) and (line := (Expression.column(term[0].variables[0]),)) in lines:
             terms.append(line)
     return fitter.fit(terms, fit)

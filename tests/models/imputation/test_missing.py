@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import glmstats as gs
-from glmstats.prediction.refitting import Procedure
+from glmstats.models.procedure import Procedure
 from tests.data import R_DESIGNS, repeated, simulated
 
 PEOPLE = pd.DataFrame(R_DESIGNS["people"])

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmstats as gs
-from glmstats.prediction import folds
+from glmstats.models.rows import folds
 from tests.data import R_DESIGNS
 
 PEOPLE = pd.DataFrame(R_DESIGNS["people"])

@@ -1,32 +1,24 @@
 """Runs all that made a fit again on reweighted rows, as in a fold or a resample."""
 
-from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
-import pandas as pd
 
 from glmstats.core.arrays import Indices, Vector
-from glmstats.core.errors import ConvergenceError, InputError
-from glmstats.core.progress import with_progress
+from glmstats.core.errors import InputError
 from glmstats.engine.problem import fastest_form
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
 from glmstats.models.imputation.fitting import imputed_again
 from glmstats.models.imputation.prediction import averaged_over_gaps, imputed_gaps
 from glmstats.models.outputs import settled_predictor
+from glmstats.models.rows import folds
 from glmstats.models.rows.missing import Impute
-from glmstats.models.rows.resampling import CaseControl
 from glmstats.models.rows.sample import Sample
 from glmstats.models.rows.terms import Terms
-from glmstats.prediction import folds
 
 #: A refit needs only its estimates, for which a few imputations are enough.
-IMPUTATIONS_IN_REFIT = 3
-#: Losses are taken on these folds, or on as few of them as hold this many observations.
-FOLDS = 5
-_ENOUGH_HELD_OUT = 20_000
+_IMPUTATIONS_IN_REFIT = 3
 
 
 def _refilled(sample: Sample, terms: Terms) -> Sample:
@@ -37,6 +29,8 @@ def _refilled(sample: Sample, terms: Terms) -> Sample:
 
 
 class Procedure:
+    """A fit's sampling, imputation or filling, tuning and estimation, on its rows as individuals."""
+
     def __init__(self, fit: Fit, *, with_columns: bool = False) -> None:
         self.fit = fit
         has_gaps = bool(fit.terms.filling or fit.imputations)
@@ -51,13 +45,14 @@ class Procedure:
             self.solver = replace(self.solver, start=fit.as_estimated.coefs.finite)
 
     @property
-    def population_weights(self) -> Vector:
-        """The weight of one repeat of each row, at the real prevalence."""
-        sample = self.sample
-        weights = sample.or_ones(sample.row_weights)
-        if (sampling := self.fit.plan.sampling) is None or not (prevalence := sampling.known_prevalence):
-            return weights
-        return CaseControl(prevalence).reweighted(sample.y, weights * self.frequencies) / self.frequencies
+    def notes(self) -> list[str]:
+        """How a refit differs from the fit."""
+        if not self.fit.imputations:
+            return []
+        return [
+            f"Each refit imputes its own rows {_IMPUTATIONS_IN_REFIT} times. A row with a gap is scored "
+            "without its outcome, by the average over what is missing."
+        ]
 
     def refit(self, frequencies: Vector, seed: int) -> Fit:
         """The whole procedure, on so many repeats of each row."""
@@ -73,7 +68,7 @@ class Procedure:
         plan = replace(fit.plan, sampling=sampling, solver=self.solver)
         terms = fit.terms
         if fit.imputations:
-            imputation = replace(plan.imputation or Impute(), m=IMPUTATIONS_IN_REFIT, seed=seed)
+            imputation = replace(plan.imputation or Impute(), m=_IMPUTATIONS_IN_REFIT, seed=seed)
             return imputed_again(fit, sample, replace(plan, imputation=imputation))
         if terms.filling is not None:
             terms = replace(terms, filling=terms.filling.relearned(sample.columns, sample.population_weights))
@@ -98,32 +93,3 @@ class Procedure:
         eta = settled_predictor(refit, sample.design, sample.offset)
         link = (refit.conditional_on(sample.columns) if knows_groups else refit).likelihood.mean_link
         return eta if link is refit.family.link else refit.family.link.predictor(link.mean(eta))
-
-
-def held_out_losses(before: Fit, after: Fit, seed: int) -> pd.DataFrame:
-    """For two fits of the same rows, the deviance of each row when it is held out of both procedures.
-
-    The columns are ``before`` and ``after``, and the row's ``fold``, ``repeats`` there and ``cluster``. A
-    fold that either cannot fit is left out.
-    """
-    first = Procedure(before, with_columns=True)
-    second = Procedure(after, with_columns=True)
-    sample = first.sample
-    count = min(FOLDS, folds.most_folds(sample))
-    used = min(count, -(-_ENOUGH_HELD_OUT * count // int(sample.observations)))
-    held_out = folds.held_out(sample, count, seed, before.family.is_binomial) if count > 1 else ()
-    scored = []
-    for number, held in enumerate(with_progress(islice(held_out, used), "Held-out folds", used)):
-        rows = np.flatnonzero(held)
-        clusters = np.nan if sample.groups is None else sample.groups[rows]
-        losses = {"fold": number, "repeats": held[rows], "cluster": clusters}
-        weights = held[rows] * first.population_weights[rows]
-        with suppress(ConvergenceError, InputError):
-            for name, procedure in (("before", first), ("after", second)):
-                refit = procedure.refit(first.frequencies - held, number)
-                eta = procedure.predictor(refit, rows, knows_groups=not before.terms.groupings)
-                losses[name] = weights * before.family.unit_deviance(sample.y[rows], eta)
-            scored.append(pd.DataFrame(losses))
-    if not scored:
-        raise InputError("No fold of these rows can be held out.")
-    return pd.concat(scored, ignore_index=True)

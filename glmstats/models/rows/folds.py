@@ -7,7 +7,6 @@ import numpy as np
 
 from glmstats.core.arrays import Indices, Vector, floats
 from glmstats.core.errors import InputError, check_positive
-from glmstats.design.columns import Columns
 from glmstats.engine.families.base import Family
 from glmstats.models.rows.sample import Sample
 
@@ -19,7 +18,7 @@ def for_resampling(sample: Sample, family: Family, with_columns: bool = False) -
     """
     size = len(sample.y)
     if not with_columns:
-        sample = replace(sample, columns=Columns(np.arange(size), {}, {}), borrowed=None)  # type: ignore[arg-type]
+        sample = sample.without_predictors().on(sample.design)
     if not family.is_binomial:
         return sample
     if family.quasi and sample.groups is None and (sample.has_shares or sample.variance_weights is not None):
