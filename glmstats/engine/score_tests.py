@@ -49,7 +49,8 @@ def added_columns(
     sets
         Consecutive runs of columns that cover Z. No covariance is computed between two of them.
     solve
-        Multiplies by the inverse of X'WX, with any penalty of the fit added to that.
+        Multiplies by the inverse of X'WX, with any penalty of the fit added to that. A column that is
+        nearly in the design needs it exact at these weights, which a solver's last inverse is not.
     extra
         The numbers that each row needs beyond the design's, by which the blocks are sized.
     """

@@ -145,12 +145,12 @@ class Ranked:
         """The mean probability among events, less that among non-events."""
         return float((self.events / self.events.sum() - self.others / self.others.sum()) @ self.probability)
 
-    def hosmer_lemeshow(self, groups: int) -> Test:
-        """Observed against expected events in groups of rising risk. Ties stay together."""
-        cuts = np.unique(quantiles(self.probability, self.trials, np.arange(1, groups) / groups))
-        group = np.searchsorted(cuts, self.probability)
+    def hosmer_lemeshow(self, bins: int) -> Test:
+        """Observed against expected events in bins of rising risk. Ties stay together."""
+        cuts = np.unique(quantiles(self.probability, self.trials, np.arange(1, bins) / bins))
+        bin_of = np.searchsorted(cuts, self.probability)
         sums = floats(
-            [np.bincount(group, each) for each in (self.trials, self.events, self.trials * self.probability)]
+            [np.bincount(bin_of, each) for each in (self.trials, self.events, self.trials * self.probability)]
         )
         size, observed, expected = sums[:, (sums[2] > 0) & (sums[2] < sums[0])]
         if len(size) < 3:
