@@ -9,7 +9,7 @@ from glmstats.auditing.reference import PointsEstimator
 from glmstats.auditing.worst import Worst
 from glmstats.core import text
 from glmstats.core.spelling import either
-from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, has
+from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, TESTS, has
 from glmstats.prediction.scored import Scored
 
 
@@ -114,14 +114,14 @@ class Answer:
         if refining:
             return f"Refine the model: {refining}."
         model = self.scored.model
-        if reason.terms and model is not None and not model.likelihood.has_tests:
+        if reason.terms and model is not None and not has(model, TESTS):
             return f"Refining has left this, so mend it by hand if the error matters to you. {reason.advice}"
         return reason.advice
 
     def _refining(self, *, must_gain: bool = True) -> str | None:
         """What ``refine`` would do, if it applies and is worth it."""
         model = self.scored.model
-        if model is None or not (has(model, ALL_ROWS, ONE_MEAN, NOT_POOLED) and model.likelihood.has_tests):
+        if model is None or not has(model, ALL_ROWS, ONE_MEAN, NOT_POOLED, TESTS):
             return None
         call = either(python="gs.refine", shell="--refine")
         _, _, gain, left = self.gauge.measure

@@ -16,7 +16,7 @@ from glmstats.core.errors import ConvergenceError, listing
 from glmstats.core.spelling import either, option
 from glmstats.engine.families.registry import find_family
 from glmstats.engine.glm import solve
-from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, has
+from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, TESTS, has
 from glmstats.models.kinds.glm import problem_of
 from glmstats.models.model import Model
 from glmstats.prediction.scored import Scored
@@ -259,7 +259,7 @@ def too_few_events(scored: Scored, coefficients: int, size: float) -> Finding:
         f"There are too few events for {text.counted(coefficients, 'coefficient')}: chance alone makes the "
         "estimates too noisy."
     )
-    is_plain = scored.model is not None and scored.model.penalty is None and scored.model.likelihood.has_tests
+    is_plain = scored.model is not None and scored.model.penalty is None and has(scored.model, TESTS)
     remedy = "Use fewer terms, shrinkage or more rows." if is_plain else "Use fewer predictors or more rows."
     return Finding("overfitting", (), what, remedy, size=size, code="few_events")
 

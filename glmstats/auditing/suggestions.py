@@ -16,7 +16,7 @@ from glmstats.design.formula.parsing import Term, is_shrunk, parse_formula, term
 from glmstats.design.splines.basis import MOST_COLUMNS
 from glmstats.engine.families.registry import find_family
 from glmstats.engine.threads import serial_blas
-from glmstats.models.capabilities import ALL_ROWS, ERRORS, NOT_POOLED, ONE_MEAN, has
+from glmstats.models.capabilities import ALL_ROWS, ERRORS, NOT_POOLED, ONE_MEAN, TESTS, has
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
 from glmstats.models.kinds.glm import Glm
@@ -40,7 +40,7 @@ class Suggestion:
     def __call__(self) -> str | None:
         structure = self.model.terms.structure
         if (
-            not self.model.likelihood.has_tests  # only refine reproduces its formula
+            not has(self.model, TESTS)  # only refine reproduces its formula
             or not set(self.names) <= set(self.model.terms.predictors)
             or len(structure.terms) > constants.MOST_TERMS_SHOWN
             or len(structure.names) > constants.MOST_REFERENCE_COLUMNS
