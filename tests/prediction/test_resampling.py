@@ -167,7 +167,7 @@ def test_a_progress_bar_shows_only_on_a_terminal(table, monkeypatch, is_terminal
         ({"folds": 1}, "from 2"),
         ({"score": "acu"}, "auc"),
         ({"alphas": [0]}, "positive"),
-        ({"alpha": 1}, "option of glm_cv"),
+        ({"alpha": 1}, "cannot be 'alpha'"),
         ({"rule": "2se"}, "1se"),
     ],
 )
