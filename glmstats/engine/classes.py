@@ -16,7 +16,7 @@ from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.basis import Basis, condition
 from glmstats.engine.cholesky import Cholesky
-from glmstats.engine.driver import Search, Solution, Start, maximise
+from glmstats.engine.driver import OfClasses, Search, Solution, Start, maximise
 from glmstats.engine.families.classes import ClassFamily, ClassTerms
 from glmstats.engine.families.registry import find_family
 from glmstats.engine.newton import (
@@ -258,9 +258,7 @@ class _ClassSearch(Search):
             history=(*history, deviance),
             non_estimable=non_estimable,
             separated=None if infinite is None else infinite.max(axis=0),
-            columns=self.columns,
-            plane=self.plane,
-            infinite_margins=infinite,
+            classes=OfClasses(columns=self.columns, plane=self.plane, infinite_margins=infinite),
         )
 
     def failure(self, iterations: int) -> str:
@@ -301,5 +299,9 @@ def solve_penalised_classes(problem: ClassProblem, penalty: Penalty, has_interce
     final = deviance + 2 * size * penalty.of(standardised[scaling.is_penalised])
     deviances = (*(2 * size * each for each in history), final)
     return Solution(
-        basis=problem.stack.basis(basis), beta=beta, deviance=deviance, history=deviances, columns=basis
+        basis=problem.stack.basis(basis),
+        beta=beta,
+        deviance=deviance,
+        history=deviances,
+        classes=OfClasses(columns=basis),
     )

@@ -15,7 +15,7 @@ from glmstats.core.errors import ConvergenceError, check_positive, check_seed
 from glmstats.engine import passes
 from glmstats.engine.basis import Basis
 from glmstats.engine.cholesky import Cholesky
-from glmstats.engine.driver import NEAR_ENOUGH, Solution, on_all_rows
+from glmstats.engine.driver import NEAR_ENOUGH, Descent, Solution, on_all_rows
 from glmstats.engine.families.base import Information
 from glmstats.engine.newton import Point
 from glmstats.engine.penalised.losses import Scaling
@@ -230,7 +230,7 @@ def descend(
         eta = working.predictor(beta)
     history = tuple(2 * iterates.size * loss for loss in losses)
     eta = eta if separated is None else on_all_rows(eta, separated, best.eta[separated])
-    ended = replace(best, eta=eta, deviance=history[-1], history=history, least_deviance=best.deviance)
+    ended = replace(best, eta=eta, deviance=history[-1], history=history)
     if has_no_maximum:
         aliasing = best.non_estimable and best.non_estimable.without_separation()
         return replace(
@@ -240,12 +240,15 @@ def descend(
             inverse=None,
             non_estimable=aliasing,
             separated=None,
-            distance=np.inf,
+            descent=Descent(np.inf, best.deviance),
         )
     distance = float(np.sqrt(max(history[-1] - best.deviance, 0) / scale)) if scale else 0.0
     beta = best.basis.reduce(basis.expand(beta)) if on_original_columns else beta
     return replace(
-        ended, beta=beta, distance=distance, inverse=None if distance > NEAR_ENOUGH else best.inverse
+        ended,
+        beta=beta,
+        descent=Descent(distance, best.deviance),
+        inverse=None if distance > NEAR_ENOUGH else best.inverse,
     )
 
 

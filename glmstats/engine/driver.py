@@ -23,6 +23,31 @@ NEAR_ENOUGH = 0.1
 BUDGETS = (12, 12, 25, 50, 100, 200, 400)
 
 
+class OfClasses(NamedTuple):
+    """The working ``columns`` of the design, in a model of many classes.
+
+    Under separation, ``plane @ beta`` gives their coefficients, and ``infinite_margins`` is margins by rows.
+    """
+
+    columns: Basis | None = None
+    plane: Matrix | None = None
+    infinite_margins: Mask | None = None
+
+
+class Descent(NamedTuple):
+    """How many standard errors from the maximum gradient descent ended, and the deviance there."""
+
+    distance: float
+    least_deviance: float
+
+
+class Intercepts(NamedTuple):
+    """The sum of each row's random intercepts, which ``eta`` includes, and their effective number."""
+
+    by_row: Vector
+    edf: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Solution:
     """An optimum. Under separation ``beta`` and ``inverse`` are the limits on the other rows."""
@@ -41,27 +66,17 @@ class Solution:
     #: The rows whose fitted mean is at an end of its range: separated, or held at an edge.
     separated: Mask | None = None
     on_edge: Mask | None = None
-    #: For many classes: the working columns of the design.
-    columns: Basis | None = None
-    #: For many classes under separation: ``plane @ beta`` gives the coefficients of those columns.
-    plane: Matrix | None = None
-    #: For many classes under separation: which margins are infinite, of shape (margins, rows).
-    infinite_margins: Mask | None = None
-    #: For gradient descent: how many standard errors from the maximum it ended, and the deviance there.
-    distance: float | None = None
-    least_deviance: float | None = None
     #: Whether a parameter of the likelihood's shape, such as theta, ran to the end of its range.
     is_shape_on_edge: bool = False
-    #: For a model with shrunk terms: their penalties and effective degrees of freedom.
+    #: What only one kind of model or solver adds.
+    classes: OfClasses = field(default_factory=OfClasses)
+    descent: Descent | None = None
     shrunk: Shrunk | None = None
-    #: For a model with random intercepts: their sum in each row, which ``eta`` includes, and their effective
-    #: number.
-    group_effects: Vector | None = None
-    group_edf: float = 0
+    intercepts: Intercepts | None = None
 
     @property
     def status(self) -> Status:
-        if self.distance is not None and self.distance > NEAR_ENOUGH:
+        if self.descent is not None and self.descent.distance > NEAR_ENOUGH:
             return "stopped"
         if self.separated is not None:
             return "separated"

@@ -124,4 +124,4 @@ def _words(feature: Feature, terms: Formula | Terms) -> tuple[str, str]:
         case Feature.WHOLE_DESIGN:
             return "a survey, a subset or clusters two ways", "leave that out"
         case Feature.DASK | Feature.STREAMING:
-            return "data streamed by Dask", "fit a frame or a sample that is in memory"
+            return "streamed data (Dask)", "fit a frame or a sample that is in memory"

@@ -32,8 +32,9 @@ def of_estimates(model: Parts, optimum: Optimum, *, can_impute: bool) -> Iterato
         return
     if model.penalty is not None:
         yield notes.penalised()
-    if solution.status == "stopped" and solution.distance is not None:
-        yield notes.stopped(distance=solution.distance if np.isfinite(solution.distance) else None)
+    if solution.status == "stopped" and solution.descent is not None:
+        distance = solution.descent.distance
+        yield notes.stopped(distance=distance if np.isfinite(distance) else None)
     yield from of_kind(optimum, coefs)
     yield from _aliasing(model)
     if (filling := model.terms.filling) is not None and filling.gappy:

@@ -157,8 +157,8 @@ class Fit(Model):
     @property
     def population_eta(self) -> Vector:
         """The same without any random intercepts. The likelihood's ``mean_link`` averages over those."""
-        effects = self.optimum.solution.group_effects
-        return self.eta if effects is None else self.eta - effects
+        intercepts = self.optimum.solution.intercepts
+        return self.eta if intercepts is None else self.eta - intercepts.by_row
 
     @cached_property
     def population_order(self) -> Indices:

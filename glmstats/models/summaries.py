@@ -59,7 +59,7 @@ def of_optimum(model: Parts, optimum: Optimum, deviance: float, aic: float) -> I
     solution = optimum.solution
     totals = optimum.totals
     how = f"after {text.counted(len(solution.history) - 1, 'iteration')}"
-    if solution.distance is not None:
+    if solution.descent is not None:
         how += " of gradient descent"
     elif family is not None and family.is_least_squares and model.penalty is None:
         how = "by one direct solve"

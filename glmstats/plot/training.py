@@ -34,7 +34,8 @@ def loss(fit: Fit, ax: Axes | None = None) -> Figure:
     lines = ax.plot(
         shown.index, shown, color=canvas.MAIN, marker="o" if len(shown) < 40 else "", markersize=3.5
     )
-    if (least := fit.optimum.solution.least_deviance) is not None:
+    if (descent := fit.optimum.solution.descent) is not None:
+        least = descent.least_deviance
         lines.append(
             ax.axhline(
                 least * losses.iloc[0] / fit.optimum.solution.history[0],

@@ -89,7 +89,7 @@ def quality(subject: Subject) -> Iterator[Block]:
         yield from table_blocks(fit.proportional_odds)
     if has(fit, CLASSES) and len(fit.classes) <= _MOST_CONFUSED:
         yield from table_blocks(_confusion(fit))
-    if has(fit, ONE_MEAN) and fit.optimum.solution.distance is not None:
+    if has(fit, ONE_MEAN) and fit.optimum.solution.descent is not None:
         words = "The mean loss at each iteration of the descent"
         yield Gallery([picture("loss", words, SMALL, partial(plot.loss, fit))])
     if subject.search is not None:

@@ -11,7 +11,7 @@ from glmstats.core.errors import ConvergenceError
 from glmstats.design.parts import Coded
 from glmstats.engine.additive import UnpenalisedFit
 from glmstats.engine.cholesky import Cholesky, plus_diagonal
-from glmstats.engine.driver import Solution, on_all_rows
+from glmstats.engine.driver import Intercepts, Solution, on_all_rows
 from glmstats.engine.families.discrete import NegativeBinomial
 from glmstats.engine.mixed.doubt import Doubt, Walk
 from glmstats.engine.mixed.integral import Atoms, OutcomeDistribution, Posterior
@@ -330,8 +330,7 @@ class _MixedFit:
         return MixedSolution(
             solution=replace(
                 solution,
-                group_effects=on_all_rows(effects, solution.separated, fill=0.0),
-                group_edf=group_edf,
+                intercepts=Intercepts(on_all_rows(effects, solution.separated, fill=0.0), group_edf),
                 is_shape_on_edge=shape.family.parameters.get("theta") == np.inf,
             ),
             shape=shape,

@@ -49,7 +49,7 @@ def check_glm(given: Fit, max_rows: int | None) -> CrossCheck:
     fit = given.as_estimated
     if fit.method == "firth":
         raise NoAnswerError("has no such model as Firth's")
-    if fit.optimum.solution.distance is not None:
+    if fit.optimum.solution.descent is not None:
         return _check_descent(given, max_rows)
     if fit.coefs.covariance is not None and fit.cov_type == "cluster":
         return _check_classical_clusters(given, max_rows)
@@ -90,7 +90,8 @@ def _check_descent(fit: Fit, max_rows: int | None) -> CrossCheck:
     check = check_glm(best, max_rows)
     if not check.agrees:
         return check
-    distance = f"{text.number(fit.optimum.solution.distance or 0, 2)} standard errors"
+    descent = fit.optimum.solution.descent
+    distance = f"{text.number(descent.distance if descent else 0, 2)} standard errors"
     notes = ("The tables show the maximum, as Newton's method finds it.", *check.notes)
     if fit.status != "stopped":
         return replace(

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -92,7 +92,7 @@ class Likelihood(ABC):
     kind: ClassVar[str]
     #: The values that ``predict`` takes for ``which``, with the default first.
     predictions: ClassVar[tuple[str, ...]]
-    #: False for a model that is put together from other fits. It leaves out the methods under "Fitting".
+    #: False for a model that is put together from other fits. Its methods of fitting are ``not_built``.
     is_maximised: ClassVar[bool] = True
     #: False where the outputs cancel out of the likelihood, which then gives only effects.
     has_outputs: ClassVar[bool] = True
@@ -161,8 +161,8 @@ class Likelihood(ABC):
 
         return along
 
-    def response(self, eta: Matrix, infinite_part: InfinitePart | None) -> Response:
-        raise NotImplementedError
+    @abstractmethod
+    def response(self, eta: Matrix, infinite_part: InfinitePart | None) -> Response: ...
 
     def respond(self, coefs: Coefficients, design: Design, offset: Vector | None) -> Response:
         """The response of some rows. Separation gives exact ends, and NaN where it leaves the answer open."""
@@ -236,32 +236,32 @@ class Likelihood(ABC):
         """Whether p-values hold. They do not for terms that were chosen on the rows fitted."""
         return True
 
+    @abstractmethod
     def maximise(self, sample: Sample, solver: Solver, has_intercept: bool) -> tuple[Self, Solution]:
         """The optimum, and this likelihood with the shape that it found."""
-        raise NotImplementedError
 
+    @abstractmethod
     def null_solution(self, sample: Sample, has_intercept: bool) -> Solution:
         """The optimum on ``null_design``, keeping the offset."""
-        raise NotImplementedError
 
+    @abstractmethod
     def locate(self, sample: Sample, solution: Solution) -> tuple[Solution, Mask | None]:
         """Marks the rows that a solution's separation fits perfectly; and masks any that contradict it."""
-        raise NotImplementedError
 
+    @abstractmethod
     def objective(self, sample: Sample, located: Solution) -> Objective:
         """Half the deviance of the rows that are not separated, as a function of the solution's ``beta``."""
-        raise NotImplementedError
 
     def null_objective(self, sample: Sample, null: Solution) -> Objective:
         """The same for the null model, on its design. Its value matters only where a scale is estimated."""
         return self.objective(sample, null)
 
+    @abstractmethod
     def evaluate(self, sample: Sample, located: Solution) -> Solution:
         """The solution with the deviance, and any ``eta``, of these rows."""
-        raise NotImplementedError
 
-    def last_step(self, sample: Sample, solution: Solution) -> LastStep:
-        raise NotImplementedError
+    @abstractmethod
+    def last_step(self, sample: Sample, solution: Solution) -> LastStep: ...
 
     def log_likelihood(self, sample: Sample, solution: Solution, dispersion: float) -> float:
         return -solution.deviance / 2
@@ -269,9 +269,9 @@ class Likelihood(ABC):
     def pearson_chi2(self, sample: Sample, solution: Solution) -> float:
         return np.nan
 
+    @abstractmethod
     def row_losses(self, coefs: Coefficients, design: Design, offset: Vector | None, y: Vector) -> Vector:
         """Each row's negative log-likelihood at unit weight and scale, but for a term in ``y`` alone."""
-        raise NotImplementedError
 
     def overdispersion(self, optimum: Optimum) -> Overdispersion | None:
         return None
@@ -283,6 +283,11 @@ class Likelihood(ABC):
     def cancelled(self, coefs: Coefficients) -> Indices:
         """The aliased coefficients that its own findings explain."""
         return coefs.aliased[:0]
+
+
+def not_built(likelihood: Likelihood, *arguments: Any, **options: Any) -> NoReturn:
+    """Stands for a method that one kind of model cannot have. ``combinations`` keeps callers from it."""
+    raise TypeError(f"A model of the kind {likelihood.kind!r} has no such method.")
 
 
 def null_design(size: int, has_intercept: bool) -> Design:
@@ -407,7 +412,8 @@ class Optimum:
 
     @property
     def df_resid(self) -> float:
-        return self.totals.nobs - self.solution.effective_rank - self.solution.group_edf
+        intercepts = self.solution.intercepts
+        return self.totals.nobs - self.solution.effective_rank - (0 if intercepts is None else intercepts.edf)
 
     @property
     def scale(self) -> float:

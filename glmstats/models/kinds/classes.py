@@ -120,8 +120,9 @@ class ClassLikelihood(Likelihood):
 
     def working_problem(self, sample: Sample, solution: Solution) -> ClassProblem:
         """The rows on a solution's working columns, with its infinite margins."""
-        design = sample.design if solution.columns is None else solution.columns.apply(sample.design)
-        return replace(self.problem(sample), design=fastest_form(design), infinite=solution.infinite_margins)
+        columns, _, infinite_margins = solution.classes
+        design = sample.design if columns is None else columns.apply(sample.design)
+        return replace(self.problem(sample), design=fastest_form(design), infinite=infinite_margins)
 
     def maximise(self, sample: Sample, solver: Solver, has_intercept: bool) -> tuple[Self, Solution]:
         if sample.design.width == 0:
@@ -150,13 +151,14 @@ class ClassLikelihood(Likelihood):
         infinite = np.zeros(used.shape)
         infinite[used] = coefs.infinite_part(problem.margin_rows(used).design)
         contradicts = np.asarray(~(infinite.min(axis=0) >= 0))
-        if solution.infinite_margins is None:
+        if solution.classes.infinite_margins is None:
             return solution, contradicts
         separated = np.asarray(infinite.max(axis=0) > 0)
-        return replace(solution, infinite_margins=infinite > 0, separated=separated), contradicts
+        classes = solution.classes._replace(infinite_margins=infinite > 0)
+        return replace(solution, classes=classes, separated=separated), contradicts
 
     def objective(self, sample: Sample, located: Solution) -> Objective:
-        return on_plane(self.working_problem(sample, located).objective, located.plane)
+        return on_plane(self.working_problem(sample, located).objective, located.classes.plane)
 
     def evaluate(self, sample: Sample, located: Solution) -> Solution:
         return replace(located, deviance=2 * self.objective(sample, located)(located.beta, False).value)
@@ -169,7 +171,7 @@ class ClassLikelihood(Likelihood):
     def last_step(self, sample: Sample, solution: Solution) -> LastStep:
         assert solution.inverse is not None
         problem = self.working_problem(sample, solution)
-        plane = solution.plane
+        plane = solution.classes.plane
         coefficients = problem.stack.coefficients(solution.beta if plane is None else plane @ solution.beta)
 
         def terms(block: Design, rows: Rows, with_information: bool) -> tuple[Matrix, PairWeights]:

@@ -11,7 +11,7 @@ from glmstats.design.matrix import Design
 from glmstats.engine.driver import Solution
 from glmstats.engine.matched import MatchedRows, solve_matched
 from glmstats.models.coefficients import Coefficients
-from glmstats.models.kinds.base import Optimum, Solver
+from glmstats.models.kinds.base import Optimum, Solver, not_built
 from glmstats.models.kinds.glm import Glm
 from glmstats.models.rows.sample import Sample
 
@@ -48,6 +48,9 @@ class Conditional(Glm):
         return averaged
 
     # Fitting
+
+    # A GLM's are sums over single rows, which would ignore the sets.
+    locate = objective = evaluate = last_step = row_losses = not_built
 
     def with_shape_held(self) -> Conditional:
         return self

@@ -223,7 +223,7 @@ class Mixed(Additive):
         return self.fitted.shape.dispersion
 
     def log_likelihood(self, sample: Sample, solution: Solution, dispersion: float) -> float:
-        if solution.group_effects is None or self.fitted is None:  # the null model, which has no groups
+        if solution.intercepts is None or self.fitted is None:  # the null model, which has no groups
             return super().log_likelihood(sample, solution, dispersion)
         return self.fitted.llf
 

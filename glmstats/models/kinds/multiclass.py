@@ -17,7 +17,7 @@ from glmstats.core.errors import InputError, check_choice, check_positive, check
 from glmstats.design.matrix import Design
 from glmstats.engine.stacks import Stack
 from glmstats.models.coefficients import Coefficients
-from glmstats.models.kinds.base import Likelihood, Questions
+from glmstats.models.kinds.base import Likelihood, Questions, not_built
 from glmstats.models.kinds.classes import by_class, likeliest
 from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.terms import Terms
@@ -43,6 +43,9 @@ class OutputCodes(Likelihood):
     predictions: ClassVar[tuple[str, ...]] = ("class", "distance")
     averaged_output: ClassVar[str] = "distance"
     is_maximised: ClassVar[bool] = False
+
+    response = row_losses = not_built
+    maximise = null_solution = locate = objective = evaluate = last_step = not_built
 
     def stack(self, width: int) -> Stack:
         return Stack(self.decoder.codes.shape[1], width)

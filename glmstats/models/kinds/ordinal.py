@@ -60,8 +60,8 @@ class Ordinal(ClassLikelihood):
         sample.check_unchanged()
         if optimum.pilot is not None:  # a score test needs the maximum of the rows that it is on
             solution = self.maximise(sample, Solver(), has_intercept=True)[1]
-        assert solution.columns is not None
-        kept = solution.columns.kept
+        assert solution.classes.columns is not None
+        kept = solution.classes.columns.kept
         groups = {ALL_TERMS: np.arange(1, len(kept))}
         for term, columns in optimum.terms.structure.columns.items():
             if term:

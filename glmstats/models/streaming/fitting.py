@@ -129,8 +129,10 @@ def _from_pilots(partitions: Partitions, scan: FirstPass, request: Request) -> F
 
 
 def _without_rows(solution: Solution) -> Solution:
-    margins = None if solution.infinite_margins is None else solution.infinite_margins[:, :0]
-    return replace(solution, eta=np.zeros(0), separated=None, infinite_margins=margins)
+    classes = solution.classes
+    if classes.infinite_margins is not None:
+        classes = classes._replace(infinite_margins=classes.infinite_margins[:, :0])
+    return replace(solution, eta=np.zeros(0), separated=None, classes=classes)
 
 
 class _StreamedSearch(Search):

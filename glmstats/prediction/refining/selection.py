@@ -141,7 +141,8 @@ class _Fitter:
         return fitter
 
     def _hold(self, fit: Fit) -> None:
-        if (effects := fit.optimum.solution.group_effects) is not None:
+        if (intercepts := fit.optimum.solution.intercepts) is not None:
+            effects = intercepts.by_row
             offset = self.sample.offset
             self.sample = replace(self.sample, offset=effects if offset is None else offset + effects)
         self.glm = Glm(fit.family)
