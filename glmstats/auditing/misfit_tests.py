@@ -121,7 +121,7 @@ def _deviance_gain(
     rows = tester.rows
     unscreened = slice(alternatives.first_screened)
     most_df = information / constants.INFORMATION_PER_DF_FOR_UPPER_BOUND
-    if rows.groups is not None or len(alternatives.values[unscreened]) > most_df + rows.design.width:
+    if rows.clusters is not None or len(alternatives.values[unscreened]) > most_df + rows.design.width:
         return DevianceGain(np.nan, len(alternatives.values)), tester.logits
     logits, deviance, df = tester.extended(unscreened)
     if df > most_df:
@@ -190,13 +190,13 @@ def _largest_first(defects: Iterable[MisfitTest]) -> list[MisfitTest]:
 
 
 def _test_calibration(
-    counts: BinomialCounts, logits: Vector, groups: Indices | None
+    counts: BinomialCounts, logits: Vector, clusters: Indices | None
 ) -> tuple[list[MisfitTest], CalibrationFits]:
     """Free the intercept and then the slope, and test the deviance that each gains."""
     trials = counts.trials
     y = counts.events / trials
     weights = None if (trials == 1).all() else trials
-    units = None if groups is None else SamplingUnits(groups, None)
+    units = None if clusters is None else SamplingUnits(clusters, None)
     intercept_only = calibration_line(y, weights, logits, with_slope=False, units=units)
     with_slope = calibration_line(y, weights, logits, with_slope=True, units=units)
 
@@ -227,12 +227,12 @@ def examine_held_out(
     logits: Vector,
     features: Mapping[str, Column],
     *,
-    groups: Indices | None,
+    clusters: Indices | None,
     frequencies: Vector | None,
     log_tolerance: float,
 ) -> Examination:
     """For predictions that these rows played no part in: their calibration, and then the form of the rest."""
-    calibration_tests, calibration = _test_calibration(counts, logits, groups)
+    calibration_tests, calibration = _test_calibration(counts, logits, clusters)
     recalibrated = calibration.with_slope.eta
     if not np.isfinite(recalibrated).all():
         recalibrated = calibration.intercept_only.eta
@@ -243,7 +243,7 @@ def examine_held_out(
         design=Design.of(np.array([np.ones(len(logits)), logits - logits.mean()]).T),
         features=features,
         logit_slopes=np.ones(len(logits)),
-        groups=groups,
+        clusters=clusters,
         frequencies=frequencies,
     )
     form = _test_form(rows, log_tolerance, constants.HELD_OUT_FORM_WEIGHT * ALPHA)
@@ -263,10 +263,10 @@ def examine_held_out(
 
 
 def examine_with_gap(
-    plain: Examination, counts: BinomialCounts, logits: Vector, gap: float, groups: Indices | None
+    plain: Examination, counts: BinomialCounts, logits: Vector, gap: float, clusters: Indices | None
 ) -> Examination:
     """For outputs made from these rows whose deviance is ``gap`` above that of the plain fit."""
-    calibration_tests, calibration = _test_calibration(counts, logits, groups)
+    calibration_tests, calibration = _test_calibration(counts, logits, clusters)
     design_effect = max(test.design_effect for test in calibration_tests)
     gap_test = MisfitTest.of_deviance(
         "apart", gap, df=plain.coefficients, weight=constants.GAP_WEIGHT, design_effect=design_effect

@@ -103,7 +103,7 @@ def _plain_fit(
         design=basis.apply(design),
         features=features,
         logit_slopes=_logit_slopes(link, eta),
-        groups=scored.sample.groups,
+        clusters=scored.sample.clusters,
         frequencies=scored.sample.frequencies,
     )
     is_finite = np.isfinite(rows.logits)
@@ -138,4 +138,4 @@ def examine_fitted_rows(
     gap = 2 * (rows.counts.log_likelihood(rows.logits) - counts.log_likelihood(logits))
     if gap <= constants.SAME_FIT_DEVIANCE:
         return examination
-    return examine_with_gap(examination, counts, logits, gap, rows.groups)
+    return examine_with_gap(examination, counts, logits, gap, rows.clusters)

@@ -133,7 +133,7 @@ def _ordered(estimate: float, low: float, high: float) -> Points:
 
 def plan_for(sample: Sample) -> Plan:
     """A plain fit whose errors allow for any clusters."""
-    return Plan() if sample.groups is None else Plan(variance=find_variance("CR1", has_groups=True))
+    return Plan() if sample.clusters is None else Plan(variance=find_variance("CR1", has_groups=True))
 
 
 def _reference(scored: Scored, features: Mapping[str, Column], sampling_offset: float) -> Fit | None:

@@ -51,7 +51,7 @@ class AuditRows:
     features: Mapping[str, Column]
     #: The derivative of the log-odds by the model's linear predictor: 1 under the logit link.
     logit_slopes: Vector
-    groups: Indices | None = None
+    clusters: Indices | None = None
     #: How many times each row is repeated. The counts include that.
     frequencies: Vector | None = None
     #: The share of the information that thinning kept.
@@ -70,7 +70,7 @@ class AuditRows:
             design=self.design.rows(rows),
             features={name: column[rows] for name, column in self.features.items()},
             logit_slopes=self.logit_slopes[rows],
-            groups=None if self.groups is None else self.groups[rows],
+            clusters=None if self.clusters is None else self.clusters[rows],
             frequencies=None if self.frequencies is None else self.frequencies[rows],
         )
 

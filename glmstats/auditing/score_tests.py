@@ -147,13 +147,13 @@ class ScoreTester:
         return ExtendedFit(logits, 2 * (log_likelihood - self.log_likelihood), df=whitener.shape[1])
 
     def _cluster_variance(self) -> _ClusterVariance:
-        assert self.rows.groups is not None
-        groups = np.unique(self.rows.groups, return_inverse=True)[1]
-        clusters = int(groups.max()) + 1
+        assert self.rows.clusters is not None
+        cluster_of_row = np.unique(self.rows.clusters, return_inverse=True)[1]
+        clusters = int(cluster_of_row.max()) + 1
         row_scores = self.rows.logit_slopes * self.rows.counts.residuals(special.expit(self.logits))
-        by_cluster = Coded(groups, clusters, row_scores).sparse().T.tocsr()
+        by_cluster = Coded(cluster_of_row, clusters, row_scores).sparse().T.tocsr()
         sums = floats([by_cluster @ column for column in self.columns]).T
-        sums -= self.design.group_sums(row_scores, groups, clusters) @ self.added.regression
+        sums -= self.design.group_sums(row_scores, cluster_of_row, clusters) @ self.added.regression
         sums -= sums.mean(axis=0)
         return _ClusterVariance(sums.T @ sums * clusters / max(clusters - 1, 1), clusters)
 
@@ -170,7 +170,7 @@ class ScoreTester:
                 whiteners.append(whitener)
         if not testable:
             return []
-        by_cluster = None if self.rows.groups is None else self._cluster_variance()
+        by_cluster = None if self.rows.clusters is None else self._cluster_variance()
         weights = _test_weights(testable, candidates)
         tests = []
         for alternative, whitener, weight in zip(testable, whiteners, weights, strict=True):
@@ -209,7 +209,7 @@ class ScoreTester:
 
     def grid_tests(self, features: Sequence[Feature]) -> list[MisfitTest]:
         """The test of the worst grid, if there is one. Grids need independent rows."""
-        if self.rows.groups is not None:
+        if self.rows.clusters is not None:
             return []
         grid = worst_grid(features, self.information, self.rows.counts.residuals(special.expit(self.logits)))
         if grid is None:

@@ -155,7 +155,7 @@ def _with_worst_group(
         rows.logits,
         {name: rows.features.columns[name] for name in order},
         sizes=sample.or_ones(sample.sizes),
-        clusters=sample.groups,
+        clusters=sample.clusters,
         sampling_offset=sampling_offset,
         log_tolerance=float(np.log(judgement.tolerance)),
     )
@@ -221,7 +221,7 @@ def _examined(untested: Judgement, rows: _Rows) -> tuple[Judgement, Examination 
             counts,
             logits,
             features.columns,
-            groups=scored.sample.groups,
+            clusters=scored.sample.clusters,
             frequencies=scored.sample.frequencies,
             log_tolerance=log_tolerance,
         )
@@ -235,7 +235,7 @@ def _examined(untested: Judgement, rows: _Rows) -> tuple[Judgement, Examination 
 
 def _obstacle(scored: Scored, features: FeatureSet) -> str | None:
     """Why the tests could not support these outputs, however well they came out."""
-    if scored.sample.groups is not None:
+    if scored.sample.clusters is not None:
         return _CLUSTERED
     if features.unexamined:
         return (

@@ -74,7 +74,7 @@ def anova(fit: Fit) -> Table:
             f"Chi-square takes the scale as known. On {text.count(fit.df_resid)} degrees of freedom, that "
             "makes p-values too small. wald_test gives F tests."
         )
-    if fit.sample.groups is not None and (frame["p_value"].isna() & (frame["df"] > 0)).any():
+    if fit.sample.clusters is not None and (frame["p_value"].isna() & (frame["df"] > 0)).any():
         footnotes.append(
             "A term has no test if the clusters are too few for it, or if it rests on single ones."
         )

@@ -96,13 +96,13 @@ class Fit(Model):
         "pooled": ("imputations",),
     }
 
-    def _groups(self) -> set[str]:
+    def _traits(self) -> set[str]:
         own = {
             "streamed": self.stream is not None,
             "pooled": bool(self.imputations),
             "outputs": self.likelihood.has_outputs,
         }
-        return super()._groups() | {group for group, applies in own.items() if applies}
+        return super()._traits() | {trait for trait, applies in own.items() if applies}
 
     # The rows
 

@@ -99,14 +99,14 @@ class Model(Shown, Parts):
     }
 
     def __dir__(self) -> list[str]:
-        return [name for group in self._groups() for name in self._PUBLIC.get(group, ())]
+        return [name for trait in self._traits() for name in self._PUBLIC.get(trait, ())]
 
-    def _groups(self) -> set[str]:
-        groups = {"any", self.likelihood.kind, "classes" if self.likelihood.glm_family is None else "glm"}
-        return groups | {"likelihood"} if self.likelihood.is_maximised else groups
+    def _traits(self) -> set[str]:
+        traits = {"any", self.likelihood.kind, "classes" if self.likelihood.glm_family is None else "glm"}
+        return traits | {"likelihood"} if self.likelihood.is_maximised else traits
 
-    def _only_for(self, group: str, name: str) -> None:
-        if group not in self._groups():
+    def _only_for(self, trait: str, name: str) -> None:
+        if trait not in self._traits():
             raise AttributeError(f"This model has no {name}: it is of the kind {self.description.lower()!r}.")
 
     @property

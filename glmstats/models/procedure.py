@@ -59,7 +59,7 @@ class Procedure:
         fit = self.fit
         sample = (
             self.sample.repeated(frequencies)
-            if self.sample.groups is None
+            if self.sample.clusters is None
             else fit.likelihood.resampled(self.sample, frequencies)
         )
         if fit.family.is_binomial and not 0 < sample.y.sum() < len(sample.y):
@@ -76,7 +76,7 @@ class Procedure:
         if plan.tuning is None:
             return estimate(terms, sample, fit.likelihood, plan, with_errors=False)
         if folds.draws_whole_rows(self.sample):  # the copies of a resampled row must stay in one fold
-            sample = replace(sample, groups=np.arange(len(sample.y)))
+            sample = replace(sample, clusters=np.arange(len(sample.y)))
         chosen: Fit = plan.tuning.refit(terms, sample, fit.likelihood, plan)
         return chosen
 

@@ -264,7 +264,7 @@ def calibration_of(scored: Scored, level: float = 0.95, seed: int = 0) -> Calibr
     check_seed(seed)
     z = critical_value(level, sampling_df(scored.sample))
     notes = on_groups(scored)
-    if scored.sample.groups is not None and scored.family.is_binomial:
+    if scored.sample.clusters is not None and scored.family.is_binomial:
         notes.append("The band takes the rows as independent.")
     if not scored.is_held_out:
         notes.append("The calibration intercept and slope need held-out rows, or validate.")

@@ -249,12 +249,12 @@ def glm_cv(
     scorer.check(likelihood.family)
     searched = for_resampling(sample, likelihood.family)
     if has_labels:  # they are no clusters
-        folds = len(sample.group_labels)
+        folds = len(sample.cluster_labels)
         terms = replace(
             terms,
             row_options={name: column for name, column in terms.row_options.items() if name != "groups"},
         )
-        sample = replace(sample, groups=None)
+        sample = replace(sample, clusters=None)
     search = PenaltySearch(
         l1_ratio=float(l1_ratio), alphas=strengths, folds=cast(int, folds), score=scorer, rule=rule, seed=seed
     )

@@ -35,7 +35,7 @@ def held_out_losses(before: Fit, after: Fit, seed: int) -> pd.DataFrame:
     scored = []
     for number, held in enumerate(with_progress(islice(held_out, used), "Held-out folds", used)):
         rows = np.flatnonzero(held)
-        clusters = np.nan if sample.groups is None else sample.groups[rows]
+        clusters = np.nan if sample.clusters is None else sample.clusters[rows]
         losses = {"fold": number, "repeats": held[rows], "cluster": clusters}
         weights = held[rows] * row_weights[rows]
         with suppress(ConvergenceError, InputError):

@@ -177,7 +177,7 @@ class Scored:
             cautions.append(f"The rows are reweighted to a prevalence of {text.percent(self.prevalence)}.")
         if self.sample.sampling_weights is not None:
             cautions.append("Rows count by their sampling weights, which are scaled to a mean of 1.")
-        if self.sample.second_groups is not None:
+        if self.sample.second_clusters is not None:
             cautions.append("Of the two ways of clustering, these figures allow for that with fewer groups.")
         if not self.is_held_out:
             cautions.append("These are the rows that the model was made from, so the figures flatter it.")
@@ -237,7 +237,7 @@ class Scored:
                 f"These rows do not hold both outcomes of {self.outcome}, with a prediction, so "
                 "probabilities cannot be judged on them. Use more rows."
             )
-        if (groups := scored.sample.groups) is not None and groups.min() == groups.max():
+        if (groups := scored.sample.clusters) is not None and groups.min() == groups.max():
             raise InputError(
                 "These rows are all in one group, which cannot show how groups vary. Use more, or none."
             )

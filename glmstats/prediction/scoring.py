@@ -104,7 +104,7 @@ def new_rows(
         if unseen == "missing":
             sample, levels, is_new = sample.rows(np.flatnonzero(~has_any)), {}, {}
     sample = sample.on(encoded(terms.encoder, sample.columns, levels))
-    sample = sample if sample.groups is not None else model.likelihood.clustered(sample)
+    sample = sample if sample.clusters is not None else model.likelihood.clustered(sample)
     if sample.weights is None and {"var_weights", "freq_weights"} & set(terms.row_options):
         footnotes += ("The model was fitted with weights, but these rows have none, so each counts once.",)
     return sample, footnotes, is_new

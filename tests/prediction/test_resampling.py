@@ -130,7 +130,7 @@ def test_folds_share_out_events_and_keep_groups_whole(table):
     assert max(events) - min(events) <= 1
     sample = gs.logit("y ~ z", table, groups=table.index // 7).sample
     for held in folds.held_out(sample, 5, 0, True):
-        assert pd.Series(held).groupby(sample.groups).nunique().max() == 1
+        assert pd.Series(held).groupby(sample.clusters).nunique().max() == 1
 
 
 def test_the_lasso_finds_a_few_signals_among_more_columns_than_rows():

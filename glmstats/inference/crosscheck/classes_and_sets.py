@@ -57,7 +57,7 @@ def check_classes(fit: Fit, max_rows: int | None) -> CrossCheck:
             f"the sample's."
         )
     if is_sample or fit.variance.is_robust:
-        sample = replace(fit.sample, variance_weights=None, groups=None).repeated(weights)
+        sample = replace(fit.sample, variance_weights=None, clusters=None).repeated(weights)
         if len(np.unique(sample.y)) < len(fit.classes):
             raise NoAnswerError("can check only a sample, and that lacks a class")
         fit = estimate(fit.terms, sample, fit.likelihood, Plan())

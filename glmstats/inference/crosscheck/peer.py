@@ -152,7 +152,7 @@ def _covariance(fit: Fit, model: Any, result: Any, sample: Sample) -> Matrix:
     if not fit.variance.is_robust:
         return floats(bread * scale)
     scores = model.score_factor(result.params, scale=1.0)
-    if sample.groups is not None or sample.strata is not None:
+    if sample.clusters is not None or sample.strata is not None:
         by_row = pd.DataFrame(model.exog * scores[:, None])
         meat = (
             _cluster_meat(by_row, sample, fit.sample)
@@ -177,16 +177,16 @@ def _cluster_meat(scores: pd.DataFrame, sample: Sample, whole: Sample) -> Matrix
         clusters = len(pd.DataFrame({name: getattr(whole, name) for name in names}).drop_duplicates())
         return floats(sums.T @ sums * clusters / (clusters - 1))
 
-    if sample.second_groups is None:
-        return one_way("groups")
-    return one_way("groups") + one_way("second_groups") - one_way("groups", "second_groups")
+    if sample.second_clusters is None:
+        return one_way("clusters")
+    return one_way("clusters") + one_way("second_clusters") - one_way("clusters", "second_clusters")
 
 
 def _survey_meat(scores: pd.DataFrame, sample: Sample) -> Matrix:
     """The squares of the units' totals about their stratum's mean, with zeros for absent units."""
     assert sample.stratum_sizes is not None
     meat = np.zeros((scores.shape[1],) * 2)
-    units = scores.index if sample.groups is None else sample.groups
+    units = scores.index if sample.clusters is None else sample.clusters
     for stratum, totals in scores.groupby([sample.strata, units]).sum().groupby(level=0):
         size, share = (each[stratum] for each in sample.stratum_sizes)
         centre = totals.sum().to_numpy() / size * (size > 1)

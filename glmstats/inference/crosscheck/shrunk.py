@@ -45,7 +45,7 @@ def _affordable(fit: Fit, max_rows: int | None) -> tuple[Fit, tuple[str, ...]]:
     if len(sample.y) <= most:
         return fit, ()
     try:
-        part = estimate(fit.terms, sample.at_most(most, by=sample.groups), fit.likelihood, fit.plan)
+        part = estimate(fit.terms, sample.at_most(most, by=sample.clusters), fit.likelihood, fit.plan)
     except InputError, ConvergenceError:
         raise NoAnswerError("needs a smaller sample than can carry this model. Raise max_rows") from None
     return part, (

@@ -95,7 +95,7 @@ class Chain:
             each: self._proposal(each) for each in self.variables if len(each.gaps) and np.ptp(each.values)
         }
         self.groupings = [
-            each for each in (sample.strata, sample.groups, sample.second_groups) if each is not None
+            each for each in (sample.strata, sample.clusters, sample.second_clusters) if each is not None
         ]
 
     def _proposal(self, variable: Variable) -> Proposal:
@@ -143,7 +143,7 @@ class Chain:
 
     def _random_weights(self) -> Vector:
         """The Bayesian bootstrap's, shared within a cluster."""
-        groups = self.sample.groups
+        groups = self.sample.clusters
         repeats = self.sample.or_ones(self.sample.frequencies)
         if groups is None:
             return self.generator.standard_gamma(repeats)

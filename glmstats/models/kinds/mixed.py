@@ -197,7 +197,7 @@ class Mixed(Additive):
         return (
             sample
             if codes.max() == 0
-            else replace(sample, groups=codes, group_labels=tuple(range(codes.max() + 1)))
+            else replace(sample, clusters=codes, cluster_labels=tuple(range(codes.max() + 1)))
         )
 
     def resampled(self, sample: Sample, frequencies: Vector) -> Sample:

@@ -21,8 +21,12 @@ def for_resampling(sample: Sample, family: Family, with_columns: bool = False) -
         sample = sample.without_predictors().on(sample.design)
     if not family.is_binomial:
         return sample
-    if family.quasi and sample.groups is None and (sample.has_shares or sample.variance_weights is not None):
-        sample = replace(sample, groups=np.arange(size))
+    if (
+        family.quasi
+        and sample.clusters is None
+        and (sample.has_shares or sample.variance_weights is not None)
+    ):
+        sample = replace(sample, clusters=np.arange(size))
     return sample.individuals()
 
 
@@ -31,7 +35,7 @@ def _individuals(sample: Sample) -> Vector | None:
 
     A frequency that is a fraction is shared among the nearest whole number of them, and at least one.
     """
-    if sample.groups is not None or sample.frequencies is None:
+    if sample.clusters is not None or sample.frequencies is None:
         return None
     individuals = np.maximum(sample.frequencies.round(), 1)
     return individuals if individuals.max() > 1 else None
@@ -40,8 +44,8 @@ def _individuals(sample: Sample) -> Vector | None:
 def _units(sample: Sample) -> Indices:
     return (
         np.arange(len(sample.y))
-        if sample.groups is None
-        else np.unique(sample.groups, return_inverse=True)[1]
+        if sample.clusters is None
+        else np.unique(sample.clusters, return_inverse=True)[1]
     )
 
 
@@ -61,7 +65,7 @@ def _within_strata(strata: Indices, generator: np.random.Generator) -> Vector:
 
 
 def draws_whole_rows(sample: Sample) -> bool:
-    return sample.groups is None and _individuals(sample) is None
+    return sample.clusters is None and _individuals(sample) is None
 
 
 def most_folds(sample: Sample) -> int:
@@ -75,7 +79,7 @@ def held_out(sample: Sample, folds: int, seed: int, is_stratified: bool) -> Iter
     folds = int(folds)
     available = most_folds(sample)
     if not 2 <= folds <= available:
-        what = "rows" if sample.groups is None else "groups"
+        what = "rows" if sample.clusters is None else "groups"
         raise InputError(f"folds must be from 2 to the number of {what}, {available:,.0f}, not {folds}.")
     generator = np.random.default_rng(seed)
     repeats = sample.or_ones(sample.frequencies)

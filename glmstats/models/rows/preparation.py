@@ -333,16 +333,16 @@ def _labels(columns: Columns, names: Mapping[str, str], role: str) -> Categories
 
 def clustering(given: Columns, used: Columns, names: Mapping[str, str], *, is_survey: bool) -> dict[str, Any]:
     """The fields of a ``Sample`` of the rows ``used``. A survey's sizes count all the rows ``given``."""
-    groups = _labels(used, names, "groups")
+    clusters = _labels(used, names, "groups")
     if is_survey:
-        return _survey(given, used, names, groups)
-    if groups is None:
+        return _survey(given, used, names, clusters)
+    if clusters is None:
         return {}
-    first = groups.observed()
+    first = clusters.observed()
     if (second := _labels(used, names, "second_groups")) is None:
-        return {"groups": first.codes, "group_labels": first.levels}
+        return {"clusters": first.codes, "cluster_labels": first.levels}
     fewer, more = sorted((first, second.observed()), key=lambda each: len(each.levels))
-    return {"groups": fewer.codes, "group_labels": fewer.levels, "second_groups": more.codes}
+    return {"clusters": fewer.codes, "cluster_labels": fewer.levels, "second_clusters": more.codes}
 
 
 def _survey(
@@ -357,8 +357,8 @@ def _survey(
     population = _populations(used, names["fpc"], strata, every, units) if "fpc" in names else np.inf
     fields: dict[str, Any] = {"strata": strata, "stratum_sizes": StratumSizes(units, units / population)}
     if psu is not None:
-        groups = pd.factorize(strata * len(psu.levels) + psu.codes, sort=True)[0]
-        fields |= {"groups": groups, "group_labels": tuple(range(groups.max() + 1))}
+        clusters = pd.factorize(strata * len(psu.levels) + psu.codes, sort=True)[0]
+        fields |= {"clusters": clusters, "cluster_labels": tuple(range(clusters.max() + 1))}
     return fields
 
 

@@ -22,8 +22,8 @@ _BY_ROW = (
     "variance_weights",
     "sampling_weights",
     "offset",
-    "groups",
-    "second_groups",
+    "clusters",
+    "second_clusters",
     "sets",
     "strata",
 )
@@ -80,14 +80,14 @@ class Sample:
     #: How much of the population each row stands for, around a mean of 1.
     sampling_weights: Vector | None = None
     offset: Vector | None = None
-    #: Each row's cluster, as a position in ``group_labels``.
-    groups: Indices | None = None
-    group_labels: tuple[Any, ...] = ()
+    #: Each row's cluster, as a position in ``cluster_labels``.
+    clusters: Indices | None = None
+    cluster_labels: tuple[Any, ...] = ()
     #: Where rows are clustered two ways, the way with more clusters.
-    second_groups: Indices | None = None
+    second_clusters: Indices | None = None
     #: Each row's matched set.
     sets: Indices | None = None
-    #: In a survey, each row's stratum. Its ``groups``, if it has any, are the sampling units.
+    #: In a survey, each row's stratum. Its ``clusters``, if it has any, are the sampling units.
     strata: Indices | None = None
     stratum_sizes: StratumSizes | None = None
     #: Columns that the caller could still change, with their ``checksum`` when they were read.

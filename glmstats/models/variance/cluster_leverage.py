@@ -59,15 +59,15 @@ class ClusterLeverage:
     @classmethod
     def of(cls, step: LastStep, wanted: pd.Index, metric: Matrix) -> ClusterLeverage:
         """For those of the ``wanted`` clusters that these rows hold."""
-        assert step.sample.groups is not None
-        labels = pd.Index(step.sample.group_labels)
+        assert step.sample.clusters is not None
+        labels = pd.Index(step.sample.cluster_labels)
         copies = len(metric) // len(step.inverse)
         plane = None if step.plane is None else np.kron(np.eye(copies), step.plane)
         in_stack = metric if plane is None else plane @ metric @ plane.T
         pieces = [sparse.csr_array((0, len(in_stack)))]
         leverages = [np.zeros(0)]
         owners = [np.zeros(0, dtype=np.intp)]
-        for batch in _batches(step, step.sample.groups, np.flatnonzero(labels.isin(wanted)), in_stack):
+        for batch in _batches(step, step.sample.clusters, np.flatnonzero(labels.isin(wanted)), in_stack):
             squares = batch.directions**2
             kept = (squares > _NEGLIGIBLE * squares.sum(axis=1, keepdims=True)).any(axis=2)
             compact = sparse.csr_array(batch.directions[kept])
@@ -84,8 +84,8 @@ class ClusterLeverage:
     def merge(cls, parts: Sequence[ClusterLeverage]) -> ClusterLeverage:
         """The directions of a cluster's pieces have the products of its rows, so they stand in for those."""
         directions = sparse.vstack([part.directions for part in parts], format="csr")
-        groups, labels = parts[0].labels.append([part.labels for part in parts[1:]]).factorize()
-        size = len(groups)
+        cluster_of_row, labels = parts[0].labels.append([part.labels for part in parts[1:]]).factorize()
+        size = len(cluster_of_row)
         if size == 0:
             return parts[0]
         design = Design(size, (Sparse(directions),))
@@ -94,8 +94,8 @@ class ClusterLeverage:
             y=np.zeros(size),
             account=RowAccount(size, size),
             design=design,
-            groups=groups,
-            group_labels=tuple(labels),
+            clusters=cluster_of_row,
+            cluster_labels=tuple(labels),
         )
         step = LastStep(
             sample=sample,
@@ -111,10 +111,10 @@ def _unit_terms(block: Design, rows: Rows, with_information: bool) -> tuple[Matr
     return np.zeros((1, block.size)), {(0, 0): np.ones(block.size)}
 
 
-def _batches(step: LastStep, groups: Indices, clusters: Indices, metric: Matrix) -> Iterator[_Batch]:
+def _batches(step: LastStep, cluster_of_row: Indices, clusters: Indices, metric: Matrix) -> Iterator[_Batch]:
     """Small clusters in batches of about equal size, and then the large ones singly."""
-    order = np.argsort(groups, kind="stable")
-    sizes = np.bincount(groups, minlength=len(step.sample.group_labels))
+    order = np.argsort(cluster_of_row, kind="stable")
+    sizes = np.bincount(cluster_of_row, minlength=len(step.sample.cluster_labels))
     starts = np.cumsum(sizes) - sizes
     width = len(metric)
     predictors = step.stack.predictors

@@ -95,11 +95,11 @@ class ClusterScores:
 
 
 def _cluster_scores(step: LastStep, with_leverage: bool) -> ClusterScores:
-    groups = step.sample.groups
-    labels = step.sample.group_labels
-    assert groups is not None
-    is_present = np.bincount(groups, minlength=len(labels)) > 0
-    codes = groups if is_present.all() else (np.cumsum(is_present) - 1)[groups]
+    cluster_of_row = step.sample.clusters
+    labels = step.sample.cluster_labels
+    assert cluster_of_row is not None
+    is_present = np.bincount(cluster_of_row, minlength=len(labels)) > 0
+    codes = cluster_of_row if is_present.all() else (np.cumsum(is_present) - 1)[cluster_of_row]
     clusters = int(is_present.sum())
     scores = step.cluster_scores(codes, clusters)
     leverage = np.zeros(clusters)
@@ -234,9 +234,9 @@ class TwoWayScores(NamedTuple):
         return whole
 
 
-def _one_way(step: LastStep, groups: Indices) -> tuple[Matrix, int]:
+def _one_way(step: LastStep, cluster_of_row: Indices) -> tuple[Matrix, int]:
     """The products of the clusters' scores times G / (G - 1), and G."""
-    codes, labels = pd.factorize(groups)
+    codes, labels = pd.factorize(cluster_of_row)
     if (clusters := len(labels)) < 2:
         raise InputError("Cluster errors need at least two groups each way, but there is one. Leave it out.")
     scores = step.cluster_scores(codes, clusters)
@@ -252,8 +252,8 @@ class TwoWayClusters(Variance):
         return "two-way"
 
     def sums(self, step: LastStep, scale: float) -> TwoWayScores:
-        first = step.sample.groups
-        second = step.sample.second_groups
+        first = step.sample.clusters
+        second = step.sample.second_clusters
         assert first is not None
         assert second is not None
         cells = first * (second.max() + 1) + second

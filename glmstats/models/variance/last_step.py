@@ -112,12 +112,14 @@ class LastStep:
 
         return passes.by_row(self.design, work)
 
-    def cluster_scores(self, groups: Indices, clusters: int) -> Matrix | SparseMatrix:
+    def cluster_scores(self, cluster_of_row: Indices, clusters: int) -> Matrix | SparseMatrix:
         """The scores of ``beta``, added up within each cluster: a row for each."""
         scores = self.repeated(self.terms(self.design, slice(None), False)[0], slice(None))
         if self.stack.predictors == 1 and not self.stack.is_parallel:
-            return self.for_beta(self.design.group_sums(scores[0], groups, clusters))
+            return self.for_beta(self.design.group_sums(scores[0], cluster_of_row, clusters))
         sums = np.zeros((clusters, self.stack.size))
         for places, score in zip(self.stack.places, scores, strict=True):
-            sums[:, places] += dense(self.design.group_sums(score, groups, clusters)) * self.stack.signs
+            sums[:, places] += (
+                dense(self.design.group_sums(score, cluster_of_row, clusters)) * self.stack.signs
+            )
         return self.for_beta(sums)

@@ -44,7 +44,7 @@ class Linearised(Variance):
         assert strata is not None
         assert sizes is not None
         of_squares, of_totals = sizes.multipliers
-        if sample.groups is None:
+        if sample.clusters is None:
             units = round(float(sample.or_ones(sample.frequencies).sum()))
 
             def squares(block: Design, rows: slice) -> PairWeights:
@@ -54,11 +54,11 @@ class Linearised(Variance):
             meat = step.for_beta(step.for_beta(step.products(squares)).T)
             totals = dense(step.cluster_scores(strata, len(of_totals)))
         else:
-            is_present = np.bincount(sample.groups) > 0
+            is_present = np.bincount(sample.clusters) > 0
             units = int(is_present.sum())
             owners = np.zeros(len(is_present), dtype=np.intp)
-            owners[sample.groups] = strata
-            scores = step.cluster_scores(sample.groups, len(owners))
+            owners[sample.clusters] = strata
+            scores = step.cluster_scores(sample.clusters, len(owners))
             meat = dense(
                 scores.T @ (Coded(np.arange(len(owners)), len(owners), of_squares[owners]).sparse() @ scores)
             )
@@ -112,11 +112,11 @@ class SurveyMeans:
         """None if the rows are no survey's."""
         if sample.strata is None or sample.stratum_sizes is None:
             return None
-        if sample.groups is None:
+        if sample.clusters is None:
             first_rows = units = np.arange(len(sample.y))
             repeats = sample.or_ones(sample.frequencies)
         else:
-            _, first_rows, units = np.unique(sample.groups, return_index=True, return_inverse=True)
+            _, first_rows, units = np.unique(sample.clusters, return_index=True, return_inverse=True)
             repeats = np.ones(len(first_rows))
         weights = sample.or_ones(sample.population_weights)
         return cls(
@@ -151,7 +151,7 @@ class SurveyMeans:
 
 
 class SamplingUnits(NamedTuple):
-    groups: Indices | None
+    clusters: Indices | None
     sampling_weights: Vector | None
     strata: Indices | None = None
     stratum_sizes: StratumSizes | None = None
@@ -159,13 +159,13 @@ class SamplingUnits(NamedTuple):
     @classmethod
     def of(cls, sample: Sample) -> SamplingUnits | None:
         """None for independent rows that were all as likely to be drawn."""
-        if sample.groups is None and sample.sampling_weights is None:
+        if sample.clusters is None and sample.sampling_weights is None:
             return None
-        return cls(sample.groups, sample.sampling_weights, sample.strata, sample.stratum_sizes)
+        return cls(sample.clusters, sample.sampling_weights, sample.strata, sample.stratum_sizes)
 
     def rows(self, kept: Mask | Indices) -> SamplingUnits:
         return self._replace(
-            groups=None if self.groups is None else self.groups[kept],
+            clusters=None if self.clusters is None else self.clusters[kept],
             sampling_weights=None if self.sampling_weights is None else self.sampling_weights[kept],
             strata=None if self.strata is None else self.strata[kept],
         )
@@ -176,7 +176,7 @@ class SamplingUnits(NamedTuple):
 
     @property
     def has_clusters_or_strata(self) -> bool:
-        return self.groups is not None or self.strata is not None
+        return self.clusters is not None or self.strata is not None
 
     @property
     def df(self) -> float:
@@ -184,7 +184,8 @@ class SamplingUnits(NamedTuple):
         if self.strata is None:
             return np.inf
         return max(
-            len(self.strata if self.groups is None else np.unique(self.groups)) - len(np.unique(self.strata)),
+            len(self.strata if self.clusters is None else np.unique(self.clusters))
+            - len(np.unique(self.strata)),
             1,
         )
 
@@ -192,14 +193,16 @@ class SamplingUnits(NamedTuple):
         """The variance of sum(terms). Their own ``variances`` serve only without clusters or strata."""
         if self.strata is not None and self.stratum_sizes is not None:
             of_squares, of_totals = self.stratum_sizes.multipliers
-            squares = terms * (terms if self.groups is None else np.bincount(self.groups, terms)[self.groups])
+            squares = terms * (
+                terms if self.clusters is None else np.bincount(self.clusters, terms)[self.clusters]
+            )
             totals = np.bincount(self.strata, terms, len(of_totals))
             return float(of_squares[self.strata] @ squares - of_totals @ totals**2)
-        if self.groups is None:
+        if self.clusters is None:
             return float(
                 variances.sum() if self.sampling_weights is None else variances @ self.sampling_weights
             )
-        sums = np.bincount(np.unique(self.groups, return_inverse=True)[1], terms)
+        sums = np.bincount(np.unique(self.clusters, return_inverse=True)[1], terms)
         return float(np.var(sums, ddof=1) * len(sums)) if len(sums) > 1 else np.nan
 
 

@@ -132,7 +132,7 @@ class _Fitter:
         """The same on no more rows than a choice needs, and with any groups' effects and theta held fixed."""
         sample = self.sample.at_most(constants.MOST_ROWS)
         fitter = _Fitter(self.plain, self.predictors, sample, self.plan, self.glm)
-        if sample.groups is not None:
+        if sample.clusters is not None:
             fitter._hold_clusters()
         if fitter.groupings or fitter.glm.estimates_theta:
             fitter._hold(fitter.fit(self.predictors.starting_terms))
@@ -151,8 +151,8 @@ class _Fitter:
     def _hold_clusters(self) -> None:
         """What a cluster's rows share by chance must not pass for a curve, so clusters get intercepts."""
         sample = self.sample
-        assert sample.groups is not None
-        clusters = Categories(sample.groups, tuple(range(sample.groups.max() + 1)))
+        assert sample.clusters is not None
+        clusters = Categories(sample.clusters, tuple(range(sample.clusters.max() + 1)))
         with_clusters = replace(sample, columns=sample.columns.replacing({_CLUSTERS: clusters}))
         fitter = _Fitter(self.plain, self.predictors, with_clusters, Plan(), self.glm)
         fitter.groupings = ((_CLUSTERS,),)
