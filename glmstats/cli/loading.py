@@ -12,7 +12,7 @@ from glmstats.files.chunks import in_chunks, should_stream
 from glmstats.files.column_types import ColumnParser
 from glmstats.files.raw_table import RawTable, ReadOptions, fold
 from glmstats.files.read import read_table
-from glmstats.models.distributions import weight_columns
+from glmstats.models.drift_baseline import weight_columns
 from glmstats.models.model import Model
 
 _LABELS = ("groups", "second_groups", "strata")

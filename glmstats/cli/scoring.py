@@ -14,7 +14,7 @@ from glmstats.files.column_types import ColumnParser
 from glmstats.files.raw_table import ArrowColumn, fold
 from glmstats.files.write import ScoredChunk
 from glmstats.models.capabilities import LIKELIHOOD, ONE_PREDICTOR, has
-from glmstats.models.distributions import odd_rows
+from glmstats.models.drift_baseline import odd_rows
 from glmstats.models.kinds.classes import by_class, likeliest
 from glmstats.models.model import Model
 

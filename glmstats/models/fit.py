@@ -20,13 +20,13 @@ from glmstats.engine.families.links import LOG
 from glmstats.engine.families.registry import Measure
 from glmstats.models import findings, summaries
 from glmstats.models.combinations import Feature, are_built, features_of
-from glmstats.models.distributions import of_fitted_rows
+from glmstats.models.drift_baseline import of_fitted_rows
 from glmstats.models.kinds.base import Optimum
 from glmstats.models.kinds.overdispersion import Overdispersion
 from glmstats.models.model import Model
 from glmstats.models.outputs import outputs, settled_predictor
 from glmstats.models.plan import Plan
-from glmstats.models.rows.distributions import Distribution
+from glmstats.models.rows.histograms import Distribution
 from glmstats.models.rows.new_rows import NewRows
 from glmstats.models.rows.sample import RowAccount, Sample
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from glmstats.core.arrays import Vector, count
-from glmstats.models.distributions import has_fitted_totals
+from glmstats.models.drift_baseline import has_fitted_totals
 from glmstats.models.fit import Fit
 from glmstats.models.kinds.glm import problem_of
 from glmstats.models.model import Model

@@ -24,7 +24,7 @@ from glmstats.models.kinds.mixed import Mixed
 from glmstats.models.kinds.random_intercepts import RandomIntercept
 from glmstats.models.other_packages import add_signposts, naming_counterparts
 from glmstats.models.parts import Parts
-from glmstats.models.prediction import predict_lazily, predict_rows, row_sources
+from glmstats.models.predict import predict_lazily, predict_rows, row_sources
 from glmstats.models.rows.new_rows import UNSEEN, NewRows
 from glmstats.models.rows.reading import is_streamed
 from glmstats.models.rows.sample import Sample

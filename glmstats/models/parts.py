@@ -16,7 +16,7 @@ from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.models.aliasing import places_of
 from glmstats.models.coefficients import Coefficients
 from glmstats.models.kinds.base import Likelihood
-from glmstats.models.rows.distributions import Distribution
+from glmstats.models.rows.histograms import Distribution
 from glmstats.models.rows.terms import Terms
 from glmstats.models.variance.base import Variance
 from glmstats.models.words import Words, words_of

@@ -22,7 +22,7 @@ from glmstats.models.capabilities import (
 )
 from glmstats.models.model import Model
 from glmstats.models.variance.survey import SamplingUnits, sampling_df
-from glmstats.prediction.auc import Ranked
+from glmstats.prediction.auc_and_brier import Ranked
 from glmstats.prediction.calibration_line import CalibrationLine, calibration_line
 from glmstats.prediction.scored import Scored
 from glmstats.prediction.scoring import ScoringOptions, of_either

@@ -11,7 +11,7 @@ from glmstats.core.errors import InputError
 from glmstats.core.tables import Layout, Table
 from glmstats.design.formula.shrunk_terms import grouping_term
 from glmstats.models.capabilities import needs
-from glmstats.models.distributions import (
+from glmstats.models.drift_baseline import (
     MOST_PREDICTORS,
     PREDICTION,
     new_weights,
@@ -19,7 +19,7 @@ from glmstats.models.distributions import (
     predictor_columns,
 )
 from glmstats.models.model import Model
-from glmstats.models.rows.distributions import Oddities, Stability
+from glmstats.models.rows.histograms import Oddities, Stability
 from glmstats.models.rows.new_rows import NewRows
 from glmstats.models.rows.reading import check_in_memory
 

@@ -26,13 +26,13 @@ from glmstats.models.capabilities import (
     require,
     require_fit,
 )
-from glmstats.models.distributions import PREDICTION
+from glmstats.models.drift_baseline import PREDICTION
 from glmstats.models.fit import Fit
 from glmstats.models.glm import logit
 from glmstats.models.model import Model
 from glmstats.models.parts import Repair, repaired
 from glmstats.models.rows.sample import Sample
-from glmstats.prediction.auc import Ranked
+from glmstats.prediction.auc_and_brier import Ranked
 from glmstats.prediction.calibration import isotonic, line_of
 from glmstats.prediction.scored import Scored
 from glmstats.prediction.scoring import ScoringOptions, has_own_rows, of_either, of_model

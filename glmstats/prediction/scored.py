@@ -17,7 +17,7 @@ from glmstats.models.model import Model
 from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.resampling import CaseControl
 from glmstats.models.rows.sample import Sample
-from glmstats.prediction.auc import Ranked
+from glmstats.prediction.auc_and_brier import Ranked
 
 _ETA = "\0eta"
 _BINOMIAL = find_family("binomial")

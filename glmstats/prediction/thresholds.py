@@ -19,7 +19,7 @@ from glmstats.models.capabilities import (
 )
 from glmstats.models.model import Model
 from glmstats.models.variance.survey import SamplingUnits, sampling_df
-from glmstats.prediction.auc import Confusion, Ranked
+from glmstats.prediction.auc_and_brier import Confusion, Ranked
 from glmstats.prediction.scored import Scored
 from glmstats.prediction.scoring import ScoringOptions, of_either
 from glmstats.prediction.totals import on_groups

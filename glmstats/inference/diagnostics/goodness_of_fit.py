@@ -37,7 +37,7 @@ from glmstats.models.capabilities import (
 from glmstats.models.estimation import refit
 from glmstats.models.fit import Fit
 from glmstats.models.outputs import outputs
-from glmstats.prediction.auc import Ranked
+from glmstats.prediction.auc_and_brier import Ranked
 
 #: A fit is exact, and its residuals only rounding, below this share of the outcome's sum of squares.
 _EXACT = 1e-26

@@ -13,7 +13,7 @@ from glmstats.core.arrays import Mask, Matrix, Vector, evenly_spaced
 from glmstats.design.matrix import Design
 from glmstats.models.fit import Fit
 from glmstats.models.outputs import outputs
-from glmstats.models.prediction import row_sources
+from glmstats.models.predict import row_sources
 from glmstats.models.rows.missing import imputed_rows
 from glmstats.models.rows.new_rows import NewRows
 from glmstats.models.rows.sample import Sample

@@ -15,7 +15,7 @@ from glmstats.design.formula.expressions import Call, Expression, walk
 from glmstats.design.formula.functions import SUMMARIES
 from glmstats.design.formula.transforms import BANDING, TRANSFORMS
 from glmstats.design.splines.basis import State
-from glmstats.models.distributions import PREDICTION
+from glmstats.models.drift_baseline import PREDICTION
 from glmstats.models.kinds.additive import Additive
 from glmstats.models.kinds.mixed import Mixed
 from glmstats.models.kinds.random_intercepts import RandomIntercept

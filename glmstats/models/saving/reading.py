@@ -31,7 +31,7 @@ from glmstats.engine.separation.estimability import NonEstimable
 from glmstats.models.aliasing import with_aliased_terms
 from glmstats.models.coefficients import Coefficients
 from glmstats.models.parts import Parts, Repair, repaired
-from glmstats.models.rows.distributions import Distribution
+from glmstats.models.rows.histograms import Distribution
 from glmstats.models.rows.missing import Filling
 from glmstats.models.rows.options import ROW_OPTIONS
 from glmstats.models.rows.outcome import Outcome

@@ -17,7 +17,7 @@ from glmstats.design.frames import Frame, is_frame
 from glmstats.design.matrix import Design
 from glmstats.models.outputs import outputs, stated
 from glmstats.models.parts import Parts
-from glmstats.models.rows.distributions import Distribution, Oddities
+from glmstats.models.rows.histograms import Distribution, Oddities
 from glmstats.models.rows.missing import imputed_mark, with_gaps
 from glmstats.models.rows.new_rows import columns_for
 from glmstats.models.rows.preparation import not_negative
