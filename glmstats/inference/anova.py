@@ -115,7 +115,7 @@ def joint_term_test(fit: Fit, terms: Sequence[Term]) -> Test:
     (worse, smaller), (better, larger) = (
         refits.without(fit.terms.structure.columns_of(each)) for each in (terms, ())
     )
-    return Test.chi_square((worse - better) / fit.scale / fit.inflation, larger - smaller)
+    return Test.chi_square((worse - better) / fit.corrected_scale, larger - smaller)
 
 
 def wald_test_of_terms(fit: Fit, terms: Sequence[Term]) -> Test:

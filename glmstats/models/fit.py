@@ -342,6 +342,16 @@ class Fit(Model):
         return test.dispersion if test is not None and test.is_found else 1.0
 
     @property
+    def corrected_scale(self) -> float:
+        """What a gain in deviance is divided by to test it: the scale, times any overdispersion."""
+        return self.scale * self.inflation
+
+    @property
+    def declared_prevalence(self) -> float | None:
+        """The real base rate, if the rows were declared to have been sampled on the outcome."""
+        return None if self.plan.sampling is None else self.plan.sampling.known_prevalence
+
+    @property
     def _can_impute(self) -> bool:
         return not self.likelihood.shrinks and are_built(
             {*features_of(self.terms, self.plan), Feature.IMPUTATION}

@@ -19,6 +19,22 @@ from glmstats.models.rows.terms import Terms
 
 #: A refit needs only its estimates, for which a few imputations are enough.
 _IMPUTATIONS_IN_REFIT = 3
+#: How many times longer a refit takes if it must shrink, choose its penalty or terms, or impute.
+_SHRUNK_COST = 3
+_TUNING_COST = 100
+_IMPUTING_COST = 40
+
+
+def refit_cost(fit: Fit) -> int:
+    """About how many plain fits take as long as one run of this fit's procedure."""
+    cost = 1
+    if fit.likelihood.shrinks:
+        cost *= _SHRUNK_COST
+    if fit.plan.tuning is not None:
+        cost *= _TUNING_COST
+    if fit.imputations:
+        cost *= _IMPUTING_COST
+    return cost
 
 
 def _refilled(sample: Sample, terms: Terms) -> Sample:

@@ -201,7 +201,7 @@ def _from_rows(model: Model, scored: Scored, method: str, seed: int) -> Repair:
 
 
 def _shrinkage(fit: Fit, seed: int) -> float:
-    gain = (fit.null_deviance - fit.deviance) / (fit.scale * fit.inflation)
+    gain = (fit.null_deviance - fit.deviance) / fit.corrected_scale
     if (
         has(fit, MAXIMUM)
         and not fit.variance.is_robust

@@ -137,7 +137,7 @@ def on_own_rows(model: Model) -> Scored:
             family=family,
             outcome=outcome,
             is_held_out=False,
-            prevalence=None if fit.plan.sampling is None else fit.plan.sampling.known_prevalence,
+            prevalence=fit.declared_prevalence,
             model=fit,
             model_notes=tuple(map(str, fit.sample_findings)),
         )

@@ -15,6 +15,7 @@ from glmstats.core import text
 from glmstats.core.documents.model import Block, Gallery, Paragraph
 from glmstats.core.tables import Table
 from glmstats.models.capabilities import LIKELIHOOD, has
+from glmstats.models.procedure import refit_cost
 from glmstats.plot.canvas import as_typed
 from glmstats.prediction.actual_expected import experience_table
 from glmstats.prediction.calibration import Calibration, calibration_of
@@ -28,10 +29,6 @@ from glmstats.reporting.subject import Subject, affords
 _MOST_DIAGRAMS = 6
 _MOST_BREAKDOWNS = 3
 _MOST_BARS = 40
-#: A refit that must choose its penalty again costs about this many plain ones.
-_IMPUTING_COST = 40
-_TUNING_COST = 100
-_SHRUNK_COST = 3
 _MEASURES = {
     "auc": "AUC",
     "brier": "Brier score",
@@ -59,19 +56,12 @@ def audit_details(audit: Audit) -> Iterator[Block]:
 
 def _validation(subject: Subject) -> Table | None:
     """As much of ``validate`` as takes a few seconds."""
-    if (
-        subject.needs_prevalence_correction
-    ):  # its figures would be at another base rate than those beside them
+    # Its figures would be at another base rate than those beside them.
+    if subject.needs_prevalence_correction:
         return None
     if (fit := subject.fit_for(validate)) is None or fit.iterations > 200:
         return None
-    cost = 1
-    if fit.likelihood.shrinks:
-        cost *= _SHRUNK_COST
-    if fit.plan.tuning is not None:
-        cost *= _TUNING_COST
-    if fit.imputations:
-        cost *= _IMPUTING_COST
+    cost = refit_cost(fit)
     if cost == 1 and affords(fit, 250):
         return validate(fit, seed=subject.seed)
     return validate(fit, resamples=None, folds=5, seed=subject.seed) if affords(fit, 6 * cost) else None

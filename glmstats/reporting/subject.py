@@ -78,7 +78,7 @@ class Subject:
         fit = self.glm
         if fit is None or self.prevalence is None or self.data is not None:
             return False
-        return fit.plan.sampling is None or fit.plan.sampling.known_prevalence != self.prevalence
+        return fit.declared_prevalence != self.prevalence
 
     @cached_property
     def for_risks(self) -> Fit | None:

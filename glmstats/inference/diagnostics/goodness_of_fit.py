@@ -397,9 +397,7 @@ class ScoreTests:
 
     def _z(self, added: Sequence[Vector]) -> Vector:
         with np.errstate(all="ignore"):
-            return floats(
-                self._new_directions(added) @ self.score / np.sqrt(self.fit.scale * self.fit.inflation)
-            )
+            return floats(self._new_directions(added) @ self.score / np.sqrt(self.fit.corrected_scale))
 
     def _chi_square(self, added: Sequence[Vector]) -> Test:
         z = self._z(added)
