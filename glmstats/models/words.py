@@ -9,15 +9,11 @@ import numpy as np
 
 from glmstats.core import text
 from glmstats.core.arrays import Vector
-from glmstats.core.errors import (
-    listing,
-)
+from glmstats.core.errors import listing
 from glmstats.engine.families.base import Family
 from glmstats.engine.families.registry import Measure, effect_measure
 from glmstats.models.kinds.additive import Additive
-from glmstats.models.kinds.base import (
-    Likelihood,
-)
+from glmstats.models.kinds.base import Likelihood
 from glmstats.models.kinds.classes import ClassLikelihood
 from glmstats.models.kinds.conditional import Conditional
 from glmstats.models.kinds.glm import Glm
