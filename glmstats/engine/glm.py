@@ -23,9 +23,14 @@ from glmstats.engine.starts import (
     multistart_points,
     regress,
     typical_predictor,
+    typical_squares,
 )
 
 SOLVERS = ("auto", "irls", "newton")
+#: From this many rows, steps are judged by the columns' typical values. That saves about two passes.
+_TYPICAL_FROM = 10_000
+#: A column's values are then taken to stay within this many times its typical one.
+_TYPICAL_MARGIN = 10
 #: Under a link with units, the typical linear predictor counts as this many units of a unitless link.
 _UNITS_PER_PREDICTOR = 10
 #: Under such a link, the last step must also gain less than this share of the null deviance: its rounding.
@@ -71,17 +76,25 @@ def solve(
     return maximise(_GlmSearch(problem, solver, firth, start))
 
 
-def stopping_rule(problem: Problem, norms: Vector) -> Stopping:
+def stopping_rule(problem: Problem, norms: Vector, *, by_typical_values: bool = False) -> Stopping:
     """Steps are measured on the linear predictor, in its own units where it has any.
 
-    A column's length, in ``norms``, bounds its values.
+    A column's length, in ``norms``, bounds its values. Over many rows that is needlessly strict, so the rule
+    can go ``by_typical_values`` instead. An outlier can fool that, so check its result.
     """
+    size = len(problem.y)
+    by_typical_values = by_typical_values and size > _TYPICAL_FROM
+    column_sizes = norms
+    if by_typical_values:
+        column_sizes = np.fmin(norms, _TYPICAL_MARGIN * np.sqrt(typical_squares(problem.design)))
     if problem.family.link.unitless:
-        return Stopping(norms, longest=LOGIT_RANGE * len(problem.y) ** 0.5)
+        if by_typical_values:
+            return Stopping(column_sizes, move=_SETTLED, longest=_TYPICAL_MARGIN * LOGIT_RANGE)
+        return Stopping(column_sizes, longest=LOGIT_RANGE * size**0.5)
     eta = typical_predictor(problem)
     null_deviance = problem.deviance(eta)
     gain = _NEGLIGIBLE_GAIN * null_deviance if null_deviance > 0 else np.inf
-    return Stopping(_UNITS_PER_PREDICTOR * norms / abs(float(eta[0])), gain=gain)
+    return Stopping(_UNITS_PER_PREDICTOR * column_sizes / abs(float(eta[0])), gain=gain)
 
 
 def _predictor_and_convergence(
@@ -137,7 +150,7 @@ class _GlmSearch(Search):
         self.subsample_gram: Matrix | None = None
         self.conditioned = self._conditioned()
         self.face: Face | None = None
-        self.trusts_subsample = self.subsample is not None
+        self.by_typical_values = self.edges is None
         self.needs_multistart = self.given_start is None and not (
             rows.family.link.is_log_concave or self.firth
         )
@@ -256,13 +269,13 @@ class _GlmSearch(Search):
         return all(len(columns) == 1 for columns, _ in self.conditioned.dependencies.values())
 
     def _stopping(self) -> Stopping:
-        return stopping_rule(self.working, self.conditioned.norms)
+        return stopping_rule(self.working, self.conditioned.norms, by_typical_values=self.by_typical_values)
 
     def _attempt_plain(self, start: Start, budget: int) -> NewtonResult:
         working = self.working
         reuse_below = self._reuse_below(working.design)
         # Over many rows the two informations are close, and the errors need the expected one anyway.
-        is_large = reuse_below > 0 and self.trusts_subsample
+        is_large = reuse_below > 0 and self.by_typical_values and self.subsample is not None
         is_scoring = is_large and not working.family.is_canonical
         information = Information.EXPECTED if is_scoring else self.information
         result = minimise(
@@ -319,10 +332,10 @@ class _GlmSearch(Search):
         working = self.working
         is_newton = information is Information.OBSERVED or working.family.is_canonical
         self.eta, is_settled = _predictor_and_convergence(working, result, is_newton)
-        if self.trusts_subsample and not is_settled:  # it may lack an outlier
+        if self.by_typical_values and not is_settled:
             norms = np.sqrt(passes.gram(working.design).diagonal())
             self.conditioned = replace(self.conditioned, norms=norms)
-            self.trusts_subsample = False
+            self.by_typical_values = False
         self.inverse = self._inverse(result, information) if is_settled else None
         return result
 

@@ -236,6 +236,7 @@ LOWERED = {
     "engine.problem.PLAIN_BELOW": 10,
     "design.matrix._ONE_BY_ONE": 1,
     "engine.problem._BUNDLE_FROM": 10,
+    "engine.glm._TYPICAL_FROM": 10,
     "engine.penalised.losses._COPIED_UP_TO": 10,
     "engine.penalised.losses._GRAM_UP_TO": 1,
     "engine.starts.SUBSAMPLE_ROWS": 20,
