@@ -9,7 +9,8 @@ from glmstats.core.documents.model import Block, Bullets, Cells, Document, Parag
 from glmstats.core.errors import InputError
 from glmstats.core.spelling import either
 from glmstats.core.tables import Layout, Table
-from glmstats.inference.compare import by_likelihood, on_held_out
+from glmstats.inference.compare import by_likelihood
+from glmstats.inference.compare_held_out import on_held_out
 from glmstats.inference.interpretation.effects import effects
 from glmstats.inference.interpretation.settings import Units
 from glmstats.models.capabilities import as_fit
