@@ -16,6 +16,7 @@ from glmstats.core.errors import InputError, listing
 from glmstats.design.matrix import Design
 from glmstats.models.capabilities import LIKELIHOOD, as_fit, has
 from glmstats.models.fitted_rows import are_rows_of_classes
+from glmstats.models.kinds.classes import as_many_classes
 from glmstats.models.model import Model
 from glmstats.models.parts import Parts
 from glmstats.prediction.scored import Scored
@@ -32,7 +33,7 @@ def by_class(model: Model, data: Any, options: HeldOutOptions) -> Iterator[tuple
     """Each class against the rest; or, for a code, each binary fit on the classes that it knows."""
     check_options_have_rows(data, options)
     fit = as_fit(model)
-    names, sides = model.likelihood.questions(model.terms.outcome)
+    names, sides = as_many_classes(model.likelihood).questions(model.terms.outcome)
     is_held_out = False
     if data is not None:
         sample, footnotes, is_new = new_rows(model, data, options)
@@ -50,7 +51,7 @@ def by_class(model: Model, data: Any, options: HeldOutOptions) -> Iterator[tuple
 
     def log_odds(model: Parts, design: Design, offset: Vector | None) -> Matrix:
         with np.errstate(all="ignore"):
-            return model.likelihood.question_logits(model.coefs, design, offset, most)
+            return as_many_classes(model.likelihood).question_logits(model.coefs, design, offset, most)
 
     stated = log_odds(model, sample.design, sample.offset)
     if is_new:
@@ -102,7 +103,7 @@ def summed_up(model: Model, audits: Mapping[str, Audit]) -> Audit:
         footnotes.append(
             "Only the binary fits give probabilities, so it is those that are audited. The votes are not."
         )
-    wanted = len(model.likelihood.questions(model.terms.outcome).names)
+    wanted = len(as_many_classes(model.likelihood).questions(model.terms.outcome).names)
     if len(parts) < wanted:
         verdicts.add("inconclusive")
         footnotes.append(f"Only {len(parts)} of the {wanted} could be audited here.")

@@ -65,9 +65,7 @@ def anova(fit: Fit) -> Table:
             "The tests of shrunk terms are approximate. A smooth's is of its whole effect, line and curve."
         )
     if fit.inflation != 1:
-        frame["corrected_p_value"] = [
-            Test.chi_square(test.statistic / fit.inflation, test.df).p_value for test in tests.values()
-        ]
+        frame["corrected_p_value"] = [fit.corrected_test(test).p_value for test in tests.values()]
     is_scale_estimated = fit.likelihood.estimates_scale or fit.inflation != 1
     if is_scale_estimated and fit.df_resid < _FEW_DF and uses_likelihood_ratio(fit):
         footnotes.append(

@@ -23,6 +23,7 @@ from glmstats.inference.variables import Setting, Variables
 from glmstats.models.coefficients import Estimates
 from glmstats.models.fit import Fit
 from glmstats.models.kinds.base import Response
+from glmstats.models.kinds.glm import as_glm
 from glmstats.models.rows.sample import Sample
 from glmstats.models.variance.survey import SurveyMeans
 
@@ -176,7 +177,11 @@ class Averages:
             return self._means(setting, shift)[0].value
         with np.errstate(all="ignore"):
             return (
-                float(self._weighted(self.likelihood.mean_link.mean(self.fit.population_eta + shift)).sum())
+                float(
+                    self._weighted(
+                        as_glm(self.likelihood).mean_link.mean(self.fit.population_eta + shift)
+                    ).sum()
+                )
                 / self.count
             )
 

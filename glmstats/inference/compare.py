@@ -197,8 +197,8 @@ def _likelihood_ratio(before: Fit, after: Fit) -> Test:
         return Test(0.0, 0, np.nan, "the same model")
     if not _estimates_theta(large):
         test = Test.chi_square(max(small.deviance - large.deviance, 0) / large.scale, df)
-        corrected = Test.chi_square(test.statistic / large.inflation, df).p_value
-        return test if large.inflation == 1 else replace(test, note=f"corrected p = {corrected:.3g}")
+        corrected = large.corrected_test(test)
+        return test if corrected is test else replace(test, note=f"corrected p = {corrected.p_value:.3g}")
     test = Test.chi_square(max(2 * (large.llf - small.llf), 0), df)
     return _on_edge(test, "theta is tested on its edge") if adds_theta else test
 

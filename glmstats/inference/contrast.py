@@ -18,6 +18,7 @@ from glmstats.models.capabilities import NO_REPAIRS, ONE_PREDICTOR, OUTPUTS, nee
 from glmstats.models.choose_likelihood import matching_variables
 from glmstats.models.coefficients import Estimates
 from glmstats.models.fit import Fit
+from glmstats.models.kinds.glm import as_glm
 from glmstats.models.model import Model
 from glmstats.models.tabulation import model_table, wald_table, with_limits
 
@@ -149,10 +150,10 @@ def _mean_difference(fit: Fit, design: Design) -> Estimates:
     coefs = fit.coefs.for_effects
     with np.errstate(all="ignore"):
         eta = fit.likelihood.predict(coefs, design, None, "linear")[0]
-        mean, slope = fit.likelihood.mean_link.mean_and_slope(eta)
+        mean, slope = as_glm(fit.likelihood).mean_link.mean_and_slope(eta)
         gradient = design.transposed_times(np.where(np.isfinite(eta), slope, np.nan) * [1, -1])
         if (nudged := fit.likelihood.nudged()) is not None:
             gradient = np.append(
-                gradient, (nudged.likelihood.mean_link.mean(eta) - mean) @ [1, -1] / nudged.step
+                gradient, (as_glm(nudged.likelihood).mean_link.mean(eta) - mean) @ [1, -1] / nudged.step
             )
         return fit.coefs.delta(mean[:1] - mean[1:], gradient[None])

@@ -43,6 +43,14 @@ class Estimates(NamedTuple):
     def correlation(self) -> Matrix:
         return self.covariance() / np.outer(self.std_error, self.std_error)
 
+    def inflated(self, dispersion: float, df: float) -> Estimates:
+        """Corrected for overdispersion, whose estimate has ``df`` degrees of freedom."""
+        return self._replace(
+            std_error=self.std_error * dispersion**0.5,
+            df=df,
+            covariance=lambda: self.covariance() * dispersion,
+        )
+
     def without(self, is_unknown: ArrayLike) -> Estimates:
         """With some of them blank."""
         value, std_error = np.where(is_unknown, np.nan, [self.value, self.std_error])

@@ -20,6 +20,7 @@ from glmstats.design.frames import is_frame
 from glmstats.engine.families.base import Family
 from glmstats.engine.threads import serial_blas
 from glmstats.models.kinds.additive import Additive
+from glmstats.models.kinds.classes import as_many_classes
 from glmstats.models.kinds.mixed import Mixed
 from glmstats.models.kinds.random_intercepts import RandomIntercept
 from glmstats.models.other_packages import add_signposts, naming_counterparts
@@ -214,7 +215,7 @@ class Model(Shown, Parts):
     def codes(self) -> pd.DataFrame:
         """For ``multiclass``, classes by binary fits: 1, -1, or 0 for a class left out."""
         self._only_for("multiclass", "codes")
-        names, sides = self.likelihood.questions(self.terms.outcome)
+        names, sides = as_many_classes(self.likelihood).questions(self.terms.outcome)
         return pd.DataFrame(sides.T.astype(int), self.classes, names)
 
     def _check_has_errors(self) -> None:

@@ -18,6 +18,7 @@ from glmstats.engine.families.base import Family
 from glmstats.engine.families.links import Link
 from glmstats.engine.families.registry import for_calibration, has_exposure
 from glmstats.models.coefficients import Estimates
+from glmstats.models.kinds.glm import as_glm
 from glmstats.models.parts import Parts
 from glmstats.models.rows.new_rows import NewRows
 
@@ -60,7 +61,7 @@ def stated(model: Parts, design: Design, offset: Vector | None) -> Vector:
         eta = likelihood.predictors(model.coefs, design, offset)[0]
         infinite = model.coefs.infinite_part(design)
         values = to_calibration_scale(
-            family, likelihood.mean_link, eta if infinite is None else eta + infinite
+            family, as_glm(likelihood).mean_link, eta if infinite is None else eta + infinite
         )
         exposure = offset if offset is not None and has_exposure(family) else 0.0
         for repair in model.repairs:

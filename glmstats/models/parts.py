@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from glmstats.core.arrays import Indices, Vector, floats, read_only
+from glmstats.core.intervals import Test
 from glmstats.core.notes import Note
 from glmstats.design.columns import Columns
 from glmstats.design.formula.levels import MISSING
@@ -14,7 +15,7 @@ from glmstats.design.formula.parsing import Term
 from glmstats.engine.families.registry import Measure, for_calibration, has_exposure
 from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.models.aliasing import places_of
-from glmstats.models.coefficients import Coefficients
+from glmstats.models.coefficients import Coefficients, Estimates
 from glmstats.models.kinds.base import Likelihood
 from glmstats.models.rows.histograms import Distribution
 from glmstats.models.rows.terms import Terms
@@ -77,6 +78,14 @@ class Parts:
     def inflation(self) -> float:
         """The dispersion by which the variances are too small, or 1 if no correction is called for."""
         return self.kept_inflation
+
+    def corrected(self, estimates: Estimates) -> Estimates:
+        """Some estimates, corrected for any overdispersion. With none they are the same object."""
+        return estimates if self.inflation == 1 else estimates.inflated(self.inflation, self.df_resid)
+
+    def corrected_test(self, test: Test) -> Test:
+        """A chi-square test, likewise."""
+        return test if self.inflation == 1 else Test.chi_square(test.statistic / self.inflation, test.df)
 
     @property
     def level_shares(self) -> Mapping[str, Sequence[float]]:

@@ -12,6 +12,7 @@ from glmstats.core.errors import InputError, check_choice
 from glmstats.core.intervals import transform_intervals, wald_columns
 from glmstats.core.spelling import option
 from glmstats.engine.families.links import LOGIT
+from glmstats.models.kinds.glm import as_glm
 from glmstats.models.outputs import average_outputs, average_predictors, outputs
 from glmstats.models.parts import Parts
 from glmstats.models.rows.new_rows import NewRows
@@ -62,7 +63,7 @@ def predict_rows(
             )
         return _class_limits(for_rows, rows, values, level)
     with np.errstate(all="ignore"):
-        eta, link, unknown_variance = for_rows.likelihood.predicted(
+        eta, link, unknown_variance = as_glm(for_rows.likelihood).predicted(
             for_rows.coefs, rows.design, rows.offset, which
         )
         if rows.unseen:

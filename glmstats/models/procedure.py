@@ -11,6 +11,7 @@ from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
 from glmstats.models.imputation.fitting import imputed_again
 from glmstats.models.imputation.prediction import averaged_over_gaps, imputed_gaps
+from glmstats.models.kinds.glm import as_glm
 from glmstats.models.outputs import settled_predictor
 from glmstats.models.rows import folds
 from glmstats.models.rows.missing import Impute
@@ -107,5 +108,5 @@ class Procedure:
         elif refit.terms.encoder is not self.fit.terms.encoder:
             sample = sample.on(refit.terms.encoder.encode(sample.columns))
         eta = settled_predictor(refit, sample.design, sample.offset)
-        link = (refit.conditional_on(sample.columns) if knows_groups else refit).likelihood.mean_link
+        link = as_glm((refit.conditional_on(sample.columns) if knows_groups else refit).likelihood).mean_link
         return eta if link is refit.family.link else refit.family.link.predictor(link.mean(eta))

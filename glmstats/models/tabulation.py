@@ -27,9 +27,9 @@ def _columns(model: Parts, estimates: Estimates, level: float, with_tests: bool)
     columns = wald_columns(value, std_error, df, level, with_tests)
     if lost is not None and with_tests:
         columns["information_lost"] = lost
-    if model.inflation == 1:
+    if (corrected := model.corrected(estimates)) is estimates:
         return columns
-    wider = wald_columns(value, std_error * model.inflation**0.5, model.df_resid, level, with_tests)
+    wider = wald_columns(value, corrected.std_error, corrected.df, level, with_tests)
     return columns | {
         f"corrected_{name}": wider[name] for name in wider if name not in ("estimate", "statistic")
     }

@@ -21,6 +21,7 @@ from glmstats.engine.families.links import LOGIT
 from glmstats.engine.families.registry import find_family, for_calibration
 from glmstats.models.capabilities import BINOMIAL, as_fit, as_model, require
 from glmstats.models.fitted_rows import are_rows_of_loaded
+from glmstats.models.kinds.glm import as_glm
 from glmstats.models.model import BY_POSITION, Model
 from glmstats.models.outputs import (
     Outputs,
@@ -133,7 +134,7 @@ def on_own_rows(model: Model) -> Scored:
     if (fit := as_fit(model)) is not None:
         return Scored(
             sample=fit.sample,
-            eta=to_calibration_scale(fit.family, fit.likelihood.mean_link, fit.population_eta),
+            eta=to_calibration_scale(fit.family, as_glm(fit.likelihood).mean_link, fit.population_eta),
             family=family,
             outcome=outcome,
             is_held_out=False,

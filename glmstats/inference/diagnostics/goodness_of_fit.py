@@ -29,6 +29,7 @@ from glmstats.models.capabilities import (
 )
 from glmstats.models.estimation import refit
 from glmstats.models.fit import Fit
+from glmstats.models.kinds.glm import as_glm
 from glmstats.models.outputs import outputs
 from glmstats.prediction.auc_and_brier import Ranked
 
@@ -297,7 +298,7 @@ def _pseudo_r_squared(llf: float, null: float, size: float, is_discrete: bool) -
 
 
 def _ranked(fit: Fit) -> Ranked:
-    link = fit.likelihood.mean_link
+    link = as_glm(fit.likelihood).mean_link
     eta = fit.population_eta
     return Ranked.of(link.logits(eta), link.mean(eta), fit.population.y, fit.population.weights)
 

@@ -107,9 +107,10 @@ def _ratios(fit: Fit, single: dict[str, int], reference: str, level: float) -> p
         sizes = [raw, np.abs(raw / raw[base]), standardised, np.abs(standardised / standardised[base])]
         limits = np.full((len(columns), 2), np.nan)
         if fit.coefs.covariance is not None:
-            covariance = fit.cov_params().to_numpy()[np.ix_(columns, columns)] * np.outer(spreads, spreads)
-            df = np.broadcast_to(fit.coefs.df, design.width)[columns]
-            critical = critical_value(level, np.minimum(df, df[base])) * fit.inflation**0.5
+            estimates = fit.corrected(fit.coefs.estimates)
+            covariance = estimates.covariance()[np.ix_(columns, columns)] * np.outer(spreads, spreads)
+            df = np.broadcast_to(estimates.df, design.width)[columns]
+            critical = critical_value(level, np.minimum(df, df[base]))
             for index in range(len(columns)):
                 pair = covariance[np.ix_([index, base], [index, base])]
                 limits[index] = _fieller(standardised[index], standardised[base], pair, critical[index])

@@ -20,8 +20,8 @@ from glmstats.engine.problem import Problem
 from glmstats.engine.shrinkage import SETTLED, Blocks, Hyperprior
 from glmstats.engine.theta import solve_with_theta
 from glmstats.models.coefficients import Coefficients
-from glmstats.models.kinds.base import Predicted, Solver
-from glmstats.models.kinds.glm import Glm, problem_of
+from glmstats.models.kinds.base import Solver
+from glmstats.models.kinds.glm import Glm, Predicted, problem_of
 from glmstats.models.rows.sample import Sample
 
 

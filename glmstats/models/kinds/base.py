@@ -21,11 +21,10 @@ from glmstats.design.matrix import Design
 from glmstats.engine.descent import GradientDescent
 from glmstats.engine.driver import Solution
 from glmstats.engine.families.base import Family
-from glmstats.engine.families.links import Link
 from glmstats.engine.newton import Objective
 from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.engine.stacks import Stack
-from glmstats.models.coefficients import Coefficients, Estimates
+from glmstats.models.coefficients import Coefficients
 from glmstats.models.kinds.overdispersion import Overdispersion
 from glmstats.models.rows.outcome import KnownReader, Outcome
 from glmstats.models.rows.sample import Sample
@@ -62,27 +61,11 @@ class Response(Protocol):
         """The derivative of ``slopes`` along a change in the predictors."""
 
 
-class Predicted(NamedTuple):
-    """Some rows' linear predictors with their errors, and the link that carries their limits to the mean."""
-
-    eta: Estimates
-    link: Link
-    #: What new groups and levels add to the variance of a new observation's predictor.
-    unknown_variance: Vector | float = 0.0
-
-
 class Nudged(NamedTuple):
     """A likelihood with the parameter of its covariance's ``shape`` raised by a small step."""
 
     likelihood: Likelihood
     step: float
-
-
-class Questions(NamedTuple):
-    """Yes-or-no questions about a row's class. ``sides`` has a row for each: 1, -1 or 0 for each class."""
-
-    names: list[str]
-    sides: Matrix
 
 
 @dataclass(frozen=True)
@@ -128,18 +111,8 @@ class Likelihood(ABC):
         """This likelihood with what it knows of the groups of some rows. Otherwise all groups are new."""
         return self
 
-    @property
-    def mean_link(self) -> Link:
-        """In a model of one mean, what takes the coefficients' predictor to that mean."""
-        raise NotImplementedError
-
     def nudged(self) -> Nudged | None:
         return None
-
-    def predicted(self, coefs: Coefficients, design: Design, offset: Vector | None, which: str) -> Predicted:
-        """What limits are made from, in a model of one mean."""
-        eta = coefs.linear(design, are_many=True)
-        return Predicted(eta if offset is None else eta._replace(value=eta.value + offset), self.mean_link)
 
     @abstractmethod
     def from_averaged(self, averaged: Matrix, which: str) -> Matrix:
@@ -181,16 +154,6 @@ class Likelihood(ABC):
     def reader(self, outcome: Outcome) -> KnownReader:
         """Reads the outcome of more rows."""
         return KnownReader(outcome, self.glm_family)
-
-    def questions(self, outcome: Outcome) -> Questions:
-        """For many classes, the binary events whose probabilities the model states."""
-        raise NotImplementedError
-
-    def question_logits(
-        self, coefs: Coefficients, design: Design, offset: Vector | None, most: int
-    ) -> Matrix:
-        """The stated log-odds of the first of those."""
-        raise NotImplementedError
 
     # Fitting
 

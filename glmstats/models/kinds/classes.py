@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from glmstats.engine.newton import Objective
 from glmstats.engine.problem import fastest_form
 from glmstats.engine.stacks import Stack
 from glmstats.models.coefficients import Coefficients
-from glmstats.models.kinds.base import InfinitePart, Likelihood, Questions, Solver
+from glmstats.models.kinds.base import InfinitePart, Likelihood, Solver
 from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.sample import Sample
 from glmstats.models.rows.terms import Terms
@@ -55,8 +55,41 @@ class _ClassResponse:
         return self.family.second_derivatives(self.outputs, output, change)
 
 
+class Questions(NamedTuple):
+    """Yes-or-no questions about a row's class. ``sides`` has a row for each: 1, -1 or 0 for each class."""
+
+    names: list[str]
+    sides: Matrix
+
+
 @dataclass(frozen=True)
-class ClassLikelihood(Likelihood):
+class ManyClasses(Likelihood):
+    """Any model that predicts one of many classes."""
+
+    def labelled(
+        self, values: Matrix, which: str, index: pd.Index, outcome: Outcome
+    ) -> pd.Series | pd.DataFrame:
+        return by_class(values, which, index, outcome)
+
+    @abstractmethod
+    def questions(self, outcome: Outcome) -> Questions:
+        """The binary events whose probabilities the model states."""
+
+    @abstractmethod
+    def question_logits(
+        self, coefs: Coefficients, design: Design, offset: Vector | None, most: int
+    ) -> Matrix:
+        """The stated log-odds of the first of those."""
+
+
+def as_many_classes(likelihood: Likelihood) -> ManyClasses:
+    """The likelihood of a model that is known to have many classes."""
+    assert isinstance(likelihood, ManyClasses)
+    return likelihood
+
+
+@dataclass(frozen=True)
+class ClassLikelihood(ManyClasses):
     family: ClassFamily
 
     predictions: ClassVar[tuple[str, ...]] = ("probability", "class")
@@ -94,11 +127,6 @@ class ClassLikelihood(Likelihood):
 
     def from_averaged(self, averaged: Matrix, which: str) -> Matrix:
         return likeliest(averaged) if which == "class" else averaged
-
-    def labelled(
-        self, values: Matrix, which: str, index: pd.Index, outcome: Outcome
-    ) -> pd.Series | pd.DataFrame:
-        return by_class(values, which, index, outcome)
 
     def questions(self, outcome: Outcome) -> Questions:
         return Questions(list(map(str, outcome.classes)), 2 * np.eye(self.family.classes) - 1)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from glmstats.engine.problem import Problem, compacted, half_deviance
 from glmstats.engine.separation.separated_rows import separation_signs
 from glmstats.engine.stacks import Stack
 from glmstats.engine.theta import solve_with_theta
-from glmstats.models.coefficients import Coefficients
+from glmstats.models.coefficients import Coefficients, Estimates
 from glmstats.models.kinds.base import InfinitePart, Likelihood, Optimum, Solver
 from glmstats.models.kinds.overdispersion import Overdispersion, overdispersion
 from glmstats.models.rows.outcome import Outcome
@@ -61,6 +61,15 @@ class _MeanResponse:
         return np.where(slope == 0, 0.0, slope * self.link.second_derivative_ratio(self.eta) * change)
 
 
+class Predicted(NamedTuple):
+    """Some rows' linear predictors with their errors, and the link that carries their limits to the mean."""
+
+    eta: Estimates
+    link: Link
+    #: What new groups and levels add to the variance of a new observation's predictor.
+    unknown_variance: Vector | float = 0.0
+
+
 @dataclass(frozen=True)
 class Glm(Likelihood):
     family: Family
@@ -87,7 +96,13 @@ class Glm(Likelihood):
 
     @property
     def mean_link(self) -> Link:
+        """What takes the coefficients' predictor to the mean."""
         return self.family.link
+
+    def predicted(self, coefs: Coefficients, design: Design, offset: Vector | None, which: str) -> Predicted:
+        """What limits are made from."""
+        eta = coefs.linear(design, are_many=True)
+        return Predicted(eta if offset is None else eta._replace(value=eta.value + offset), self.mean_link)
 
     def from_averaged(self, averaged: Matrix, which: str) -> Matrix:
         return self.family.link.predictor(averaged) if which == "linear" else averaged
@@ -257,3 +272,9 @@ class Glm(Likelihood):
             return None
         pearson = optimum.totals.pearson_chi2
         return Overdispersion(pearson, df, p_value, dispersion=pearson / df)
+
+
+def as_glm(likelihood: Likelihood) -> Glm:
+    """The likelihood of a model that is known to have one mean."""
+    assert isinstance(likelihood, Glm)
+    return likelihood

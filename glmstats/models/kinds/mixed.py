@@ -25,8 +25,8 @@ from glmstats.engine.mixed.marginal import MixedSolution, solve_mixed
 from glmstats.engine.mixed.objective import SampleLikelihood
 from glmstats.models.coefficients import Coefficients
 from glmstats.models.kinds.additive import Additive
-from glmstats.models.kinds.base import Nudged, Optimum, Predicted, Solver
-from glmstats.models.kinds.glm import problem_of
+from glmstats.models.kinds.base import Nudged, Optimum, Solver
+from glmstats.models.kinds.glm import Predicted, as_glm, problem_of
 from glmstats.models.kinds.random_intercepts import RandomIntercept, RowEffects
 from glmstats.models.rows.sample import Sample
 from glmstats.models.variance.base import Covariance, ShapeCovariance
@@ -97,7 +97,7 @@ class Mixed(Additive):
         if which == "mean" and covariance.shape is not None and (nudged := self.nudged()) is not None:
             # A new group's mean moves with the groups' variance, as it would with this much of eta.
             mean, slope = self.mean_link.mean_and_slope(eta.value)
-            by_shape = (nudged.likelihood.mean_link.mean(eta.value) - mean) / (nudged.step * slope)
+            by_shape = (as_glm(nudged.likelihood).mean_link.mean(eta.value) - mean) / (nudged.step * slope)
             variance += covariance.shape.added_variance(
                 working, np.where(share == 0, np.nan_to_num(by_shape), 0.0)
             )

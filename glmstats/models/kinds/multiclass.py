@@ -17,8 +17,8 @@ from glmstats.core.errors import InputError, check_choice, check_positive, check
 from glmstats.design.matrix import Design
 from glmstats.engine.stacks import Stack
 from glmstats.models.coefficients import Coefficients
-from glmstats.models.kinds.base import Likelihood, Questions, not_built
-from glmstats.models.kinds.classes import by_class, likeliest
+from glmstats.models.kinds.base import not_built
+from glmstats.models.kinds.classes import ManyClasses, Questions, likeliest
 from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.terms import Terms
 
@@ -35,7 +35,7 @@ DECODINGS = ("hamming", *_POWERS, "minkowski", "loss")
 
 
 @dataclass(frozen=True)
-class OutputCodes(Likelihood):
+class OutputCodes(ManyClasses):
     strategy: str
     decoder: Decoder
 
@@ -71,11 +71,6 @@ class OutputCodes(Likelihood):
 
     def from_averaged(self, averaged: Matrix, which: str) -> Matrix:
         return likeliest(-averaged) if which == "class" else averaged
-
-    def labelled(
-        self, values: Matrix, which: str, index: pd.Index, outcome: Outcome
-    ) -> pd.Series | pd.DataFrame:
-        return by_class(values, which, index, outcome)
 
     def questions(self, outcome: Outcome) -> Questions:
         names = []

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from glmstats.engine.threads import serial_blas
 from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, needs
 from glmstats.models.fit import CostlyFinding, Fit
 from glmstats.models.kinds.base import Solver
-from glmstats.models.kinds.glm import Glm
+from glmstats.models.kinds.glm import Glm, as_glm
 from glmstats.prediction.held_out_losses import FOLDS, held_out_losses
 from glmstats.prediction.refining.selection import Refinement, is_pair, is_ranked_curve
 
@@ -46,7 +45,7 @@ def refine(fit: Fit, *, seed: int = 0) -> Fit:
     check_seed(seed)
     if isinstance(fit.plan.tuning, Refinement):
         return fit
-    refinement = Refinement(fit.terms, Glm(fit.family, cast("Glm", fit.likelihood).estimates_theta))
+    refinement = Refinement(fit.terms, Glm(fit.family, as_glm(fit.likelihood).estimates_theta))
     plan = replace(fit.plan, solver=Solver(), tuning=refinement)
     with np.errstate(all="ignore"):
         refined = refinement.run(fit.sample, plan, with_errors=True, label="Refining")
