@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from glmstats.auditing import constants
 from glmstats.auditing.findings import Diagnosis, Evidence, Finding, riley_rows
 from glmstats.auditing.reference import PointsEstimator
-from glmstats.auditing.worst import Worst
 from glmstats.core import text
 from glmstats.core.spelling import either
 from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, TESTS, has
 from glmstats.prediction.scored import Scored
+from glmstats.prediction.worst_group import Worst
 
 
 def _points(value: float) -> str:

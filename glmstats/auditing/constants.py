@@ -67,19 +67,6 @@ MOSTLY_NOISE = 0.8
 MOST_GROWTH = 1000
 #: The worst group and the points use so many predictors: those in a finding, and then the strongest.
 MOST_SEARCHED = 30
-#: A group has at most so many conditions, and so many groups are carried on for each way of being off.
-MOST_CONDITIONS = 3
-BEAM_WIDTH = 2
-#: So many predictors each start a group, whether or not they show anything alone.
-MOST_SEEDS = 10
-#: In the search, a gap is sure to within so many standard errors. The limits that are reported are exact.
-SEARCH_Z = 4
-#: The tails of the stated probability are nested, so this many count as one independent test. A choice.
-OVERLAP_OF_TAILS = 4
-#: A number is cut at these quantiles, which are taken from about so many rows.
-_LOWER_CUTS = (0.003, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4)
-CUT_QUANTILES = (*_LOWER_CUTS, 0.5, *(1 - share for share in _LOWER_CUTS))
-ROWS_FOR_CUTS = 50_000
 #: The points come from so many posterior draws, each on about so many rows. Choices.
 DRAWS = 200
 ROWS_FOR_DRAWS = 8000
@@ -299,7 +286,5 @@ WHOLE_WITHIN = 1e-6
 LEAST_CHANCE = 1e-12
 #: Residuals that round to zero at so many decimals are none.
 RESIDUAL_DECIMALS = 6
-#: Scores are compared at so many decimals, so that the order of the rows breaks no tie.
-SCORE_DECIMALS = 6
 #: Log-odds beyond this are in effect infinite, since exp overflows just above 709.
 LARGEST_LOG_FACTOR = 700

@@ -13,12 +13,13 @@ from glmstats.auditing.bounds import DevianceGain, ErrorDirection, ExcessDevianc
 from glmstats.auditing.combining import MisfitTest, combined_p_value, reweighted, strongest
 from glmstats.auditing.constants import ALPHA
 from glmstats.auditing.features import Feature
-from glmstats.auditing.rows import AuditRows, BinomialCounts
+from glmstats.auditing.rows import AuditRows
 from glmstats.auditing.score_tests import ScoreTester
 from glmstats.core.arrays import Indices, Vector
 from glmstats.design.columns import Column
 from glmstats.design.matrix import Design
 from glmstats.models.variance.survey import SamplingUnits
+from glmstats.prediction.binomial_counts import BinomialCounts
 from glmstats.prediction.calibration_line import CalibrationLine, calibration_line
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from glmstats.auditing import constants
 from glmstats.auditing.misfit_tests import Examination, examine_maximum, examine_with_gap
-from glmstats.auditing.rows import AuditRows, BinomialCounts
+from glmstats.auditing.rows import AuditRows
 from glmstats.core.arrays import Vector
 from glmstats.core.errors import ConvergenceError
 from glmstats.design.columns import Column
@@ -21,6 +21,7 @@ from glmstats.models.capabilities import ONE_MEAN, as_fit, has
 from glmstats.models.fit import Fit
 from glmstats.models.imputation.complete_rows import complete_rows
 from glmstats.models.outputs import settled_predictor
+from glmstats.prediction.binomial_counts import BinomialCounts
 from glmstats.prediction.scored import Scored
 
 

@@ -10,7 +10,7 @@ from glmstats.auditing import constants, remedies
 from glmstats.core.arrays import Mask, Vector, floats, quantiles
 from glmstats.core.errors import InputError
 from glmstats.design.columns import Categories, Column
-from glmstats.design.formula.levels import as_categories
+from glmstats.design.formula.levels import MISSING, as_categories
 from glmstats.design.frames import Frame, is_frame, matrix_columns
 from glmstats.models.strongest_predictors import strongest_first
 from glmstats.prediction.scored import Scored
@@ -68,7 +68,7 @@ def read_features(features: Any, y: Any, kept: Mask, sizes: Vector | None) -> Fe
     for name in names[: constants.MOST_FEATURES]:
         column = columns[name] if kept.all() else columns[name][kept]
         if isinstance(column, Categories):
-            examined[name] = Categories(column.codes + 1, ("", *column.levels))
+            examined[name] = Categories(column.codes + 1, (MISSING, *column.levels))
         elif (is_missing := ~np.isfinite(column)).any():
             examined[name] = np.where(is_missing, _median(column, ~is_missing, sizes), column)
             examined[f"{name} (missing)"] = floats(is_missing)

@@ -10,7 +10,6 @@ from glmstats.auditing.combining import MisfitTest
 from glmstats.auditing.findings import Finding
 from glmstats.auditing.misfit_tests import CalibrationFits
 from glmstats.auditing.suggestions import Suggestion
-from glmstats.auditing.worst import Worst
 from glmstats.core import text
 from glmstats.core.errors import ConvergenceError, listing
 from glmstats.core.spelling import either, option
@@ -20,6 +19,7 @@ from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, TESTS, 
 from glmstats.models.kinds.glm import problem_of
 from glmstats.models.model import Model
 from glmstats.prediction.scored import Scored
+from glmstats.prediction.worst_group import Worst
 
 #: The name under which a model's offset is examined as a predictor.
 OFFSET = "the offset"

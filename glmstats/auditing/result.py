@@ -12,9 +12,9 @@ from glmstats.auditing.answer import Answer
 from glmstats.auditing.bounds import Error
 from glmstats.auditing.findings import Diagnosis, Finding
 from glmstats.auditing.reference import Points
-from glmstats.auditing.worst import Worst
 from glmstats.core import text
 from glmstats.core.tables import Display, Layout, Shown, Table
+from glmstats.prediction.worst_group import Worst
 
 _UNKNOWN = Error(math.nan, 1.0, math.inf)
 GIVEN = '"True" means given these predictors.'

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,32 +10,7 @@ from glmstats.auditing import constants
 from glmstats.core.arrays import Indices, Vector, floats
 from glmstats.design.columns import Column
 from glmstats.design.matrix import Design
-
-
-class BinomialCounts(NamedTuple):
-    """The events and the other trials in each row."""
-
-    events: Vector
-    others: Vector
-
-    @property
-    def trials(self) -> Vector:
-        return self.events + self.others
-
-    def taken(self, rows: Indices) -> BinomialCounts:
-        return BinomialCounts(self.events[rows], self.others[rows])
-
-    def log_likelihood(self, logits: Vector) -> float:
-        softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
-        return float(self.events @ logits - self.trials @ softplus)
-
-    def residuals(self, p: Vector) -> Vector:
-        return self.events - self.trials * p
-
-    def information(self, logits: Vector) -> Vector:
-        """Each row's trials times p(1 - p)."""
-        smaller = special.expit(-np.abs(logits))
-        return floats(self.trials * smaller * (1 - smaller))
+from glmstats.prediction.binomial_counts import BinomialCounts
 
 
 @dataclass(frozen=True, kw_only=True)

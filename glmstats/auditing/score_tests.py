@@ -13,12 +13,13 @@ from glmstats.auditing.alternatives import Alternative, AlternativeSet
 from glmstats.auditing.combining import MisfitTest
 from glmstats.auditing.features import Feature
 from glmstats.auditing.grids import worst_grid
-from glmstats.auditing.rows import AuditRows, BinomialCounts
+from glmstats.auditing.rows import AuditRows
 from glmstats.core.arrays import Matrix, Vector, floats
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded
 from glmstats.engine import passes, score_tests
 from glmstats.engine.cholesky import Cholesky, strong_columns
+from glmstats.prediction.binomial_counts import BinomialCounts
 
 #: Positions among the alternatives' columns.
 _Places = list[int] | slice

@@ -18,14 +18,14 @@ from glmstats.auditing.own_rows import examine_fitted_rows
 from glmstats.auditing.predictors import FeatureSet
 from glmstats.auditing.reference import PointsEstimator
 from glmstats.auditing.result import Audit, Judgement
-from glmstats.auditing.rows import BinomialCounts
-from glmstats.auditing.worst import Worst, worst_group
 from glmstats.core import text
 from glmstats.core.arrays import Vector, floats, total
 from glmstats.core.errors import ConvergenceError
 from glmstats.design.formula.parsing import term_variables
 from glmstats.models.model import Model
+from glmstats.prediction.binomial_counts import BinomialCounts
 from glmstats.prediction.scored import Scored
+from glmstats.prediction.worst_group import Worst, groups_off
 
 _UNBOUNDED = Error(np.inf, np.inf, np.inf)
 _CLUSTERED = (
@@ -150,7 +150,7 @@ def _with_worst_group(
     if np.isnan(judgement.p_value) or rows.information < constants.NO_INFORMATION:
         return judgement, None
     sample = rows.scored.sample
-    found = worst_group(
+    found = groups_off(
         rows.counts,
         rows.logits,
         {name: rows.features.columns[name] for name in order},
@@ -159,7 +159,7 @@ def _with_worst_group(
         sampling_offset=sampling_offset,
         log_tolerance=float(np.log(judgement.tolerance)),
     )
-    if found is None:
+    if not found:
         return judgement, None
     findings = judgement.findings
     if not any(
@@ -167,10 +167,13 @@ def _with_worst_group(
         or (finding.diagnosis == "miscalibrated" and not finding.size < judgement.tolerance)
         for finding in findings
     ):
-        findings = (remedies.Adviser(rows.scored, None).of_group(*found), *findings)
+        findings = (
+            remedies.Adviser(rows.scored, None).of_group(found[0].worst, found[0].predictors),
+            *findings,
+        )
     if judgement.verdict == "supported":
         judgement = replace(judgement, verdict="inconclusive")
-    return replace(judgement, findings=findings, more_rows=None), found[0]
+    return replace(judgement, findings=findings, more_rows=None), found[0].worst
 
 
 def _tested(scored: Scored, features: FeatureSet, tolerance: float) -> tuple[Judgement, _Rows, int]:

@@ -53,6 +53,7 @@ FUNCTIONS: dict[str, Function] = {
     "logical_and": _logical(np.logical_and),
     "logical_or": _logical(np.logical_or),
     "logical_not": Function(lambda a: _choose(a, 0.0, 1.0), 1, None, "bool"),
+    "rule": Function(lambda a: _choose(a, 1.0, 0.0), 1, None, "bool"),
     "where": Function(_choose, 3, lambda test, a, b: (0, test != 0, test == 0), "same"),
     "log": Function(np.log, 1, lambda a: (1 / a,)),
     "log2": Function(np.log2, 1, lambda a: (1 / (a * np.log(2)),)),

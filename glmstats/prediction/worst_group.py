@@ -12,12 +12,31 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.auditing import constants
-from glmstats.auditing.rows import BinomialCounts
 from glmstats.core import text
 from glmstats.core.arrays import Indices, Matrix, Vector, evenly_spaced, floats, quantiles
 from glmstats.core.intervals import clopper_pearson
 from glmstats.design.columns import Categories, Column
+from glmstats.design.formula.rules import Condition, in_words
+from glmstats.prediction.binomial_counts import BinomialCounts
+
+#: The level of the limits, over all the rules that could have been found.
+_ALPHA = 0.05
+#: Only the first so many predictors are searched, and so many each start a group whatever they show alone.
+MOST_SEARCHED = 30
+_MOST_SEEDS = 10
+#: A group has at most so many conditions, and so many groups are carried on for each way of being off.
+_MOST_CONDITIONS = 3
+_BEAM_WIDTH = 2
+#: In the search, a gap is sure to within so many standard errors. The limits that are reported are exact.
+_SEARCH_Z = 4
+#: The tails of the stated probability are nested, so this many count as one independent test.
+_OVERLAP_OF_TAILS = 4
+#: A number is cut at these quantiles, which are taken from about so many rows.
+_LOWER_CUTS = (0.003, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4)
+_CUT_QUANTILES = (*_LOWER_CUTS, 0.5, *(1 - share for share in _LOWER_CUTS))
+_ROWS_FOR_CUTS = 50_000
+#: Scores and log-odds are compared at so many decimals, so that the order of the rows breaks no tie.
+_DECIMALS = 6
 
 
 class Worst(NamedTuple):
@@ -31,24 +50,36 @@ class Worst(NamedTuple):
     high: float
 
 
+class Misfit(NamedTuple):
+    """A group that is surely off, with what defines it."""
+
+    worst: Worst
+    #: Empty for a tail of the stated probability.
+    conditions: tuple[Condition, ...]
+    rows: Indices
+    #: How many rules like it could have been found.
+    tried: float
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(condition.name for condition in self.conditions))
+
+
 class _Bands(NamedTuple):
     """A predictor cut into bands. A condition keeps one level, or all the bands to one side of a cut."""
 
-    #: None for the stated probability.
-    name: str | None
+    name: str
     codes: Indices
     #: A factor's levels; or a number's cuts, each the least value of the band above it.
     labels: list[Any]
     is_factor: bool
 
     @classmethod
-    def of(cls, name: str | None, column: Column, sizes: Vector) -> _Bands:
+    def of(cls, name: str, column: Column, sizes: Vector) -> _Bands:
         if isinstance(column, Categories):
             return cls(name, column.codes, list(column.levels), True)
-        some = evenly_spaced(len(column), constants.ROWS_FOR_CUTS)
-        least, *cuts = np.unique(
-            quantiles(column[some], sizes[some], (0, *constants.CUT_QUANTILES, 1))
-        ).tolist()
+        some = evenly_spaced(len(column), _ROWS_FOR_CUTS)
+        least, *cuts = np.unique(quantiles(column[some], sizes[some], (0, *_CUT_QUANTILES, 1))).tolist()
         if len(cuts) == 1 and ((column == least) | (column == cuts[0])).all():
             return cls(name, (column != least).astype(np.intp), [least, *cuts], True)
         cuts = _rounded(floats([least, *cuts]))
@@ -75,15 +106,10 @@ class _Bands(NamedTuple):
         codes = _taken(self.codes, rows)
         return np.compress(codes == label if self.is_factor else (codes > label) == is_above, rows)
 
-    def words(self, condition: int, sampling_offset: float) -> str:
-        is_above, place = divmod(condition, len(self.labels))
-        label = self.labels[place]
-        if self.is_factor:
-            return f"{self.name} is missing" if label == "" else f"{self.name} = {text.plain(label)}"
-        side = "is at least" if is_above else "is below"
-        if self.name is None:
-            return f"the stated probability {side} {text.chance(special.expit(label - sampling_offset))}"
-        return f"{self.name} {side} {text.plain(label)}"
+    def condition(self, number: int) -> Condition:
+        is_above, place = divmod(number, len(self.labels))
+        relation = "equal" if self.is_factor else "greater_equal" if is_above else "less"
+        return Condition(self.name, relation, self.labels[place])
 
 
 def _taken(values: np.ndarray, rows: Indices) -> np.ndarray:
@@ -147,9 +173,9 @@ class _Search:
         gaps = floats([residual, -residual])
         error = np.sqrt(information + 1)
         beyond = gaps - self.log_tolerance * information
-        scores = np.vstack([gaps / error, beyond / error, (gaps - constants.SEARCH_Z * error) / trials])
-        is_narrower = (trials > 0) & (trials < values[2].sum() * (1 - constants.QUANTILE_SLACK))
-        return np.where(is_narrower, scores, -np.inf).round(constants.SCORE_DECIMALS)
+        scores = np.vstack([gaps / error, beyond / error, (gaps - _SEARCH_Z * error) / trials])
+        is_narrower = (trials > 0) & (trials < values[2].sum() * (1 - 1e-9))
+        return np.where(is_narrower, scores, -np.inf).round(_DECIMALS)
 
     def narrowed(self, beam: list[_Group], bands: list[_Bands], width: int) -> list[_Group]:
         """The groups with one more condition that score best in each way."""
@@ -195,25 +221,25 @@ class _Search:
         if self.clusters is None:
             return 1.0
         sums = np.bincount(self.clusters[rows], self.residuals[rows])
-        return max(float(sums @ sums) / max(variance, constants.TINY), 1.0)
+        return max(float(sums @ sums) / max(variance, np.finfo(float).tiny), 1.0)
 
 
 def _candidates(search: _Search, stated: _Bands, bands: list[_Bands]) -> Iterator[tuple[_Group, float]]:
     """Groups, each with the number of rules like it that could have been tried."""
     everyone = [search.group(())]
     for group in search.narrowed(everyone, [stated] if stated.conditions else [], 1):
-        yield group, max(stated.conditions / constants.OVERLAP_OF_TAILS, 1)
+        yield group, max(stated.conditions / _OVERLAP_OF_TAILS, 1)
     conditions = sum(each.conditions for each in bands)
-    beam = search.narrowed(everyone, bands, 1) + [search.seed(each) for each in bands[: constants.MOST_SEEDS]]
+    beam = search.narrowed(everyone, bands, 1) + [search.seed(each) for each in bands[:_MOST_SEEDS]]
     yield from ((group, conditions) for group in beam)
-    for depth in range(2, constants.MOST_CONDITIONS + 1):
-        beam = search.narrowed(beam, bands, constants.BEAM_WIDTH)
-        if depth == constants.MOST_CONDITIONS:  # the first condition was chosen with the least to go on
+    for depth in range(2, _MOST_CONDITIONS + 1):
+        beam = search.narrowed(beam, bands, _BEAM_WIDTH)
+        if depth == _MOST_CONDITIONS:  # the first condition was chosen with the least to go on
             beam += search.narrowed([search.group(group.rule[1:]) for group in beam], bands, 1)
         yield from ((group, comb(conditions, depth)) for group in beam)
 
 
-def worst_group(
+def groups_off(
     counts: BinomialCounts,
     logits: Vector,
     features: Mapping[str, Column],
@@ -222,26 +248,35 @@ def worst_group(
     clusters: Indices | None,
     sampling_offset: float,
     log_tolerance: float,
-) -> tuple[Worst, tuple[str, ...]] | None:
-    """The group whose rate is surely furthest from what was stated, and the predictors that define it.
+) -> list[Misfit]:
+    """The groups whose rates are surely beyond the tolerance of what was stated, the furthest first.
 
     The odds in these rows, and so the ``logits``, are exp(``sampling_offset``) times the population's.
     """
     search = _Search(counts, logits, clusters, log_tolerance)
-    searched = islice(features.items(), constants.MOST_SEARCHED)
+    searched = islice(features.items(), MOST_SEARCHED)
     bands = [each for name, column in searched if (each := _Bands.of(name, column, sizes)).conditions > 1]
-    stated = _Bands.of(None, np.round(logits, constants.RESIDUAL_DECIMALS), sizes)
+    stated = _Bands.of("", np.round(logits, _DECIMALS), sizes)
     stated = stated._replace(is_factor=False, labels=stated.labels[stated.is_factor :])
     found = []
     for group, tried in _candidates(search, stated, bands):
-        if (rates := search.rates(group, constants.ALPHA / tried)) is not None:
+        if (rates := search.rates(group, _ALPHA / tried)) is not None:
             mean, observed, low, high = special.expit(special.logit(rates) - sampling_offset).tolist()
-            rule = search.shortest(group)
-            words = " and ".join(each.words(condition, sampling_offset) for each, condition in rule)
+            conditions = tuple(each.condition(number) for each, number in search.shortest(group))
+            if group.rule[0][0] is stated:
+                words, conditions = _tail_in_words(conditions[0], sampling_offset), ()
+            else:
+                words = in_words(conditions)
             worst = Worst(words, float(sizes[group.rows].sum()), mean, observed, low, high)
-            names = tuple(dict.fromkeys(each.name for each, _ in rule if each.name is not None))
-            found.append((worst, names))
-    return max(found, key=lambda each: _least_gap(each[0]), default=None)
+            found.append(Misfit(worst, conditions, group.rows, tried))
+    return sorted(found, key=lambda each: -_least_gap(each.worst))
+
+
+def _tail_in_words(tail: Condition, sampling_offset: float) -> str:
+    side = "below" if tail.relation == "less" else "at least"
+    return (
+        f"the stated probability is {side} {text.chance(special.expit(float(tail.value) - sampling_offset))}"
+    )
 
 
 def _least_gap(worst: Worst) -> float:
