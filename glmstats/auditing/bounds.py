@@ -160,9 +160,14 @@ def excess_deviance(
     *,
     information: float,
     coefficients: int,
+    design_effect: float,
     kept_share: float,
 ) -> ExcessDeviance:
-    """The excess deviance of all rows, from tests on rows that hold ``kept_share`` of their information."""
+    """The excess deviance of all rows, from tests on rows that hold ``kept_share`` of their information.
+
+    Clusters raise the estimate of the noise, but not the lower bound: their noise may lie along a single
+    coefficient, and so be near 0 by luck. With them there is no upper bound.
+    """
     noise = kept_share * special.chdtri(coefficients, 1 - _LEVELS) if coefficients else np.zeros(1)
     least_misfit = _least_misfit(tests, gain, information)
     low = float(np.quantile(least_misfit[:, None] + noise, ALPHA / 2))
@@ -170,7 +175,9 @@ def excess_deviance(
     if gain.is_known:
         high = float(np.quantile(_most_misfit(tests, gain, least_misfit)[:, None] + noise, 1 - ALPHA))
     estimate = float(
-        np.clip(misfit_estimate(tests, gain, information) + kept_share * coefficients, low, high)
+        np.clip(
+            misfit_estimate(tests, gain, information) + kept_share * design_effect * coefficients, low, high
+        )
     )
     return ExcessDeviance(estimate / kept_share, low / kept_share, high / kept_share)
 

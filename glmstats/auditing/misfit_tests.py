@@ -38,6 +38,9 @@ class Examination:
     excess: ExcessDeviance
     drift: ErrorDirection
     coefficients: int
+    #: How many times clusters multiply the variance of the coefficients, on average; or on held-out rows that
+    #: of the calibration intercept. It is at least 1.
+    design_effect: float
     #: The degrees of freedom of all the alternatives together.
     df: int
     #: How many rows were examined, if they are not all.
@@ -61,10 +64,15 @@ class _FormTests:
     #: As in ``Examination``, and so on the scale of all the rows.
     defects: Sequence[MisfitTest]
 
-    def examination(self, coefficients: int) -> Examination:
+    def examination(self, coefficients: int, design_effect: float) -> Examination:
         share = self.rows.kept_share
         excess = bounds.excess_deviance(
-            self.tests, self.gain, information=self.information, coefficients=coefficients, kept_share=share
+            self.tests,
+            self.gain,
+            information=self.information,
+            coefficients=coefficients,
+            design_effect=design_effect,
+            kept_share=share,
         )
         return Examination(
             tests=self.tests,
@@ -72,6 +80,7 @@ class _FormTests:
             excess=excess,
             drift=self.drift,
             coefficients=coefficients,
+            design_effect=design_effect,
             df=self.gain.df,
             thinned_to=len(self.rows.logits) if share < 1 else None,
             is_screened=self.is_screened,
@@ -220,7 +229,11 @@ def _test_calibration(
 
 def examine_maximum(rows: AuditRows, coefficients: int, log_tolerance: float) -> Examination:
     """For log-odds that are the maximum of these rows' likelihood, over so many coefficients."""
-    return _test_form(rows, log_tolerance).examination(coefficients)
+    design_effect = 1.0
+    if rows.clusters is not None:
+        no_columns = np.zeros((0, len(rows.logits)))
+        design_effect = ScoreTester(rows, rows.logits, rows.design, no_columns).design_effect(rows.clusters)
+    return _test_form(rows, log_tolerance).examination(coefficients, design_effect)
 
 
 def examine_held_out(
@@ -259,7 +272,9 @@ def examine_held_out(
         significant = [test for test in calibration_tests if test.p_value < ALPHA * test.weight]
         defects = [replace(test, statistic=test.noncentrality) for test in significant]
         defects = _largest_first([*defects, *form.defects]) or [strongest(tests)]
-    examination = replace(form, tests=tests, gain=gain, defects=defects).examination(coefficients=0)
+    examination = replace(form, tests=tests, gain=gain, defects=defects).examination(
+        coefficients=0, design_effect=calibration_tests[0].design_effect
+    )
     return replace(examination, calibration=calibration)
 
 

@@ -14,7 +14,7 @@ from glmstats.auditing.combining import MisfitTest
 from glmstats.auditing.features import Feature
 from glmstats.auditing.grids import worst_grid
 from glmstats.auditing.rows import AuditRows
-from glmstats.core.arrays import Matrix, Vector, floats
+from glmstats.core.arrays import Indices, Matrix, Vector, floats
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded
 from glmstats.engine import passes, score_tests
@@ -146,6 +146,14 @@ class ScoreTester:
             if has_converged:
                 break
         return ExtendedFit(logits, 2 * (log_likelihood - self.log_likelihood), df=whitener.shape[1])
+
+    def design_effect(self, clusters: Indices) -> float:
+        """How many times the clusters multiply the variance of the coefficients, on average. At least 1."""
+        labels, cluster_of_row = np.unique(clusters, return_inverse=True)
+        row_scores = self.rows.logit_slopes * self.rows.counts.residuals(special.expit(self.logits))
+        sums = self.design.group_sums(row_scores, cluster_of_row, len(labels))
+        trace = np.sum(sums.T * self.cholesky.solve(sums.T)) * len(labels) / max(len(labels) - 1, 1)
+        return max(float(trace) / max(self.design.width, 1), 1.0)
 
     def _cluster_variance(self) -> _ClusterVariance:
         assert self.rows.clusters is not None

@@ -190,6 +190,21 @@ def test_clusters_can_refute_but_not_support():
     assert gs.audit(gs.logit(FORMULA, drawn(1, 20_000, DEFECTS["curve"][0]), **options)).verdict == "refuted"
 
 
+def test_the_error_allows_for_ten_clusters():
+    cluster = np.arange(5000) % 10
+    errors = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=5000)
+        y = rng.random(5000) < ndtr(0.4 * x + rng.normal(0, 0.75, 10)[cluster])
+        fit = gs.logit("y ~ x", {"x": x, "y": y}, link="probit", groups=cluster)
+        truth = true_error(ndtr(0.4 * x / np.hypot(1, 0.75)), fit.fittedvalues)
+        errors.append([truth, *gs.audit(fit).error])
+    truth, estimate, low, high = np.log(errors).T
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.9
+    assert np.sqrt(np.mean(estimate**2) / np.mean(truth**2)) == pytest.approx(1, abs=0.3)
+
+
 def test_a_balanced_subsample_is_flagged_refuted_and_repaired(default):
     full = gs.calibration(gs.logit(DEFAULT, default)).brier.score
     ratios = []
