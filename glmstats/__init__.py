@@ -27,7 +27,8 @@ lazy from glmstats.inference.wald_test import wald_test
 lazy from glmstats.models.fit import Fit
 lazy from glmstats.models.glm import glm, glm_arrays, logit, ols
 lazy from glmstats.models.imputation.pool import pool
-lazy from glmstats.models.model import Model, load
+lazy from glmstats.models.load import load
+lazy from glmstats.models.model import Model
 lazy from glmstats.models.multiclass import multiclass
 lazy from glmstats.models.multinomial_and_ordinal import multinomial, ordinal
 lazy from glmstats.models.rows.missing import Impute

@@ -6,7 +6,7 @@ from typing import Unpack
 from glmstats.auditing import constants
 from glmstats.auditing.classes import by_class, summed_up
 from glmstats.auditing.own_rows import without_imputed
-from glmstats.auditing.predictors import FeatureSet, model_features, read_features
+from glmstats.auditing.predictors import FeatureSet, model_features
 from glmstats.auditing.result import Audit
 from glmstats.auditing.verdict import judge
 from glmstats.core.arguments import Labelled, Level, Predictors, Values
@@ -119,11 +119,11 @@ def audit_predictions(
     options = ScoringOptions(
         event=event, freq_weights=freq_weights, var_weights=var_weights, cov_type=cov_type, groups=groups
     )
-    scored, kept = of_arrays(y, p, prevalence, options)
+    scored = of_arrays(y, p, prevalence, options, features)
     if features is None:
         note = (
             "No predictors were given, so this judges only whether events occur at the stated rates. "
             "Errors that cancel between groups of rows would not show."
         )
         return judge(replace(scored, footnotes=(*scored.footnotes, note)), FeatureSet({}), tolerance)
-    return judge(scored, read_features(features, y, kept, scored.sample.sizes), tolerance)
+    return judge(scored, model_features(scored), tolerance)

@@ -103,7 +103,7 @@ def _of_columns(
     rows |= {"event": given["event"], "cov_type": given["cov_type"]}
     result = gs.audit_predictions(y, p, frame[features] if features else None, **rows, **settings)
     if path is not None:
-        scored, _ = of_arrays(y, p, settings["prevalence"], rows)
+        scored = of_arrays(y, p, settings["prevalence"], rows)
         write(of_predictions(scored, result, None), check_path(path))
     return result, notes
 

@@ -397,21 +397,37 @@ def negative_variance(*, coefficients: Sequence[str]) -> str:
 # Refining
 
 
-@caveat
-def refined(*, curves: Sequence[str], pairs: Sequence[Sequence[str]], factors: Sequence[str]) -> str:
-    changes = []
+def _added(curves: Sequence[str], pairs: Sequence[Sequence[str]], rules: Sequence[str]) -> list[str]:
+    added = []
     if curves:
-        changes.append(f"{'a curve' if len(curves) == 1 else 'curves'} for {listing(curves, 12)}")
+        added.append(f"{'a curve' if len(curves) == 1 else 'curves'} for {listing(curves, 12)}")
     if pairs:
-        changes.append(
+        added.append(
             f"{'an interaction' if len(pairs) == 1 else 'interactions'} of "
             f"{listing(map(' with '.join, pairs), 12)}"
         )
+    return [*added, *(f"a term for the rows where {rule}" for rule in rules)]
+
+
+@caveat
+def refined(
+    *,
+    curves: Sequence[str],
+    pairs: Sequence[Sequence[str]],
+    factors: Sequence[str],
+    rules: Sequence[str] = (),
+    monotone: Mapping[str, int] = {},
+) -> str:
+    changes = _added(curves, pairs, rules)
+    remarks = [] if changes else ["No curve or interaction earned a place."]
     if factors:
         changes.append(f"shrunk levels of {listing(factors, 12)}")
     added = "; ".join([*changes, "and shrunk slopes"]) if changes else "only shrunk slopes"
-    none = "" if curves or pairs else " No curve or interaction earned a place."
-    return f"Refined, with {added}.{none} The terms were chosen on these rows, so they have no p-values."
+    for direction, verb in ((1, "fall"), (-1, "rise")):
+        if names := [name for name in monotone if monotone[name] == direction]:
+            remarks.append(f"Predictions never {verb} with {text.joined(names)}.")
+    remarks.append("The terms were chosen on these rows, so they have no p-values.")
+    return f"Refined, with {added}. {' '.join(remarks)}"
 
 
 @caveat
@@ -564,6 +580,33 @@ def recalibrated_by_curve(*, observations: int, steps: int) -> str:
     return (
         f"Recalibrated by isotonic regression on {text.counted(observations, 'observation')}, in "
         f"{text.counted(steps, 'step')}."
+    )
+
+
+@information
+def recalibrated_by_refining(
+    *,
+    observations: int,
+    features: int,
+    curves: Sequence[str],
+    pairs: Sequence[Sequence[str]],
+    rules: Sequence[str],
+) -> str:
+    reading = f" that reads {text.counted(features, 'feature')}" if features else ""
+    added = f" It has {'; '.join(terms)}." if (terms := _added(curves, pairs, rules)) else ""
+    rows = text.counted(observations, "observation")
+    return f"Recalibrated on {rows}, by a shrunk correction{reading}.{added}"
+
+
+@information
+def never_occurred() -> str:
+    return "It never occurred in the rows of the repair, so its outputs are only rescaled with the others."
+
+
+@information
+def unused_features(*, names: Sequence[str]) -> str:
+    return (
+        f"Left out {listing(names, 12)}, since an empty column or an identifier says nothing of other rows."
     )
 
 

@@ -32,10 +32,10 @@ _SAME = 1e-9
 MOST_PREDICTORS = 2000
 
 
-def prediction_column(model: Parts, design: Design) -> Column:
+def prediction_column(model: Parts, design: Design, columns: Columns) -> Column:
     """With no offset or exposure: the mean on the scale of its calibration, or else the likeliest class."""
     if model.likelihood.glm_family is not None:
-        return stated(model, design, None)
+        return stated(model.reading(columns), design, None)
     codes = np.nan_to_num(outputs(model, design, None, "class")[0], nan=-1)
     return Categories(codes.astype(np.intp), model.terms.outcome.classes)
 
@@ -72,7 +72,7 @@ def of_fitted_rows(model: Parts, sample: Sample) -> dict[str, Distribution]:
             column = with_gaps(column, np.asarray(sample.columns[imputed_mark(name)]) == 1)
         dropped = sample.account.missing_by_column.get(name, 0) * scale * len(sample.y) / sample.account.used
         distributions[name] = Distribution.of(column, weights, dropped)
-    prediction = prediction_column(model, sample.design)
+    prediction = prediction_column(model, sample.design, sample.columns)
     predicted = distributions[PREDICTION] = Distribution.of(prediction, weights)
     outcomes = predicted.tally(prediction, sample.or_ones(weights) * sample.y)[:-1]
     return distributions | {_OUTCOMES: replace(predicted, counts=tuple(outcomes.tolist()))}
@@ -82,7 +82,7 @@ def has_fitted_totals(model: Parts, sample: Sample) -> bool:
     """Whether some rows have the fitted rows' sizes and outcomes in each cell of the prediction."""
     if _OUTCOMES not in model.distributions:
         return False
-    prediction = prediction_column(model, sample.design)
+    prediction = prediction_column(model, sample.design, sample.columns)
     weights = sample.or_ones(_rows_counted(sample))
     return all(
         np.allclose(

@@ -29,6 +29,7 @@ _OF_METHOD = {
         notes.recalibrated_to_prevalence,
         notes.recalibrated_by_line,
         notes.recalibrated_by_curve,
+        notes.recalibrated_by_refining,
     )
 }
 #: So many transforms say what they learned.

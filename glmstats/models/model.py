@@ -16,7 +16,7 @@ from glmstats.core.intervals import wald_columns
 from glmstats.core.spelling import option
 from glmstats.core.storage import Location
 from glmstats.core.tables import Display, Layout, Shown, Table
-from glmstats.design.frames import is_frame
+from glmstats.design.columns import Columns
 from glmstats.engine.families.base import Family
 from glmstats.engine.threads import serial_blas
 from glmstats.models.kinds.additive import Additive
@@ -27,9 +27,10 @@ from glmstats.models.other_packages import add_signposts, naming_counterparts
 from glmstats.models.parts import Parts
 from glmstats.models.predict import predict_lazily, predict_rows, row_sources
 from glmstats.models.rows.new_rows import UNSEEN, NewRows
+from glmstats.models.rows.outside_outputs import as_given, is_probabilities, with_outputs
 from glmstats.models.rows.reading import is_streamed
 from glmstats.models.rows.sample import Sample
-from glmstats.models.saving import reading, writing
+from glmstats.models.saving import writing
 from glmstats.models.tabulation import groups_table, is_curve, model_table, wald_table
 
 #: The key in ``attrs`` that marks predictions for rows that came with no index.
@@ -287,6 +288,7 @@ class Model(Shown, Parts):
     def predict(
         self,
         data: Predictors | None = None,
+        features: Predictors | None = None,
         *,
         which: Literal["mean", "linear", "probability", "class", "distance"] | None = None,
         interval: Literal["confidence", "prediction"] | None = None,
@@ -303,6 +305,8 @@ class Model(Shown, Parts):
         data
             A frame, whose columns are matched by name; or a matrix, for a model that was fitted to one.
             A repair of another model's probabilities also takes those alone.
+        features
+            Beside those probabilities, the features that the repair was made with. Others are ignored.
         which
             The ``"mean"``, or the ``"linear"`` predictor. For a multinomial or ordinal model, each class's
             ``"probability"``, or the likeliest ``"class"``. The default is the first of each pair.
@@ -323,7 +327,7 @@ class Model(Shown, Parts):
         A Series; or a frame, with a column for each class, or of ``estimate``, ``std_error``, ``low`` and
         ``high``. With both, those four each hold a column for each class, as in ``result["low"]``.
         A row is NaN if a predictor is missing, or if aliasing or separation leaves it undetermined.
-        Probabilities to repair that come with no index give an array, which keeps their order.
+        Probabilities to repair come back in the form in which they were given.
         """
         if not self.likelihood.has_outputs and which != "linear":
             raise InputError(
@@ -335,6 +339,14 @@ class Model(Shown, Parts):
         check_choice("unseen", unseen, UNSEEN)
         given = {"offset": offset, "exposure": exposure, "var_weights": var_weights}
         sources = row_sources(self, interval, given)
+        if (stated := self.terms.stated) is not None and is_probabilities(data, features, self.terms):
+            columns = with_outputs(data, features, self.terms, stated)
+            repaired = self.predict(columns, which=output, unseen=unseen)  # type: ignore[arg-type]
+            return as_given(repaired, data, self.terms.outcome)
+        if features is not None:
+            raise InputError(
+                "features is for a repair of another model's probabilities. Give this model one frame."
+            )
         data = self._default_data() if data is None else data
         if is_streamed(data):
             options = {"which": output, "interval": interval, "level": level, "unseen": unseen, **given}
@@ -344,8 +356,6 @@ class Model(Shown, Parts):
             predictions = predict_rows(self, rows, output, interval, level)
         if _has_index(data, rows):
             return predictions
-        if self.is_recalibrated and not self.terms.predictors and not is_frame(data):
-            return predictions.to_numpy(copy=True)
         predictions.attrs[BY_POSITION] = True
         return predictions
 
@@ -375,24 +385,7 @@ add_signposts(Model)
 
 def _has_index(data: Any, rows: NewRows) -> bool:
     """Whether the caller labelled these rows. If not, their index of 0, 1, 2 only counts them."""
-    if data is None:
+    if data is None or isinstance(data, Columns):
         return not isinstance(rows.columns.labels, range)
     parts = data.values() if isinstance(data, Mapping) else [data]
     return any(isinstance(each, pd.Series | pd.DataFrame) for each in parts)
-
-
-def load(path: Location) -> Model:
-    """Read a model that ``save`` wrote. It predicts exactly as the fit did.
-
-    The file is only data: its formula and terms pass the same allow-list as any other formula.
-
-    Examples
-    --------
-    >>> import glmstats as gs, tempfile
-    >>> fit = gs.ols("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 8]})
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     fit.save(f"{folder}/model.json")
-    ...     gs.load(f"{folder}/model.json").predict({"x": [4]}).round(6).tolist()
-    [14.5]
-    """
-    return Model(**reading.read(path).as_arguments())

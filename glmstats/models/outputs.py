@@ -19,7 +19,7 @@ from glmstats.engine.families.links import Link
 from glmstats.engine.families.registry import for_calibration, has_exposure
 from glmstats.models.coefficients import Estimates
 from glmstats.models.kinds.glm import as_glm
-from glmstats.models.parts import Parts
+from glmstats.models.parts import Correction, Parts
 from glmstats.models.rows.new_rows import NewRows
 
 #: A row with new levels of several factors is averaged over at most this many combinations, evenly spaced.
@@ -65,8 +65,19 @@ def stated(model: Parts, design: Design, offset: Vector | None) -> Vector:
         )
         exposure = offset if offset is not None and has_exposure(family) else 0.0
         for repair in model.repairs:
-            values = np.where(np.isinf(exposure), values, repair(values - exposure) + exposure)
+            rates = values - exposure
+            rates = _corrected(repair, rates) if isinstance(repair, Correction) else repair(rates)
+            values = np.where(np.isinf(exposure), values, rates + exposure)
     return values
+
+
+def _corrected(correction: Correction, rates: Vector) -> Vector:
+    model, columns = correction.model, correction.columns
+    assert columns is not None
+    assert model.terms.stated is not None
+    columns = columns.adding({model.terms.stated: (np.nan_to_num(rates), "float")})
+    repaired = stated(model.conditional_on(columns), model.terms.encoder.encode(columns), None)
+    return np.where(np.isnan(rates), np.nan, repaired)
 
 
 def settled_predictor(model: Parts, design: Design, offset: Vector | None) -> Vector:

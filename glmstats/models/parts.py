@@ -37,6 +37,15 @@ class Repair:
         return self.intercept + self.slope * eta
 
 
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """A repair that also reads the predictors. It is a model of those and of its ``terms.stated``."""
+
+    model: Parts
+    #: For particular rows, their predictors.
+    columns: Columns | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Parts:
     terms: Terms
@@ -53,7 +62,7 @@ class Parts:
     base_rate: float | None = None
     #: Whether the outputs were repaired, and those repairs that could not be folded into the coefficients.
     is_recalibrated: bool = False
-    repairs: tuple[Repair, ...] = ()
+    repairs: tuple[Repair | Correction, ...] = ()
     #: What a model with no rows keeps of the findings on them. A fit works them out when asked.
     kept_findings: tuple[Note, ...] = ()
     kept_inflation: float = 1.0
@@ -97,10 +106,20 @@ class Parts:
         """How each predictor, and the prediction, was spread in the rows fitted."""
         return self.kept_distributions
 
+    def reading(self, columns: Columns) -> Self:
+        """The model with the predictors of particular rows at hand, for any repairs that read them."""
+        if not any(isinstance(each, Correction) for each in self.repairs):
+            return self
+        repairs = [
+            replace(each, columns=columns) if isinstance(each, Correction) else each for each in self.repairs
+        ]
+        return replace(self, repairs=tuple(repairs))
+
     def conditional_on(self, columns: Columns) -> Self:
         """The model for particular rows, with whatever it has learned of their groups."""
         likelihood = self.likelihood.conditional_on(self.terms.encoder, columns)
         model = self if likelihood is self.likelihood else replace(self, likelihood=likelihood)
+        model = model.reading(columns)
         if self.terms.filling is None or len(self.coefs.aliased) == 0:
             return model
         # Predictors that were always missing together can be missing apart. An aliased indicator adds
@@ -148,16 +167,17 @@ class Parts:
         )
 
 
-def repaired(model: Parts, *repairs: Repair) -> Parts:
+def repaired(model: Parts, *repairs: Repair | Correction) -> Parts:
     """The model with its outputs mapped through these, in order. It has no errors: these are uncertain too.
 
     Where the link is the scale of the repairs, straight repairs become part of the coefficients.
     """
     repairs = (*model.repairs, *repairs)
     coefs = replace(model.coefs, covariance=None)
-    if _can_fold(model, repairs):
+    maps = tuple(each for each in repairs if isinstance(each, Repair))
+    if len(maps) == len(repairs) and _can_fold(model, maps):
         beta = coefs.beta.copy()
-        for repair in repairs:
+        for repair in maps:
             beta *= repair.slope
             beta[0] += repair.intercept
         coefs = replace(coefs, beta=read_only(beta))

@@ -95,7 +95,9 @@ def drift(fit: Model, data: Predictors) -> Table:
         unseen = int((intercept.groups.codes(rows.columns) < 0).sum())
         lines[grouping_term(intercept.groups.variables)] = [np.nan, "", 0, unseen, 0]
     scored_weights = weights if weights is None or rows.complete is None else weights[rows.complete]
-    predicted = fit.distributions[PREDICTION].stability(prediction_column(fit, rows.design), scored_weights)
+    predicted = fit.distributions[PREDICTION].stability(
+        prediction_column(fit, rows.design, rows.columns), scored_weights
+    )
     psi, shift = judged(predicted) if rows.design.size else (np.nan, "")
     lines["(prediction)" if "prediction" in lines else "prediction"] = [psi, shift, unscored, 0, 0]
     frame = pd.DataFrame(lines.values(), list(lines), ["psi", "shift", *Oddities._fields])

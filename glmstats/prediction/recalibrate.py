@@ -1,19 +1,20 @@
 """The call that repairs a model's probabilities or means."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from scipy import special
 
 from glmstats.core import notes
-from glmstats.core.arguments import Labelled, Values
+from glmstats.core.arguments import Labelled, Level, Predictors, Values
 from glmstats.core.arrays import floats, int_if_whole
 from glmstats.core.errors import InputError, check_choice, check_share
 from glmstats.core.notes import Note
-from glmstats.core.spelling import option
+from glmstats.core.spelling import either, option
 from glmstats.design.formula.expressions import written
-from glmstats.engine.families.links import LOG
+from glmstats.engine.threads import serial_blas
 from glmstats.models.capabilities import (
     BINOMIAL,
     MAXIMUM,
@@ -26,19 +27,28 @@ from glmstats.models.capabilities import (
     require,
     require_fit,
 )
-from glmstats.models.drift_baseline import PREDICTION
+from glmstats.models.class_repair import ClassRepair
+from glmstats.models.drift_baseline import PREDICTION, of_fitted_rows
 from glmstats.models.fit import Fit
 from glmstats.models.glm import logit
 from glmstats.models.model import Model
-from glmstats.models.parts import Repair, repaired
+from glmstats.models.parts import Correction, Parts, Repair, repaired
+from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.sample import Sample
-from glmstats.prediction.auc_and_brier import Ranked
-from glmstats.prediction.calibration import isotonic, line_of
+from glmstats.prediction.correction import Corrected, corrected
+from glmstats.prediction.rising_repairs import isotonic_repair, line_repair
 from glmstats.prediction.scored import Scored
-from glmstats.prediction.scoring import ScoringOptions, has_own_rows, of_either, of_model
+from glmstats.prediction.scoring import (
+    ScoringOptions,
+    has_many_classes,
+    has_own_rows,
+    of_arrays,
+    of_each_class,
+    of_model,
+)
 from glmstats.prediction.validate import validate
 
-METHODS = ("prevalence", "intercept", "slope", "shrinkage", "isotonic")
+METHODS = ("prevalence", "intercept", "slope", "shrinkage", "isotonic", "refine")
 #: Where van Houwelingen and le Cessie's (1990) estimate of the shrinkage is this near 1, it is as good
 #: as a bootstrap.
 _HARDLY_ANY = 0.99
@@ -50,12 +60,13 @@ _OUTDATED = (notes.undersampled.code, notes.oversampled.code, notes.resampling_r
 def recalibrate(
     fit: Model | Selection | Values,
     data: Labelled | Values | None = None,
+    features: Predictors | None = None,
     *,
     method: str | None = None,
     prevalence: float | None = None,
     seed: int = 0,
     **options: Unpack[ScoringOptions],
-) -> Model:
+) -> Model | Any:
     """Repair a model's outputs. The result predicts, is saved, and can be judged again.
 
     Probabilities are repaired on the log-odds, and counts and amounts on the logarithm of the rate.
@@ -65,13 +76,18 @@ def recalibrate(
     fit, data, options
         A model of any family, and rows with the outcome to repair it on. Or else outcomes and the
         probabilities that any model gave them: the result's ``predict`` then takes such probabilities.
-        Judge the result on yet other rows.
+        Those may be a matrix, with a column for each class. Judge the result on yet other rows.
+    features
+        With such probabilities, the columns that a repair may also read. They may have gaps. The result's
+        ``predict`` then takes the probabilities and the features.
     method
         ``"prevalence"`` moves the outputs from the base rate that the model learned to a known one.
         ``"intercept"`` and ``"slope"`` refit the intercept, or both intercept and slope, on ``data``.
         ``"isotonic"`` fits any rising curve there, and needs some thousands of rows.
-        ``"shrinkage"`` undoes overfitting by the bootstrap slope, and needs no new rows.
-        The default is ``"slope"`` with data, ``"prevalence"`` with a prevalence, and else ``"shrinkage"``.
+        ``"refine"`` adds to the slope a shrunk correction, which reads the features or the model's
+        predictors. ``"shrinkage"`` undoes overfitting by the bootstrap slope, and needs no new rows.
+        The default is ``"refine"`` with features, ``"slope"`` with data, ``"prevalence"`` with a prevalence,
+        and else ``"shrinkage"``.
     prevalence
         The real share of events. With ``data``, it declares that those rows were sampled by outcome.
 
@@ -86,40 +102,111 @@ def recalibrate(
     >>> gs.recalibrate(balanced, prevalence=0.2).predict({"x": [0, 1]}).round(3).tolist()
     [0.111, 0.333]
     """
-    method = method or ("slope" if data is not None else "shrinkage" if prevalence is None else "prevalence")
+    if method is None and data is None:
+        method = "shrinkage" if prevalence is None else "prevalence"
+    method = method or ("slope" if features is None else "refine")
     check_choice("method", method, METHODS)
     if data is not None and method in ("prevalence", "shrinkage"):
         raise InputError(
             f"{option('method', method)} takes no data. Leave the data out, or use intercept or slope."
         )
+    model = as_model(fit)
+    if model is not None and features is not None:
+        raise InputError(
+            f"A model of ours is repaired on its own predictors. Leave out features, and use "
+            f"{option('method', 'refine')}."
+        )
     with np.errstate(all="ignore"):
-        model = as_model(fit)
         if model is not None and method == "prevalence":
             return _to_prevalence(model, prevalence, options)
-        scored = of_either(fit, data, prevalence, options)
-        rows = None if model is None else (scored.sample, scored.prevalence)
-        model = model or _passing_through(scored, getattr(data, "name", None))
-        repair = _from_rows(model, scored, method, seed)
-    base_rate = (scored.prevalence or scored.rate) if scored.family.is_binomial else None
-    return _with_repair(model, repair, _note(repair, method, scored), base_rate, rows)
+        if model is not None:
+            return repair_of(of_model(model, data, prevalence, options), method, seed=seed)
+        features = features if method == "refine" else None
+        if has_many_classes(data):
+            return repair_of_classes(of_each_class(fit, data, prevalence, options, features), method)
+        return repair_of(of_arrays(fit, data, prevalence, options, features), method)
 
 
-def _passing_through(scored: Scored, name: object) -> Model:
+@serial_blas()
+@np.errstate(all="ignore")
+def repair_of(scored: Scored, method: str, *, seed: int = 0) -> Model:
+    """The model, or the outside outputs, repaired on some scored rows."""
+    if method == "refine":
+        if not scored.is_held_out:
+            raise InputError(
+                f"{option('method', 'refine')} needs rows that played no part in the model. On its own rows, "
+                f"use {either(python='gs.refine', shell='--refine')}."
+            )
+        return with_correction(scored, corrected(scored, with_errors=False))
+    if scored.model is None:
+        assert scored.read_as is not None
+        model = _passing_through(scored.read_as, scored.features.stated, scored.size)
+    else:
+        model = scored.model
+    repair, note = _from_rows(model, scored, method, seed)
+    rows = None if scored.model is None else (scored.sample, scored.prevalence)
+    return _with_repair(model, repair, note, _base_rate(scored), rows)
+
+
+def repair_of_classes(by_class: Mapping[Level, Scored | None], method: str) -> ClassRepair:
+    """A class that never occurred keeps its outputs, short of 0 and 1."""
+    repairs = {}
+    for level, scored in by_class.items():
+        if scored is None:
+            model = _passing_through(Outcome("y", "1", (0, 1)), "p", 0)
+            repairs[level] = _with_repair(model, Repair(), notes.never_occurred(), None, None)
+            continue
+        try:
+            repairs[level] = repair_of(scored, method)
+        except InputError as error:
+            raise InputError(f"For {scored.outcome}: {error}") from None
+    return ClassRepair(repairs)
+
+
+def with_correction(scored: Scored, correction: Corrected) -> Model:
+    """The model followed by a correction; or for outside outputs, the correction as a model of its own."""
+    parts = correction.as_parts(scored)
+    findings = correction.notes(scored)
+    sample = correction.fit.sample
+    rows = None
+    if scored.model is not None:
+        parts = repaired(scored.model, Correction(parts))
+        findings += _still_true(parts)
+        sample = scored.sample
+        rows = (sample, scored.prevalence)
+    kept = parts.as_arguments(
+        base_rate=_base_rate(scored),
+        kept_findings=tuple(findings),
+        kept_distributions=of_fitted_rows(parts, sample),
+    )
+    return Model(**kept, repaired_on=rows)
+
+
+def _base_rate(scored: Scored) -> float | None:
+    return (scored.prevalence or scored.rate) if scored.family.is_binomial else None
+
+
+def _passing_through(outcome: Outcome, name: str | None, size: float) -> Model:
     """The model that takes a probability, in a column of this name or alone, and gives it back."""
-    outcome = scored.read_as
-    assert outcome is not None
     column = next(str(each) for each in (name, "p", "probability") if each not in (None, outcome.label))
     formula = f"{written(outcome.label)} ~ offset(log_odds({written(column)}))"
     even = logit(formula, {outcome.label: [0, 1], column: [0.5, 0.5]})
     parts = even.as_arguments(
-        terms=replace(even.terms, outcome=outcome),
+        terms=replace(even.terms, outcome=outcome, stated=column),
         coefs=replace(even.coefs, beta=np.zeros(1)),
-        nobs=int_if_whole(scored.size),
-        df_resid=int_if_whole(scored.size - 1),
+        nobs=int_if_whole(size),
+        df_resid=int_if_whole(size - 1),
         kept_findings=(),
         kept_distributions={},
     )
     return Model(**parts)
+
+
+def _still_true(repaired_parts: Parts) -> list[Note]:
+    """The findings from before a repair that hold after it."""
+    outdated = (*_OUTDATED, notes.before_repair.code)
+    findings = [each for each in repaired_parts.findings if each.code not in outdated]
+    return [*findings, notes.before_repair()] if repaired_parts.repairs else findings
 
 
 def _with_repair(
@@ -130,12 +217,7 @@ def _with_repair(
     rows: tuple[Sample, float | None] | None,
 ) -> Model:
     parts = repaired(model, repair)
-    findings = [
-        note,
-        *(each for each in parts.findings if each.code not in (*_OUTDATED, notes.before_repair.code)),
-    ]
-    if parts.repairs:
-        findings.append(notes.before_repair())
+    findings = [note, *_still_true(parts)]
     distributions = dict(parts.distributions)
     if (before := distributions.get(PREDICTION)) is not None:
         distributions[PREDICTION] = replace(before, cuts=tuple(repair(floats(before.cuts)).tolist()))
@@ -168,36 +250,26 @@ def _to_prevalence(model: Model, prevalence: float | None, options: ScoringOptio
     return _with_repair(model, repair, note, float(prevalence), rows)
 
 
-def _from_rows(model: Model, scored: Scored, method: str, seed: int) -> Repair:
-    shift = scored.sampling_offset
+def _from_rows(model: Model, scored: Scored, method: str, seed: int) -> tuple[Repair, Note]:
+    observations = round(scored.size)
     if method == "isotonic":
-        return _isotonic(scored, shift)
-    rows = scored.where(np.isfinite(scored.eta))
+        curve = isotonic_repair(scored)
+        return curve, notes.recalibrated_by_curve(observations=observations, steps=len(curve.points))
     factor = _shrinkage(require_fit(model, "Shrinkage"), seed) if method == "shrinkage" else 1.0
-    if scored.family.is_binomial and not 0 < rows.y.sum() < len(rows.y):
-        raise InputError(
-            "The outputs that are not exactly 0 or 1 do not have both outcomes. Refit with "
-            f"{option('method', 'firth')}."
-        )
-    line = line_of(replace(rows, prevalence=None), with_slope=method == "slope", factor=factor)
-    if not (np.isfinite(line.intercept) and line.slope > 0):
-        raise InputError(
-            "In these rows the outputs are constant, rank the outcomes backwards or separate them "
-            "perfectly, so there is no slope to repair them by. Use more rows, or "
-            f"{option('method', 'intercept')}."
-        )
-    repair = Repair(line.intercept - shift, factor * line.slope)
-    if (
-        method != "shrinkage"
-        and not scored.is_held_out
-        and abs(repair.intercept) + abs(repair.slope - 1) < 1e-6
-    ):
+    line, repair = line_repair(scored, with_slope=method == "slope", factor=factor)
+    if method != "shrinkage" and not scored.is_held_out and abs(line.intercept) + abs(line.slope - 1) < 1e-6:
         raise InputError(
             "On the rows that it was fitted to, this model's intercept and slope are right by "
             "construction, so nothing would change. Pass held-out rows, or use "
             f"{option('method', 'shrinkage')}."
         )
-    return repair
+    note = notes.recalibrated_by_line(
+        observations=None if method == "shrinkage" else observations,
+        intercept=line.intercept,
+        slope=None if method == "intercept" else line.slope,
+        scale={"logit": "log-odds", "log": "logarithms of the rates"}.get(scored.family.link.name, "means"),
+    )
+    return repair, note
 
 
 def _shrinkage(fit: Fit, seed: int) -> float:
@@ -215,41 +287,3 @@ def _shrinkage(fit: Fit, seed: int) -> float:
             "fewer terms."
         )
     return slope
-
-
-def _isotonic(scored: Scored, shift: float) -> Repair:
-    """Straight lines between the centres of the isotonic steps, which keeps the ranking of the rows."""
-    family = scored.family
-    eta = np.clip(scored.rate_eta, -50, 50) if family.link.unitless else scored.rate_eta
-    ranked = Ranked.by_score(
-        eta, scored.y / scored.exposure, scored.sample.or_ones(scored.weights) * scored.exposure
-    )
-    events = ranked.events.copy()
-    trials = ranked.trials.copy()
-    if family.is_binomial:  # half an event at the bottom and half a non-event at the top keep off 0 and 1
-        events[0] += 0.5
-        np.add.at(trials, [0, -1], 0.5)
-    elif (
-        family.link == LOG and (has_any := events > 0).any()
-    ):  # the lowest rates join the first with an outcome
-        first = int(has_any.argmax()) + 1
-        events[:first] = trials[:first] * events[:first].sum() / trials[:first].sum()
-    rates, step = np.unique(isotonic(events, trials, family.support), return_inverse=True)
-    centres = np.bincount(step, trials * ranked.probability) / np.bincount(step, trials)
-    if not np.isfinite(heights := family.link.predictor(rates) - shift).all():
-        raise InputError(
-            f"Some observed means are not positive, so no curve fits. Use {option('method', 'slope')}."
-        )
-    return Repair(points=tuple(zip(centres.tolist(), heights.tolist(), strict=True)))
-
-
-def _note(repair: Repair, method: str, scored: Scored) -> Note:
-    observations = round(scored.size)
-    if repair.points:
-        return notes.recalibrated_by_curve(observations=observations, steps=len(repair.points))
-    return notes.recalibrated_by_line(
-        observations=None if method == "shrinkage" else observations,
-        intercept=repair.intercept,
-        slope=None if method == "intercept" else repair.slope,
-        scale={"logit": "log-odds", "log": "logarithms of the rates"}.get(scored.family.link.name, "means"),
-    )

@@ -1,6 +1,6 @@
 """Outcomes beside the means or probabilities stated for them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from glmstats.models.rows.outcome import Outcome
 from glmstats.models.rows.resampling import CaseControl
 from glmstats.models.rows.sample import Sample
 from glmstats.prediction.auc_and_brier import Ranked
+from glmstats.prediction.features import Features
 
 _ETA = "\0eta"
 _BINOMIAL = find_family("binomial")
@@ -45,6 +46,12 @@ class Scored:
     is_part: bool = False
     #: How plain outcomes were read.
     read_as: Outcome | None = None
+    #: Those that came with plain outcomes.
+    given_features: Features = field(default_factory=Features)
+
+    @property
+    def features(self) -> Features:
+        return self.given_features if self.model is None else Features.of_model(self.model)
 
     @property
     def means(self) -> Vector:

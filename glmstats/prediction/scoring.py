@@ -11,10 +11,10 @@ import pandas as pd
 from glmstats.core import notes, text
 from glmstats.core.arguments import Level
 from glmstats.core.arrays import Mask, Matrix, Vector, floats, mean, total
-from glmstats.core.errors import InputError, check_choice, check_names, check_share, in_rows
+from glmstats.core.errors import InputError, check_choice, check_names, check_share, listing
 from glmstats.core.spelling import option
 from glmstats.design.columns import Columns
-from glmstats.design.formula.levels import as_numbers, positions
+from glmstats.design.formula.levels import as_categories, positions
 from glmstats.design.frames import read_array
 from glmstats.engine.families.base import Family
 from glmstats.engine.families.links import LOGIT
@@ -31,15 +31,23 @@ from glmstats.models.outputs import (
     to_calibration_scale,
 )
 from glmstats.models.plan import RowOptions
-from glmstats.models.rows.missing import imputed_rows
+from glmstats.models.rows.missing import gaps_of, imputed_rows
 from glmstats.models.rows.new_rows import UNSEEN, NewRows, encoded, with_known_levels
 from glmstats.models.rows.options import OFFSET_OPTIONS, Weighting, by_role
 from glmstats.models.rows.outcome import Outcome, follows_alphabet
+from glmstats.models.rows.outside_outputs import (
+    by_class,
+    column_names,
+    has_class_columns,
+    labels_of,
+    read_probabilities,
+)
 from glmstats.models.rows.reading import read_labelled, read_outcomes
 from glmstats.models.rows.same_rows import are_same_rows
 from glmstats.models.rows.sample import Sample
 from glmstats.models.variance.registry import find_variance
 from glmstats.models.variance.survey import Linearised
+from glmstats.prediction.features import with_features
 from glmstats.prediction.scored import Scored
 
 #: Two probabilities that were each rounded to two decimals add up to 1 within this.
@@ -147,7 +155,7 @@ def on_own_rows(model: Model) -> Scored:
     sample, prevalence = model.repaired_on
     return Scored(
         sample=sample,
-        eta=stated(model, sample.design, sample.offset),
+        eta=stated(model.reading(sample.columns), sample.design, sample.offset),
         family=family,
         outcome=outcome,
         is_held_out=False,
@@ -182,7 +190,7 @@ def of_model(
 
 def _on_data(model: Model, data: Any, options: HeldOutOptions) -> Scored:
     sample, footnotes, is_new = new_rows(model, data, options)
-    eta = stated(model, sample.design, sample.offset)  # with every group as a new one
+    eta = stated(model.reading(sample.columns), sample.design, sample.offset)  # every group is a new one
     scored = Scored(
         sample=sample,
         eta=eta,
@@ -266,8 +274,10 @@ def _check_order(y: Any, p: Any) -> None:
         )
 
 
-def of_arrays(y: Any, p: Any, prevalence: float | None, options: ScoringOptions) -> tuple[Scored, Mask]:
-    """Any model's outputs, taken as held out; and which of the rows given were kept."""
+def of_arrays(
+    y: Any, p: Any, prevalence: float | None, options: ScoringOptions, features: Any = None
+) -> Scored:
+    """Any model's outputs, taken as held out."""
     if p is None or np.ndim(y) == 0:
         raise InputError(
             "Pass a model, or else the outcomes and their probabilities, one of each for every row."
@@ -275,18 +285,16 @@ def of_arrays(y: Any, p: Any, prevalence: float | None, options: ScoringOptions)
     check_names(options, ScoringOptions.__optional_keys__ - {*OFFSET_OPTIONS, "unseen"})
     _check_order(y, p)
     event = options.get("event")
+    if has_many_classes(p):
+        raise InputError(
+            "This takes one probability for each row. Pass one class's column, and whether it occurred."
+        )
     if _is_pair_of_columns(p):
         event, place = _event_of_second_column(y, p, event)
         p = p.iloc[:, place] if isinstance(p, pd.DataFrame) else floats(p)[:, place]
-    labels = y.index if isinstance(y, pd.Series) else range(len(y))
+    labels = labels_of(y)
     name = str(getattr(p, "name", None) or "p")
-    probabilities = as_numbers(read_array(p, name, labels)[0], name, labels)
-    if (is_outside := (probabilities < 0) | (probabilities > 1)).any():
-        raise InputError(
-            f"The probabilities {name!r} must lie between 0 and 1, but do not "
-            f"{in_rows(is_outside, labels, probabilities)}. Divide percentages by 100, and turn log-odds or "
-            "scores into probabilities first."
-        )
+    probabilities = read_probabilities(p, name, labels)
     columns = Columns(labels, {name: probabilities}, {}).numbered()
     sample, outcome = read_outcomes(y, columns, event, by_role(options), weighting_of(options, None))
     rows = sample.columns.row_numbers
@@ -294,6 +302,7 @@ def of_arrays(y: Any, p: Any, prevalence: float | None, options: ScoringOptions)
         _check_event(outcome, sample, probabilities[rows])
     with np.errstate(divide="ignore"):
         logits = LOGIT.predictor(probabilities[rows])
+    sample, given_features = with_features(sample, name, y, features)
     scored = Scored(
         sample=sample,
         eta=logits,
@@ -301,8 +310,45 @@ def of_arrays(y: Any, p: Any, prevalence: float | None, options: ScoringOptions)
         is_held_out=True,
         footnotes=dropped_notes(sample, find_family("binomial")),
         read_as=outcome,
+        given_features=given_features,
     )
-    return with_prevalence(scored, prevalence).checked(), np.bincount(rows, minlength=len(probabilities)) > 0
+    return with_prevalence(scored, prevalence).checked()
+
+
+def has_many_classes(p: Any) -> bool:
+    return has_class_columns(p) and np.shape(p)[1] > 2
+
+
+def of_each_class(
+    y: Any, p: Any, prevalence: float | None, options: ScoringOptions, features: Any
+) -> dict[Level, Scored | None]:
+    """Each class against the rest, from a column of probabilities for each. None if it never occurs."""
+    if prevalence is not None or options.get("event") is not None:
+        raise InputError("prevalence and event are for a binary outcome. Leave them out for many classes.")
+    _check_order(y, p)
+    name = str(getattr(y, "name", None) or "y")
+    labels = labels_of(y)
+    column, kind = read_array(y, name, labels)
+    is_known = ~gaps_of(column)
+    observed = as_categories(column[is_known], kind, name).observed()
+    classes = column_names(p) or sorted(observed.levels, key=str if kind == "text" else float)
+    places = np.full(len(labels), np.nan)
+    places[is_known] = positions(observed.levels, classes)[observed.codes]
+    if (places < 0).any():
+        raise InputError(
+            f"The columns of the probabilities are {listing(map(repr, classes))}, but the classes of "
+            f"{name!r} are {listing(map(repr, observed.levels))}. Name the columns by class, or pass "
+            ".to_numpy() if they are in sorted order."
+        )
+    scored: dict[Level, Scored | None] = dict.fromkeys(classes)
+    for place, (level, chances) in enumerate(zip(classes, by_class(p, classes), strict=True)):
+        if (places == place).any() and len(observed.levels) > 1:
+            is_class = np.where(is_known, places == place, np.nan)
+            outcomes = pd.Series(is_class, labels, name=name) if isinstance(y, pd.Series) else is_class
+            chances = chances.rename("p") if isinstance(chances, pd.Series) else chances
+            each = of_arrays(outcomes, chances, None, options, features)
+            scored[level] = replace(each, outcome=f"{name} = {level}", is_part=True)
+    return scored
 
 
 def of_either(
@@ -311,4 +357,4 @@ def of_either(
     """A model and perhaps new rows, or else outcomes and probabilities."""
     if (model := as_model(first)) is not None:
         return of_model(model, second, prevalence, options, as_given=as_given)
-    return of_arrays(first, second, prevalence, options)[0]
+    return of_arrays(first, second, prevalence, options)

@@ -19,6 +19,8 @@ from glmstats.design.columns import Categories, Column
 from glmstats.design.formula.rules import Condition, in_words
 from glmstats.prediction.binomial_counts import BinomialCounts
 
+#: The factor by which the odds may be off, by default. A stated 50% may then be 44% to 56%.
+TOLERANCE = 1.25
 #: The level of the limits, over all the rules that could have been found.
 _ALPHA = 0.05
 #: Only the first so many predictors are searched, and so many each start a group whatever they show alone.
@@ -59,6 +61,8 @@ class Misfit(NamedTuple):
     rows: Indices
     #: How many rules like it could have been found.
     tried: float
+    #: By predictor that is a number, all the values at which it could have been cut.
+    cuts: Mapping[str, list[float]]
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -258,6 +262,7 @@ def groups_off(
     bands = [each for name, column in searched if (each := _Bands.of(name, column, sizes)).conditions > 1]
     stated = _Bands.of("", np.round(logits, _DECIMALS), sizes)
     stated = stated._replace(is_factor=False, labels=stated.labels[stated.is_factor :])
+    cuts = {each.name: each.labels for each in bands if not each.is_factor}
     found = []
     for group, tried in _candidates(search, stated, bands):
         if (rates := search.rates(group, _ALPHA / tried)) is not None:
@@ -268,7 +273,7 @@ def groups_off(
             else:
                 words = in_words(conditions)
             worst = Worst(words, float(sizes[group.rows].sum()), mean, observed, low, high)
-            found.append(Misfit(worst, conditions, group.rows, tried))
+            found.append(Misfit(worst, conditions, group.rows, tried, cuts))
     return sorted(found, key=lambda each: -_least_gap(each.worst))
 
 

@@ -138,7 +138,7 @@ def test_any_outputs_are_repaired_and_saved(tmp_path):
     p = pd.Series(special.expit(3 * x), name="score")
     gs.recalibrate(y, p, event="bad").save(tmp_path / "repair.json")
     repair = gs.load(tmp_path / "repair.json")
-    for given in (p, p.to_frame(), p.tolist(), np.column_stack([1 - p, p])):
+    for given in (p, p.to_frame(), p.tolist()):
         assert_allclose(repair.predict(given), special.expit(x - 2), atol=0.03)
     assert_allclose(repair.predict([0, 1]), [0, 1], atol=1e-3)
     assert gs.calibration(repair, pd.concat([y, p], axis=1)).slope.estimate == pytest.approx(1)

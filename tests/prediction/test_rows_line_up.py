@@ -21,10 +21,11 @@ def test_a_repair_gives_back_the_kind_that_it_was_given(shuffled, method, tmp_pa
     labelled = repair.predict(shuffled.p)
     assert labelled.index.equals(shuffled.index)
     p = shuffled.p.to_numpy()
-    for plain in (p, p.tolist(), np.column_stack([1 - p, p])):
+    for plain in (p, p.tolist()):
         repaired = repair.predict(plain)
         assert isinstance(repaired, np.ndarray)
         assert_allclose(repaired, labelled)
+    assert_allclose(repair.predict(np.column_stack([1 - p, p])), np.column_stack([1 - labelled, labelled]))
 
 
 def test_predictions_for_a_matrix_are_not_matched_to_a_shuffled_index(shuffled):

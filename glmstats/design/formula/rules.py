@@ -41,7 +41,8 @@ def in_words(conditions: Iterable[Condition], labels: Mapping[str, str] = {}) ->
 
 def rule_term(conditions: Iterable[Condition]) -> Term:
     """The term that is 1 where all the conditions hold."""
-    return (Expression.parse(f"rule({' and '.join(condition.source for condition in conditions)})"),)
+    tests = " & ".join(f"({condition.source})" for condition in conditions)
+    return (Expression.parse(f"rule({tests})"),)
 
 
 def conditions_of(term: Term) -> list[Condition]:

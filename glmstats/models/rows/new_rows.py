@@ -128,8 +128,10 @@ def check_sources(by_row: Mapping[str, Any]) -> None:
 def columns_for(data: Any, terms: Terms, more: list[str]) -> Columns:
     structure = terms.structure
     variables = terms.predictors
-    if not is_frame(data) and not variables and len(terms.inputs) == 1:  # a repair of another model's outputs
-        data = {terms.inputs[0]: np.asarray(data)[:, -1] if np.ndim(data) == 2 else data}
+    if isinstance(data, Columns):
+        return data
+    if not is_frame(data) and terms.inputs == (terms.stated,):
+        data = {terms.stated: data}
     if is_frame(data):
         alone = [structure.by_expression[term[0]] for term in structure.terms if len(term) == 1]
         plain = [str(factor.expression.bare) for factor in alone if not factor.fields]

@@ -34,6 +34,8 @@ class Terms:
     sets: Grouping = ()
     #: What stands in for missing predictors. Its indicators are among the structure's variables.
     filling: Filling | None = None
+    #: In a repair, the column of the outputs that it repairs.
+    stated: str | None = None
     #: What the columns are called in the file that they came from.
     labels: Mapping[str, str] = field(default_factory=dict)
 

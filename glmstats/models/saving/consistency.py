@@ -59,6 +59,8 @@ def _check_terms(terms: Terms) -> None:
     _check_levels(terms.outcome.classes)
     _check_values([] if terms.outcome.event is None else [terms.outcome.event])
     _check_values([] if terms.filling is None else terms.filling.values.values())
+    if terms.stated not in (None, *terms.inputs):
+        raise ValueError("it does not read the outputs that it repairs")
     for offset in terms.offsets:
         _check_expression(offset, state, fields=0)
     for factor in terms.structure.factors:

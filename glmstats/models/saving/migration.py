@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from glmstats.design.formula.expressions import Masked
+from glmstats.design.formula.expressions import Expression, Masked
 
 #: Version 1 kept its notes as sentences. These are how its warnings began.
 _VERSION_1_WARNINGS = (
@@ -103,5 +103,14 @@ def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
+    """A repair of outside outputs is known by its form: no predictors, and their log-odds as its offset."""
+    stated = None
+    if old["repairs"] is not None and not old["factors"] and len(old["offsets"]) == 1:
+        offset = Expression.parse(old["offsets"][0]["source"])
+        stated = offset.variables[0] if offset.calls("log_odds") else None
+    return old | {"version": 3, "stated": stated}
+
+
 #: By version, the step to the next.
-STEPS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {1: _from_version_1}
+STEPS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {1: _from_version_1, 2: _from_version_2}

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 lazy from scipy import sparse
 
+from glmstats.core.arguments import Level
 from glmstats.core.arrays import Indices, Matrix, SparseMatrix, Vector, floats, read_only, unpack
 from glmstats.core.errors import InputError, check_choice
 from glmstats.core.notes import Note, Severity
@@ -30,7 +31,7 @@ from glmstats.engine.penalised.elastic_net import Penalty
 from glmstats.engine.separation.estimability import NonEstimable
 from glmstats.models.aliasing import with_aliased_terms
 from glmstats.models.coefficients import Coefficients
-from glmstats.models.parts import Parts, Repair, repaired
+from glmstats.models.parts import Correction, Parts, Repair, repaired
 from glmstats.models.rows.histograms import Distribution
 from glmstats.models.rows.missing import Filling
 from glmstats.models.rows.options import ROW_OPTIONS
@@ -45,8 +46,8 @@ from glmstats.models.variance.degrees_of_freedom import df_from_entry
 from glmstats.models.variance.registry import SAVED_VARIANCES
 
 
-def read(path: Location) -> Parts:
-    """Read a model of this or any earlier format version."""
+def read(path: Location) -> Parts | dict[Level, Parts]:
+    """Read a model of this or any earlier format version, or else a repair for each of many classes."""
     source = examined(path, "read")
     with file_errors(path, "read"):
         content = source.read_bytes()
@@ -62,7 +63,7 @@ def read(path: Location) -> Parts:
         while document["version"] in migration.STEPS:
             document = migration.STEPS[document["version"]](document)
         if (unknown := _unknown_part(document)) is None:
-            return _model(document)
+            return _by_class(document) if "by_class" in document else _model(document)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         reason = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}."
         raise InputError(f"{path} is damaged or was edited. {reason} Save the model again.") from None
@@ -79,11 +80,21 @@ def _unknown_part(document: Entry) -> str | None:
     """Whatever a later release has put in the file that this one must not ignore."""
     if document["version"] != VERSION:
         return f"format version {document['version']}"
-    if document["model"]["kind"] not in KINDS:
-        return f"the kind {document['model']['kind']!r}"
-    return next(
-        (repr(feature) for feature in document["requires"] if feature not in ("ranges", "filling")), None
-    )
+    for entry in document.get("by_class", [document]):
+        if entry["model"]["kind"] not in KINDS:
+            return f"the kind {entry['model']['kind']!r}"
+        if unknown := [feature for feature in entry["requires"] if feature not in ("ranges", "filling")]:
+            return repr(unknown[0])
+    return None
+
+
+def _by_class(document: Entry) -> dict[Level, Parts]:
+    repairs = dict(zip(document["classes"], map(_model, document["by_class"]), strict=True))
+    if len(repairs) < max(len(document["classes"]), 3) or not all(
+        each.terms.stated for each in repairs.values()
+    ):
+        raise ValueError("it does not have a repair for each class")
+    return repairs
 
 
 def _model(document: Entry) -> Parts:
@@ -119,7 +130,9 @@ def _model(document: Entry) -> Parts:
         },
     )
     check_consistent(model)
-    return model if document["repairs"] is None else repaired(model, *map(_repair, document["repairs"]))
+    if document["repairs"] is None:
+        return model
+    return repaired(model, *(_repair(entry, terms) for entry in document["repairs"]))
 
 
 def _note(entry: Entry) -> Note:
@@ -128,7 +141,12 @@ def _note(entry: Entry) -> Note:
     return note
 
 
-def _repair(entry: Entry) -> Repair:
+def _repair(entry: Entry, terms: Terms) -> Repair | Correction:
+    if "correction" in entry:
+        model = _model(entry["correction"])
+        if set(model.terms.inputs) - set(terms.structure.terms_by_variable) != {model.terms.stated}:
+            raise ValueError("its repair does not read its predictors")
+        return Correction(model)
     intercept, slope = _vector([entry["intercept"], entry["slope"]], 2).tolist()
     points = tuple((x, y) for x, y in (_vector(point, 2).tolist() for point in entry["points"]))
     return Repair(intercept, slope, points)
@@ -220,6 +238,7 @@ def _terms(document: Entry) -> Terms:
         encoder=Encoder(structure, dict(document["learned"]), ranges),
         groupings=groupings,
         sets=sets,
+        stated=document["stated"],
         filling=filling,
         labels={str(name): str(label) for name, label in document.get("labels", {}).items()},
         offsets=offsets,

@@ -7,29 +7,49 @@ from typing import Any
 
 import numpy as np
 
+from glmstats.core.arguments import Level
 from glmstats.core.arrays import Matrix, SparseMatrix, pack
 from glmstats.core.storage import Location, replacing
 from glmstats.core.text import json_number
 from glmstats.design.formula.expressions import Expression
 from glmstats.design.layout import Factor
 from glmstats.models.coefficients import Coefficients
-from glmstats.models.parts import Parts
+from glmstats.models.parts import Correction, Parts, Repair
 from glmstats.models.rows.terms import Terms
 from glmstats.models.saving.likelihoods import likelihood_entry
 from glmstats.models.variance.base import Covariance
 from glmstats.models.variance.degrees_of_freedom import df_entry
 
 FORMAT = "glmstats-model"
-VERSION = 2
+VERSION = 3
 type Entry = dict[str, Any]
 DIRECTIONS = ("null_space", "separating_directions", "rays")
 
 
 def write(model: Parts, path: Location) -> None:
     """Write a model. The file appears whole or not at all."""
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
+    _write(_model_entry(model), path)
+
+
+def write_classes(repairs: Mapping[Level, Parts], path: Location) -> None:
+    """Write a repair of many classes, as a model for each."""
+    _write({"classes": list(repairs), "by_class": list(map(_model_entry, repairs.values()))}, path)
+
+
+def _write(entries: Entry, path: Location) -> None:
+    document = {"format": FORMAT, "version": VERSION, **entries}
+    lines = (f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
+    content = "{\n" + ",\n".join(lines) + "\n}\n"
+    with replacing(path) as stream:
+        stream.write(content.encode())
+
+
+def _repair_entry(repair: Repair | Correction) -> Entry:
+    return {"correction": _model_entry(repair.model)} if isinstance(repair, Correction) else asdict(repair)
+
+
+def _model_entry(model: Parts) -> Entry:
+    return {
         "requires": [name for name, entry in _optional_entries(model.terms).items() if entry],
         "model": likelihood_entry(model.likelihood),
         **_terms_entries(model.terms, model.level_shares),
@@ -46,13 +66,9 @@ def write(model: Parts, path: Location) -> None:
         },
         "distributions": {name: asdict(each) for name, each in model.distributions.items()},
         "notes": list(map(asdict, model.findings)),
-        "repairs": list(map(asdict, model.repairs)) if model.is_recalibrated else None,
+        "repairs": list(map(_repair_entry, model.repairs)) if model.is_recalibrated else None,
         **_coefficient_entries(model.coefs, model.terms),
     }
-    lines = (f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in document.items())
-    content = "{\n" + ",\n".join(lines) + "\n}\n"
-    with replacing(path) as stream:
-        stream.write(content.encode())
 
 
 def _optional_entries(terms: Terms) -> Entry:
@@ -71,6 +87,7 @@ def _terms_entries(terms: Terms, shares: Mapping[str, Sequence[float]]) -> Entry
         "learned": terms.encoder.state,
         **_optional_entries(terms),
         "sets": terms.sets,
+        "stated": terms.stated,
         "labels": dict(terms.labels),
         "shares": shares,
         "groupings": terms.groupings,

@@ -1,6 +1,6 @@
 """The terms that a refined model starts from, and those that it may add."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import prod
@@ -27,6 +27,8 @@ class CandidateTerms:
     #: Whether a factor with very many levels may become a random intercept.
     allows_groupings: bool
     searched: tuple[str, ...] | None
+    #: The numbers that are held to a direction. Each enters by its line or its curve alone.
+    monotone: Collection[str] = ()
 
     def _is_searched(self, name: str) -> bool:
         return self.searched is None or name in self.searched
@@ -109,7 +111,7 @@ class CandidateTerms:
         terms: dict[Term, None] = {(): None}
         for term in filter(None, self.structure.terms):
             kept = self._kept([self.structure.by_expression[expression] for expression in term])
-            if kept is not None and not grouped.intersection(term_variables(term)):
+            if kept is not None and {*grouped, *self.monotone}.isdisjoint(term_variables(term)):
                 terms[kept] = None
         covered = grouped.union(*(term_variables(term) for term in terms if len(term) == 1))
         terms |= {
@@ -146,12 +148,14 @@ class CandidateTerms:
         return terms
 
     @cached_property
+    def free(self) -> list[str]:
+        """The predictors that may enter pairs and rules."""
+        searched = filter(self._is_searched, self.sizes)
+        return [name for name in searched if self.sizes[name] > 1 and name not in self.monotone]
+
+    @cached_property
     def pairable(self) -> list[str]:
-        return [
-            name
-            for name in filter(self._is_searched, self.sizes)
-            if 1 < self.sizes[name] <= constants.MOST_LEVELS_IN_PAIRS
-        ]
+        return [name for name in self.free if self.sizes[name] <= constants.MOST_LEVELS_IN_PAIRS]
 
     def margin(self, name: str, waves: int) -> Expression:
         if name in self.factors:

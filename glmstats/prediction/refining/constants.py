@@ -44,6 +44,8 @@ KEEP_MARGIN = 0.5
 #: The first round adds curves, and the others pairs too. They end early when nothing is added.
 ROUNDS = 6
 PAIRS_IN_A_ROUND = 6
+#: More rules would no longer read as exceptions.
+MOST_RULES = 3
 
 # Time and memory
 

@@ -1,8 +1,8 @@
 """Chooses a refined model's terms: those that raise the marginal likelihood, for as long as they do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import comb, log
 
 import numpy as np
@@ -17,6 +17,7 @@ from glmstats.design.formula.evaluation import Evaluator
 from glmstats.design.formula.expressions import Expression
 from glmstats.design.formula.levels import as_numbers
 from glmstats.design.formula.parsing import Term, is_shrunk, term_label, term_variables
+from glmstats.design.formula.rules import is_rule
 from glmstats.design.matrix import Design
 from glmstats.design.splines.basis import State
 from glmstats.engine.penalised.losses import Scaling
@@ -34,6 +35,8 @@ from glmstats.models.rows.sample import Sample
 from glmstats.models.rows.terms import Terms
 from glmstats.prediction.refining import constants
 from glmstats.prediction.refining.candidates import CandidateTerms
+from glmstats.prediction.refining.monotone import constrained
+from glmstats.prediction.refining.rules import best_rule, named_groups
 from glmstats.prediction.refining.screening import Screen, gain_in_fit
 
 #: The block that all slopes share. Every other block is a term's.
@@ -49,6 +52,8 @@ class Refinement:
     glm: Glm
     #: The predictors that may get curves and pairs, if not all.
     searched: tuple[str, ...] | None = None
+    #: By number: 1 if predictions must never fall along it, or -1 if they must never rise.
+    monotone: Mapping[str, int] = field(default_factory=dict)
 
     def refit(self, terms: Terms, sample: Sample, likelihood: Likelihood, plan: Plan) -> Fit:
         return self.run(sample, plan, with_errors=False)
@@ -60,10 +65,11 @@ class Refinement:
             sample.columns,
             are_built({*features_of(self.plain, plan), Feature.RANDOM_INTERCEPTS}),
             self.searched,
+            self.monotone,
         )
         whole = _Fitter(self.plain, predictors, sample, plan, self.glm)
         fitter = whole.for_choosing()
-        fit = fitter.fit(predictors.starting_terms)
+        fit = first = fitter.fit(predictors.starting_terms)
         rounds = range(constants.ROUNDS)
         for number in rounds if label is None else with_progress(rounds, label):
             added = _additions(fitter, fit, with_pairs=number > 0)
@@ -72,24 +78,26 @@ class Refinement:
                 fit = _pruned(fitter, fit)
             elif number > 0:
                 break
-        return whole.fit(fit.terms.structure.terms, fit, settled=SETTLED, with_errors=with_errors)
+        fit = _with_rules(fitter, fit, first)
+        fit = whole.fit(fit.terms.structure.terms, fit, settled=SETTLED, with_errors=with_errors)
+        return constrained(fit, self.monotone)
 
     @serial_blas()
     def unshrunk(self, fit: Fit) -> Fit:
         """The form that was chosen, with penalties on only the bends of its curves and on its pairs."""
         sample = fit.sample
         plan = replace(fit.plan, tuning=None)
-        predictors = CandidateTerms(self.plain.structure, sample.columns, False, self.searched)
+        predictors = CandidateTerms(self.plain.structure, sample.columns, False, self.searched, self.monotone)
         fitter = _EffectsFitter(self.plain, predictors, sample, plan, self.glm)
         fitter.state |= fit.terms.encoder.state
-        chosen = [term for term in fit.terms.structure.terms if is_ranked_curve(term) or is_pair(term)]
+        chosen = [term for term in fit.terms.structure.terms if _is_bent(term) or is_rule(term)]
         terms = [
-            term if is_ranked_curve(term) or is_pair(term) else predictors.as_fixed(term)
+            term if _is_bent(term) else predictors.as_fixed(term)
             for term in _with_terms(predictors.starting_terms, chosen)
         ]
         with np.errstate(all="ignore"):
             try:
-                effects = fitter.fit(terms, settled=SETTLED, with_errors=True)
+                effects = constrained(fitter.fit(terms, settled=SETTLED, with_errors=True), self.monotone)
             except ConvergenceError, InputError:  # complete separation leaves no rows for the curves
                 design = self.plain.encoder.encode(sample.columns)
                 effects = estimate(self.plain, sample.on(design), self.glm, plan)
@@ -106,6 +114,10 @@ def _is_coded(factor: Expression, contrast: str) -> bool:
 
 def is_pair(term: Term) -> bool:
     return len(term) == 2 and all(each.calls("ranked_margin") or _is_coded(each, "centred") for each in term)
+
+
+def _is_bent(term: Term) -> bool:
+    return is_ranked_curve(term) or is_pair(term)
 
 
 class _Fitter:
@@ -167,6 +179,9 @@ class _Fitter:
             sample.columns, self.state, learning=True, frequencies=sample.population_weights, is_partial=True
         )
         return Encoder.learn(tuple(terms), evaluator, np.inf)
+
+    def screen(self, fit: Fit) -> Screen:
+        return Screen(fit, lambda terms: self.build(terms, fit.optimum.sample), self.unit)
 
     def fit(
         self,
@@ -240,11 +255,7 @@ class _EffectsFitter(_Fitter):
     """Leaves slopes and levels unshrunk, because shrinking a confounder undoes the adjustment for it."""
 
     def _penalised(self, structure: Structure) -> list[tuple[Term, Indices]]:
-        return [
-            (term, columns)
-            for term, columns in _penalty_blocks(structure)
-            if is_ranked_curve(term) or is_pair(term)
-        ]
+        return [(term, columns) for term, columns in _penalty_blocks(structure) if _is_bent(term)]
 
 
 def _penalty_blocks(structure: Structure) -> list[tuple[Term, Indices]]:
@@ -255,7 +266,8 @@ def _penalty_blocks(structure: Structure) -> list[tuple[Term, Indices]]:
         if is_ranked_curve(term):
             owners += [(_SLOPES, columns[:1]), (term, columns[1:])]
         else:
-            owners.append((_SLOPES if len(term) == 1 and len(columns) <= 2 else term, columns))
+            is_slope = len(term) == 1 and len(columns) <= 2 and not is_rule(term)
+            owners.append((_SLOPES if is_slope else term, columns))
     return owners
 
 
@@ -300,7 +312,7 @@ def _pair_threshold(predictors: CandidateTerms) -> float:
 def _additions(fitter: _Fitter, fit: Fit, *, with_pairs: bool) -> list[Term]:
     predictors = fitter.predictors
     present = fit.terms.structure.columns
-    screen = Screen(fit, lambda terms: fitter.build(terms, fit.optimum.sample), fitter.unit)
+    screen = fitter.screen(fit)
     curves = [term for term in predictors.curves if term not in present]
     added = [
         term for term, gain in zip(curves, screen.gains(curves), strict=True) if gain > constants.CURVE_GAIN
@@ -332,6 +344,20 @@ def _additions(fitter: _Fitter, fit: Fit, *, with_pairs: bool) -> list[Term]:
     return [*added, *list(best.values())[:room]]
 
 
+def _with_rules(fitter: _Fitter, fit: Fit, first: Fit) -> Fit:
+    """With the rules of the groups that curves and pairs have not mended.
+
+    The ``first`` fit is searched too, since pairs take up part of a rule, and so hide it.
+    """
+    groups = [] if fit is first else named_groups(first, fitter.predictors)
+    for _ in range(constants.MOST_RULES):
+        groups += named_groups(fit, fitter.predictors)
+        if not groups or (rule := best_rule(groups, fitter.screen(fit))) is None:
+            break
+        fit = _pruned(fitter, fitter.fit(_with_terms(fit.terms.structure.terms, [rule]), fit))
+    return fit
+
+
 def _pruned(fitter: _Fitter, fit: Fit) -> Fit:
     """Without the curves and pairs that others have made needless. They go singly, the weakest first."""
     shrunk = fit.optimum.solution.shrunk
@@ -341,7 +367,7 @@ def _pruned(fitter: _Fitter, fit: Fit) -> Fit:
     chosen = {
         term: (columns, constants.CURVE_GAIN if is_ranked_curve(term) else pair_threshold)
         for term, columns in _penalty_blocks(structure)
-        if is_ranked_curve(term) or is_pair(term)
+        if _is_bent(term)
     }
     dropped = []
     while chosen:

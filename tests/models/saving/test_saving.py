@@ -84,13 +84,13 @@ def test_version_1_files_of_other_kinds_still_open(name):
     pd.testing.assert_frame_equal(found.astype(want.dtypes), want, rtol=1e-10)
 
 
-def test_a_version_1_file_keeps_its_meaning_and_saves_as_version_2(tmp_path):
+def test_a_version_1_file_keeps_its_meaning_and_saves_as_the_present_one(tmp_path):
     document = json.loads((FIXTURES / "model_v1_separated.json").read_text())
     model = gs.load(FIXTURES / "model_v1_separated.json")
     assert list(model.notes) == document["notes"]
     assert model.findings[0].severity == "warning"
     model.save(tmp_path / "model.json")
-    assert json.loads((tmp_path / "model.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == 3
     assert str(gs.load(tmp_path / "model.json")) == str(model)
     assert as_python_reads("I(s == 1 | t == 1)") == "I(s == (1 or t) == 1)"
 
@@ -135,7 +135,7 @@ def test_loading_runs_no_code(tmp_path, table, field):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"version": 3}, "Upgrade glmstats"), ({"format": "other"}, "not a whole glmstats model")]
+    [({"version": 4}, "Upgrade glmstats"), ({"format": "other"}, "not a whole glmstats model")]
     + [
         ({key: value}, "damaged")
         for key, value in (
