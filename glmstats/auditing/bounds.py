@@ -14,12 +14,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.auditing import constants
+from glmstats.auditing.alternatives import INFORMATION_FOR_HIGHER, MOST_COLUMNS
 from glmstats.auditing.combining import MisfitTest, combined_p_value, strongest
-from glmstats.auditing.constants import ALPHA
+from glmstats.auditing.constants import ALPHA, TINY
 from glmstats.core.arrays import Matrix, Vector, floats
 
-_LEVELS = (np.arange(constants.QUANTILE_COUNT) + 0.5) / constants.QUANTILE_COUNT
+_LEVELS = (np.arange(120) + 0.5) / 120
+#: The upper bound on the misfit is multiplied by this. It assumes that the smooth alternatives catch at least
+#: four fifths of the misfit. Misfit that neither they nor a grid can see may break the bound.
+_SMOOTH_ALLOWANCE = 1.25
+#: What a grid with p below 0.01 finds beyond them is multiplied by this. It assumes that a grid catches half.
+_GRID_ALLOWANCE = 2.0
+#: How far log-odds are moved towards better ones, to turn a deviance into an error.
+_STEPS = floats([0, 0.25, 0.5, 0.7, 0.85, 1, 1.15, 1.3, 1.6, 2])
+#: Log-odds that are closer than this are equal but for rounding.
+_ROUNDING = 1e-8
 
 
 class Error(NamedTuple):
@@ -35,7 +44,7 @@ def _squares_and_weight(stated: Vector, true: Matrix, trials: Vector) -> tuple[V
     gaps = true - stated
     p = special.expit(stated)
     moves = special.expit(true) - p
-    is_near = np.abs(gaps) < constants.CONSTANT_LOGITS_RANGE
+    is_near = np.abs(gaps) < _ROUNDING
     return (moves * gaps) @ trials, np.where(is_near, p * (1 - p), moves / (gaps + is_near)) @ trials
 
 
@@ -56,10 +65,10 @@ class ErrorDirection(NamedTuple):
         excess = np.maximum(excesses, 0)
         squared = excess / information
         gaps = self.better - self.stated
-        if np.abs(gaps).max() > constants.CONSTANT_LOGITS_RANGE:
+        if np.abs(gaps).max() > _ROUNDING:
             p = special.expit(self.stated)
-            trials = self.trials * information / max(self.trials @ (p * (1 - p)), constants.TINY)
-            true = self.stated + floats(constants.DRIFT_STEPS)[:, None] * gaps
+            trials = self.trials * information / max(self.trials @ (p * (1 - p)), TINY)
+            true = self.stated + _STEPS[:, None] * gaps
             softplus = np.logaddexp(0, self.stated) - np.logaddexp(0, true)
             deviances = 2 * np.maximum((special.expit(true) * (true - self.stated) + softplus) @ trials, 0)
             squares, weights = _squares_and_weight(self.stated, true, trials)
@@ -82,83 +91,58 @@ class DevianceGain(NamedTuple):
 
     deviance: float
     df: int
-
-    @property
-    def is_known(self) -> bool:
-        return self.deviance >= 0
+    #: Whether it is near enough to chi-square to be evidence of misfit, and not only a limit on it.
+    is_reliable: bool = False
 
     @property
     def noncentrality(self) -> float:
         return max(self.deviance - self.df, 0)
 
-    def is_reliable(self, information: float) -> bool:
-        """Whether it may be taken as evidence of misfit, and not only as a limit on it."""
-        return self.is_known and self.df <= information / constants.INFORMATION_PER_DF_FOR_ESTIMATE
 
-
-def _noncentrality_quantiles(statistic: float, df: float, weight: float = 1.0) -> Vector:
+def _noncentralities(statistic: float, df: float, weight: float = 1.0) -> Vector:
     """The confidence distribution of a chi-square's noncentrality λ.
 
     At level a it is the λ at which P(chi-square(df, λ) > statistic) = a * weight. A weight below 1 lowers it,
-    as Bonferroni's allowance for a statistic that was picked from several.
+    as Bonferroni's allowance for a statistic that was picked from several. With c = (df - 1) / 2, the root of
+    statistic - c is very nearly normal, with mean √(λ + c) and variance 1.
     """
     if df == 0:
         return np.zeros_like(_LEVELS)
-    if statistic > constants.NORMAL_ROOT_ABOVE:
-        root = np.sqrt(max(statistic - df / 2, 0)) + special.ndtri(_LEVELS * weight)
-        return floats(np.maximum(root**2 - df / 2, 0))
-    least_root = max(np.sqrt(max(statistic - df, 0)) - constants.NONCENTRALITY_REACH_BELOW, 0)
-    most_root = np.sqrt(statistic) + constants.NONCENTRALITY_REACH_ABOVE
-    candidates = np.linspace(least_root, most_root, constants.NONCENTRALITY_POINTS) ** 2
-    confidence = np.maximum.accumulate(1 - special.chndtr(statistic, df, candidates))
-    return floats(np.interp(_LEVELS * weight, confidence, candidates, left=candidates[0]))
+    c = (df - 1) / 2
+    root = np.sqrt(max(statistic - c, 0)) + special.ndtri(_LEVELS * weight)
+    return floats(np.maximum(np.maximum(root, 0) ** 2 - c, 0))
 
 
-def _test_quantiles(test: MisfitTest, weight: float) -> Vector:
+def _test_noncentralities(test: MisfitTest, weight: float) -> Vector:
     """The same for one test, allowing for its design effect and for the others that it was the best of."""
     statistic = test.statistic / test.design_effect
-    return test.design_effect * _noncentrality_quantiles(statistic, test.df, weight / test.tried)
+    return test.design_effect * _noncentralities(statistic, test.df, weight / test.tried)
 
 
-def misfit_estimate(tests: Sequence[MisfitTest], gain: DevianceGain, information: float) -> float:
-    """The noncentrality of all the alternatives, or of the strongest test if it is significant and larger."""
-    estimate = gain.noncentrality if gain.is_reliable(information) else 0.0
-    if tests and (top := strongest(tests)).p_value < ALPHA * top.weight:
-        return max(estimate, top.noncentrality)
-    return estimate
-
-
-def _least_misfit(tests: Sequence[MisfitTest], gain: DevianceGain, information: float) -> Vector:
-    """Quantiles of the misfit for the lower bound. The strongest test and the gain split the level."""
-    if not combined_p_value(tests) < ALPHA:  # no misfit is charged without a finding to name
-        return np.zeros_like(_LEVELS)
-    top = strongest(tests)
-    misfit = _test_quantiles(top, top.weight / 2)
-    if gain.is_reliable(information):
-        misfit = np.maximum(misfit, _noncentrality_quantiles(gain.deviance, gain.df, weight=0.5))
-    return misfit
-
-
-def _most_misfit(tests: Sequence[MisfitTest], gain: DevianceGain, least_misfit: Vector) -> Vector:
-    """Quantiles of the misfit for the upper bound, with allowances for what the alternatives miss."""
+def _misfit(tests: Sequence[MisfitTest], gain: DevianceGain) -> tuple[float, Vector, Vector]:
+    """The misfit's estimate, and its quantiles for the lower bound and for the upper one."""
+    estimate = gain.noncentrality if gain.is_reliable else 0.0
+    least = np.zeros_like(_LEVELS)
     # A gain below its degrees of freedom is luck, and must not bless a small sample.
-    misfit = np.maximum(_noncentrality_quantiles(max(gain.deviance, gain.df), gain.df), least_misfit)
-    if tests:
+    most = _noncentralities(max(gain.deviance, gain.df), gain.df)
+    if combined_p_value(tests) < ALPHA:  # no misfit is charged without a finding to name
         top = strongest(tests)
-        misfit = np.maximum(misfit, _test_quantiles(top, top.weight))
-    misfit = constants.SMOOTH_ALLOWANCE * misfit
+        estimate = max(estimate, top.noncentrality)
+        least = _test_noncentralities(top, top.weight / 2)  # this test and the gain split the level
+        if gain.is_reliable:
+            least = np.maximum(least, _noncentralities(gain.deviance, gain.df, weight=0.5))
+    most = _SMOOTH_ALLOWANCE * np.maximum(most, least)
     for test in tests:
-        if test.kind == "grid" and test.p_value < constants.GRID_ALPHA:
-            beyond_smooth = _noncentrality_quantiles(test.statistic, test.df) - gain.noncentrality
-            misfit += constants.GRID_ALLOWANCE * np.maximum(beyond_smooth, 0)
-    return floats(misfit)
+        if test.kind == "grid" and test.p_value < 0.01:
+            beyond_smooth = _noncentralities(test.statistic, test.df) - gain.noncentrality
+            most += _GRID_ALLOWANCE * np.maximum(beyond_smooth, 0)
+    return estimate, least, most
 
 
 def excess_deviance(
     tests: Sequence[MisfitTest],
     gain: DevianceGain,
     *,
-    information: float,
     coefficients: int,
     design_effect: float,
     kept_share: float,
@@ -168,18 +152,14 @@ def excess_deviance(
     Clusters raise the estimate of the noise, but not the lower bound: their noise may lie along a single
     coefficient, and so be near 0 by luck. With them there is no upper bound.
     """
-    noise = kept_share * special.chdtri(coefficients, 1 - _LEVELS) if coefficients else np.zeros(1)
-    least_misfit = _least_misfit(tests, gain, information)
-    low = float(np.quantile(least_misfit[:, None] + noise, ALPHA / 2))
+    misfit, least, most = _misfit(tests, gain)
+    noise = special.chdtri(coefficients, 1 - _LEVELS) if coefficients else np.zeros(1)
+    low = float(np.quantile(least[:, None] / kept_share + noise, ALPHA / 2))
     high = np.inf
-    if gain.is_known:
-        high = float(np.quantile(_most_misfit(tests, gain, least_misfit)[:, None] + noise, 1 - ALPHA))
-    estimate = float(
-        np.clip(
-            misfit_estimate(tests, gain, information) + kept_share * design_effect * coefficients, low, high
-        )
-    )
-    return ExcessDeviance(estimate / kept_share, low / kept_share, high / kept_share)
+    if not np.isnan(gain.deviance):
+        high = float(np.quantile(most[:, None] / kept_share + noise, 1 - ALPHA))
+    estimate = misfit / kept_share + design_effect * coefficients
+    return ExcessDeviance(float(np.clip(estimate, low, high)), low, high)
 
 
 def excess_with_gap(plain: ExcessDeviance, gap: float, coefficients: int) -> ExcessDeviance:
@@ -197,10 +177,9 @@ def excess_with_gap(plain: ExcessDeviance, gap: float, coefficients: int) -> Exc
 
 def growth_to_support(*, coefficients: int, df: int, information: float, log_tolerance: float) -> float:
     """Roughly how many times the rows would support a model of the right form, tested on ``df`` so far."""
+    if information < INFORMATION_FOR_HIGHER * df:  # the higher products have yet to join
+        df = min(round(2.5 * df), MOST_COLUMNS)
     z = float(special.ndtri(1 - ALPHA))
-    allowance = constants.SMOOTH_ALLOWANCE
-    future_df = float(df)
-    if information < constants.INFORMATION_PER_COLUMN_FOR_HIGHER * df:  # the higher products have yet to join
-        future_df = min(constants.MOST_COLUMN_GROWTH * df, constants.MOST_COLUMNS)
-    high = allowance * z**2 + coefficients + z * np.sqrt(2 * (allowance**2 * future_df + coefficients))
+    variance = 2 * (_SMOOTH_ALLOWANCE**2 * df + coefficients)
+    high = _SMOOTH_ALLOWANCE * z**2 + coefficients + z * np.sqrt(variance)
     return float(high / (log_tolerance**2 * information))

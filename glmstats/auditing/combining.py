@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from glmstats.auditing import constants
+from glmstats.auditing.constants import TINY
 from glmstats.core.arrays import floats
 
 
@@ -23,20 +23,33 @@ class MisfitTest:
     statistic: float
     df: int
     p_value: float
-    columns: tuple[int, ...] = ()
+    #: The positions of its columns among those of the alternatives.
+    places: tuple[int, ...] = ()
     #: How many tests this is the best of. The p-value allows for that.
     tried: int = 1
     design_effect: float = 1.0
 
     @classmethod
-    def of_deviance(
-        cls, kind: str, deviance: float, *, df: int, weight: float, design_effect: float
+    def of(
+        cls,
+        kind: str,
+        statistic: float,
+        *,
+        df: int,
+        weight: float,
+        tried: int = 1,
+        design_effect: float = 1.0,
     ) -> MisfitTest:
-        """A likelihood-ratio test. A design effect below 1 counts as 1."""
-        design_effect = max(design_effect, 1.0)
-        p_value = float(special.chdtrc(df, deviance / design_effect))
+        """A chi-square test, with Bonferroni's allowance for those ``tried``."""
+        p_value = min(1.0, tried * float(special.chdtrc(df, statistic / design_effect)))
         return cls(
-            kind=kind, weight=weight, statistic=deviance, df=df, p_value=p_value, design_effect=design_effect
+            kind=kind,
+            weight=weight,
+            statistic=statistic,
+            df=df,
+            p_value=p_value,
+            tried=tried,
+            design_effect=design_effect,
         )
 
     @property
@@ -54,19 +67,16 @@ def reweighted(tests: Sequence[MisfitTest], total: float = 1.0) -> list[MisfitTe
 def combined_p_value(tests: Sequence[MisfitTest]) -> float:
     """One p-value for all the tests, however they depend on each other (Liu and Xie 2020).
 
-    It is the Cauchy tail beyond the weighted mean of cot(πp).
+    It is the Cauchy tail beyond the weighted mean of cot(πp). Each p is cut to 0.7, since one near 1 would
+    cancel one near 0.
     """
     if not tests:
         return 1.0
     weights, p = floats([(test.weight, test.p_value) for test in tests]).T
-    cauchy = 1 / np.tan(np.pi * np.clip(p, constants.TINY, constants.LARGEST_COMBINED_P))
+    cauchy = 1 / np.tan(np.pi * np.clip(p, TINY, 0.7))
     return float(np.arctan2(1, weights @ cauchy / weights.sum()) / np.pi)
 
 
 def strongest(tests: Sequence[MisfitTest]) -> MisfitTest:
     """The test that adds most to the combination. Where p-values underflow, the one that explains most."""
-    if min(test.p_value for test in tests) < constants.TEST_UNDERFLOW_P:
-        return max(
-            tests, key=lambda test: test.statistic / test.design_effect - constants.TEST_DF_PENALTY * test.df
-        )
-    return min(tests, key=lambda test: test.p_value / test.weight)
+    return min(tests, key=lambda test: (test.p_value / test.weight, 6 * test.df - test.statistic))

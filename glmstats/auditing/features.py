@@ -4,9 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-from glmstats.auditing import constants
 from glmstats.core.arrays import Indices, Mask, Vector, floats
 from glmstats.design.columns import Categories, Column
+
+#: A level, an indicator or a product needs this much information to get a column. A score on less is far from
+#: normal.
+LEAST_COLUMN_INFORMATION = 2.0
+#: Only so many of a factor's levels are contrasted, to save room. The grids cover the others.
+MOST_LEVELS = 8
+#: The quantiles of a spline's inner knots. The first one, three or seven are about evenly spaced.
+_INNER_KNOTS = (0.5, 0.25, 0.75, 0.13, 0.375, 0.625, 0.87)
 
 
 class Feature:
@@ -39,7 +46,7 @@ class Feature:
 
     def quantiles(self, shares: tuple[float, ...]) -> Vector:
         """The least values at which the cumulative share of the information reaches ``shares``."""
-        places = np.searchsorted(self._cumulative, np.subtract(shares, constants.QUANTILE_SLACK))
+        places = np.searchsorted(self._cumulative, np.subtract(shares, 1e-9))  # however the sum was rounded
         return floats(self.distinct[places.clip(0, len(self.distinct) - 1)])
 
     @cached_property
@@ -48,7 +55,7 @@ class Feature:
 
     @cached_property
     def _boundary_knots(self) -> tuple[float, float]:
-        low, high = self.quantiles(constants.BOUNDARY_KNOTS)
+        low, high = self.quantiles((0.03, 0.97))
         return (low, high) if low < high else (self.distinct[0], self.distinct[-1])
 
     @cached_property
@@ -65,14 +72,14 @@ class Feature:
         informative levels but the first.
         """
         if self.is_discrete:
-            levels = np.argsort(-self.information_by_value, kind="stable")[1 : constants.MOST_LEVELS]
+            levels = np.argsort(-self.information_by_value, kind="stable")[1:MOST_LEVELS]
             return [
                 floats(self.codes == level)
                 for level in levels
-                if self.information_by_value[level] >= constants.LEAST_COLUMN_INFORMATION
+                if self.information_by_value[level] >= LEAST_COLUMN_INFORMATION
             ]
         low, high = self._boundary_knots
-        least, most = self.quantiles(constants.PRODUCT_CLIP)
+        least, most = self.quantiles((0.005, 0.995))
         clipped = np.clip(self.values, min(least, low), max(most, high))
         return [floats((clipped - self._median) / (high - low))]
 
@@ -84,7 +91,7 @@ class Feature:
         a smaller spline.
         """
         low, high = self._boundary_knots
-        candidates = self.quantiles(constants.INNER_KNOTS[:count]).tolist()
+        candidates = self.quantiles(_INNER_KNOTS[:count]).tolist()
         knots = [knot for knot in dict.fromkeys(candidates) if low < knot < high]
         if not knots:  # heaped on few values: the commonest is set against the line
             return [floats(self._is_mode())]
@@ -101,23 +108,20 @@ class Feature:
 
     def log_or_ranks(self) -> Vector:
         """The logarithm of a skewed positive number, or else the ranks, which level off at both ends."""
-        low, high = self.quantiles(constants.SKEW_QUANTILES)
-        is_skewed = high - self._median > constants.SKEW_RATIO * (self._median - low)
+        low, high = self.quantiles((0.1, 0.9))
+        is_skewed = high - self._median > 1.5 * (self._median - low)
         return floats(np.log(self.values)) if is_skewed and self.distinct[0] > 0 else self.ranks
 
     def indicators(self) -> list[Vector]:
         """Up to three 0/1 columns: a heaped value, which is often a code for missing, and each far tail."""
         by_value = self.information_by_value
-        heap = max(constants.HEAP_RATIO * np.median(by_value), constants.HEAP_SHARE * by_value.sum())
         masks = []
-        if by_value.max() > heap:
+        if by_value.max() > max(5 * np.median(by_value), 0.02 * by_value.sum()):
             masks.append(self._is_mode())
-        if by_value.sum() >= constants.TAILS_FROM_INFORMATION:
-            low, high = self.quantiles(constants.TAIL_QUANTILES)
+        if by_value.sum() >= 500:  # so that each tail holds about 5
+            low, high = self.quantiles((0.01, 0.99))
             masks += [self.values < low, self.values > high]
-        return [
-            floats(mask) for mask in masks if self.information @ mask >= constants.LEAST_COLUMN_INFORMATION
-        ]
+        return [floats(mask) for mask in masks if self.information @ mask >= LEAST_COLUMN_INFORMATION]
 
     def _is_mode(self) -> Mask:
         return np.equal(self.codes, self.information_by_value.argmax())

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmstats.auditing import bounds, constants
-from glmstats.auditing.alternatives import AlternativeSet, smooth_alternatives
+from glmstats.auditing import bounds
+from glmstats.auditing.alternatives import Alternatives
 from glmstats.auditing.bounds import DevianceGain, ErrorDirection, ExcessDeviance
 from glmstats.auditing.combining import MisfitTest, combined_p_value, reweighted, strongest
 from glmstats.auditing.constants import ALPHA
@@ -21,6 +21,13 @@ from glmstats.design.matrix import Design
 from glmstats.models.variance.survey import SamplingUnits
 from glmstats.prediction.binomial_counts import BinomialCounts
 from glmstats.prediction.calibration_line import CalibrationLine, calibration_line
+
+#: On held-out rows, the weight in the combined p-value of the calibration intercept, and of the slope. It is
+#: also that of a penalised or resampled fit's gap from the plain fit. The tests of form have the rest.
+_CALIBRATION_WEIGHT = 0.2
+#: The most defects of form that are named; and the widest model that is refitted to look for the next.
+_MOST_NAMED = 4
+_MOST_COLUMNS_TO_LOOK_AGAIN = 600
 
 
 class CalibrationFits(NamedTuple):
@@ -51,148 +58,125 @@ class Examination:
     calibration: CalibrationFits | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class _FormTests:
-    """The tests of form. Deviances and information are those of ``rows``, which may have been thinned."""
-
-    rows: AuditRows
-    tests: Sequence[MisfitTest]
-    gain: DevianceGain
-    drift: ErrorDirection
-    information: float
-    is_screened: bool
-    #: As in ``Examination``, and so on the scale of all the rows.
-    defects: Sequence[MisfitTest]
-
-    def examination(self, coefficients: int, design_effect: float) -> Examination:
-        share = self.rows.kept_share
-        excess = bounds.excess_deviance(
-            self.tests,
-            self.gain,
-            information=self.information,
-            coefficients=coefficients,
-            design_effect=design_effect,
-            kept_share=share,
-        )
-        return Examination(
-            tests=self.tests,
-            defects=self.defects,
-            excess=excess,
-            drift=self.drift,
-            coefficients=coefficients,
-            design_effect=design_effect,
-            df=self.gain.df,
-            thinned_to=len(self.rows.logits) if share < 1 else None,
-            is_screened=self.is_screened,
-        )
-
-
-def _test_form(all_rows: AuditRows, log_tolerance: float, alpha: float = ALPHA) -> _FormTests:
-    """Test every smooth alternative and grid. Name defects if the combined p-value is below ``alpha``."""
-    rows = all_rows.thinned(min(constants.MOST_ROWS, constants.MOST_VALUES // max(len(all_rows.features), 1)))
-    logits = rows.logits
+def _examine(
+    all_rows: AuditRows,
+    calibration_tests: Sequence[MisfitTest] = (),
+    *,
+    coefficients: int,
+    design_effect: float,
+    log_tolerance: float,
+) -> Examination:
+    """Test every smooth alternative and grid, beside any tests of calibration on all the rows."""
+    rows = all_rows.thinned()
     if rows is not all_rows:  # on these rows the fit is no longer at its maximum
-        no_columns = np.zeros((0, len(logits)))
-        logits = (
-            ScoreTester(rows, logits, rows.design, no_columns)
-            .extended(slice(None), to_test_again=True)
-            .logits
-        )
-    row_information = rows.counts.information(logits)
-    information = float(row_information.sum())
-    residuals = rows.counts.residuals(special.expit(logits))
+        rows = replace(rows, logits=ScoreTester(rows).fitted([])[0])
+    share = rows.kept_share
+    row_information = rows.counts.information(rows.logits)
     features = [Feature(name, column, row_information) for name, column in rows.features.items()]
     features = [feature for feature in features if len(feature.distinct) > 1]
-    stated_logits = logits - rows.thinning_offset
-    alternatives = smooth_alternatives(features, stated_logits, row_information, residuals)
-    tester = ScoreTester(rows, logits, rows.design, alternatives.values)
-    gridded = features if len(features) == 1 else [*features, Feature("", stated_logits, row_information)]
-    tests = tester.smooth_tests(alternatives) + tester.grid_tests(gridded)
-    defects = _name_defects(
-        tester, alternatives, gridded, tests, alpha=alpha, tolerated_deviance=information * log_tolerance**2
+    logits = rows.logits - rows.thinning_offset
+    residuals = rows.counts.residuals(special.expit(rows.logits))
+    alternatives = Alternatives(features, logits, row_information, residuals)
+    if len(features) != 1:
+        features = [*features, Feature("", logits, row_information)]
+    tester = ScoreTester(rows, alternatives.columns)
+    form_tests = tester.smooth_tests(alternatives) + tester.grid_tests(features)
+    gain, better = _deviance_gain(tester, alternatives)
+
+    form_weight = 1 - sum(test.weight for test in calibration_tests)
+    scaled = [replace(test, statistic=test.statistic * share) for test in calibration_tests]
+    tests = reweighted([*scaled, *reweighted(form_tests, form_weight)])
+    gain = gain._replace(
+        deviance=gain.deviance + sum(test.statistic for test in scaled), df=gain.df + len(scaled)
     )
-    gain, extended = _deviance_gain(tester, alternatives, information)
-    better = (extended if gain.is_reliable(information) else logits) - rows.thinning_offset
-    return _FormTests(
-        rows=rows,
+    defects = []
+    if combined_p_value(tests) < ALPHA:
+        if combined_p_value(form_tests) < ALPHA * form_weight:
+            tolerated = row_information.sum() * log_tolerance**2
+            defects = _name_defects(tester, alternatives, features, form_tests, tolerated)
+        if scaled:
+            significant = [test for test in scaled if test.p_value < ALPHA * test.weight]
+            defects = _largest_first([*significant, *defects]) or [_with_names(strongest(tests), tests)]
+    return Examination(
         tests=tests,
-        gain=gain,
+        defects=[replace(defect, statistic=defect.noncentrality / share) for defect in defects],
+        excess=bounds.excess_deviance(
+            tests, gain, coefficients=coefficients, design_effect=design_effect, kept_share=share
+        ),
         drift=ErrorDirection(rows.stated, better, (rows.unthinned_counts or rows.counts).trials),
-        information=information,
-        is_screened=alternatives.first_screened is not None,
-        defects=[replace(defect, statistic=defect.statistic / rows.kept_share) for defect in defects],
+        coefficients=coefficients,
+        design_effect=design_effect,
+        df=gain.df,
+        thinned_to=len(logits) if share < 1 else None,
+        is_screened=alternatives.is_screened,
     )
 
 
-def _deviance_gain(
-    tester: ScoreTester, alternatives: AlternativeSet, information: float
-) -> tuple[DevianceGain, Vector]:
-    """Fit all the alternatives together, except products chosen for their scores. Gives the log-odds too."""
+def _deviance_gain(tester: ScoreTester, alternatives: Alternatives) -> tuple[DevianceGain, Vector]:
+    """Fit all the alternatives together, except products chosen for their scores. Gives log-odds too.
+
+    The gain is taken as near enough to chi-square for an upper bound with an information of a half for each
+    degree of freedom, and for anything else with 4.
+    """
     rows = tester.rows
-    unscreened = slice(alternatives.first_screened)
-    most_df = information / constants.INFORMATION_PER_DF_FOR_UPPER_BOUND
-    if rows.clusters is not None or len(alternatives.values[unscreened]) > most_df + rows.design.width:
-        return DevianceGain(np.nan, len(alternatives.values)), tester.logits
-    logits, deviance, df = tester.extended(unscreened)
-    if df > most_df:
-        return DevianceGain(np.nan, df), logits
-    if rows.unthinned_counts is not None and deviance > constants.GROSS_DEVIANCE_PER_DF * df:
+    information = float(tester.information.sum())
+    before = rows.logits - rows.thinning_offset
+    width = len(alternatives.columns[alternatives.unscreened])
+    if rows.clusters is not None or width > 2 * information + rows.design.width:
+        return DevianceGain(np.nan, len(alternatives.columns)), before
+    logits, df = tester.fitted(alternatives.unscreened)
+    after = logits - rows.thinning_offset
+    deviance = 2 * (rows.counts.log_likelihood(logits) - tester.log_likelihood)
+    if (counts := rows.unthinned_counts) is not None and deviance > 3 * df:
         # Gross errors shrink under thinning, so they are measured without it.
-        before = rows.unthinned_counts.log_likelihood(tester.logits - rows.thinning_offset)
-        after = rows.unthinned_counts.log_likelihood(logits - rows.thinning_offset)
-        deviance = max(deviance, 2 * rows.kept_share * (after - before))
-    return DevianceGain(deviance, df), logits
+        unthinned = 2 * (counts.log_likelihood(after) - counts.log_likelihood(before))
+        deviance = max(deviance, rows.kept_share * unthinned)
+    gain = DevianceGain(deviance if df <= 2 * information else np.nan, df, is_reliable=4 * df <= information)
+    return gain, after if gain.is_reliable else before
 
 
 def _name_defects(
     tester: ScoreTester,
-    alternatives: AlternativeSet,
+    alternatives: Alternatives,
     gridded: Sequence[Feature],
     tests: Sequence[MisfitTest],
-    *,
-    alpha: float,
     tolerated_deviance: float,
 ) -> list[MisfitTest]:
-    """Name the clearest defect, add its columns to the model, and test again until nothing more shows."""
-    defects: list[MisfitTest] = []
-    added: set[int] = set()
-    while tests and combined_p_value(tests) < alpha:
-        top = strongest(tests)
-        if defects and not _is_worth_naming(top, defects, tolerated_deviance):
-            break
-        defects.append(replace(_with_names(top, tests), statistic=top.noncentrality))
-        is_too_wide = tester.design.width > constants.MOST_COLUMNS_TO_LOOK_AGAIN
-        if top.kind == "grid" or len(defects) == constants.MOST_NAMED or is_too_wide:
-            break
-        alike = [test for test in tests if test.kind == top.kind and test.terms == top.terms]
-        columns = {column for test in alike for column in test.columns}
-        logits = tester.extended(sorted(columns), to_test_again=True).logits
-        added |= columns
-        design = tester.rows.design.beside(Design.of(alternatives.values[sorted(added)].T))
-        tester = ScoreTester(tester.rows, logits, design, alternatives.values)
+    """Name the clearest defect, add its columns to the model, and test again until nothing more shows.
+
+    A further defect needs a tenth of the first one's deviance, or half of what the tolerance allows, so that
+    the remains of a large defect are not named as others.
+    """
+    top = strongest(tests)
+    defects = [_with_names(top, tests)]
+    least = min(top.noncentrality / 10, tolerated_deviance / 2)
+    while (
+        top.kind != "grid"
+        and len(defects) < _MOST_NAMED
+        and tester.design.width <= _MOST_COLUMNS_TO_LOOK_AGAIN
+    ):
+        alike = [test for test in tests if (test.kind, test.terms) == (top.kind, top.terms)]
+        places = sorted({place for test in alike for place in test.places})
+        design = tester.design.beside(Design.of(alternatives.columns[places].T))
+        rows = replace(tester.rows, logits=tester.fitted(places)[0], design=design)
+        tester = ScoreTester(rows, alternatives.columns)
         tests = tester.smooth_tests(alternatives) + tester.grid_tests(gridded)
-        alpha = ALPHA
+        if not combined_p_value(tests) < ALPHA:
+            break
+        top = strongest(tests)
+        if top.noncentrality < least or any(top.terms == defect.terms for defect in defects):
+            break
+        defects.append(_with_names(top, tests))
     return defects
 
 
 def _with_names(test: MisfitTest, tests: Sequence[MisfitTest]) -> MisfitTest:
-    """A pooled test as "several curves" or the like, with the predictors that add most to it."""
-    if test.kind != "pooled":
-        return test
-    parts = sorted((each for each in tests if (each.kind,) == test.terms), key=lambda each: each.p_value)
+    """A joint test, such as of "several curves", gets the three predictors that add most to it."""
+    parts = sorted(
+        (each for each in tests if test.kind == f"several {each.kind}s"), key=lambda each: each.p_value
+    )
     names = list(dict.fromkeys(name for each in parts for name in each.terms))
-    return replace(test, kind=f"several {test.terms[0]}s", terms=tuple(names[: constants.NAMED_OF_POOLED]))
-
-
-def _is_worth_naming(test: MisfitTest, defects: Sequence[MisfitTest], tolerated_deviance: float) -> bool:
-    if any(
-        test.terms == defect.terms or (test.kind == "pooled" and defect.kind == f"several {test.terms[0]}s")
-        for defect in defects
-    ):
-        return False
-    beside_first = constants.SHARE_OF_FIRST_DEFECT * defects[0].statistic
-    by_itself = constants.SHARE_OF_TOLERATED_DEVIANCE * tolerated_deviance
-    return test.noncentrality >= min(beside_first, by_itself)
+    return replace(test, terms=test.terms or tuple(names[:3]))
 
 
 def _largest_first(defects: Iterable[MisfitTest]) -> list[MisfitTest]:
@@ -211,13 +195,8 @@ def _test_calibration(
     with_slope = calibration_line(y, weights, logits, with_slope=True, units=units)
 
     def test(kind: str, deviance: float, line: CalibrationLine) -> MisfitTest:
-        return MisfitTest.of_deviance(
-            kind,
-            max(deviance, 0),
-            df=1,
-            weight=constants.CALIBRATION_WEIGHT,
-            design_effect=line.design_effect,
-        )
+        effect = max(line.design_effect, 1.0)
+        return MisfitTest.of(kind, max(deviance, 0), df=1, weight=_CALIBRATION_WEIGHT, design_effect=effect)
 
     gain = counts.log_likelihood(intercept_only.eta) - counts.log_likelihood(logits)
     tests = [test("level", 2 * gain, intercept_only)]
@@ -229,11 +208,8 @@ def _test_calibration(
 
 def examine_maximum(rows: AuditRows, coefficients: int, log_tolerance: float) -> Examination:
     """For log-odds that are the maximum of these rows' likelihood, over so many coefficients."""
-    design_effect = 1.0
-    if rows.clusters is not None:
-        no_columns = np.zeros((0, len(rows.logits)))
-        design_effect = ScoreTester(rows, rows.logits, rows.design, no_columns).design_effect(rows.clusters)
-    return _test_form(rows, log_tolerance).examination(coefficients, design_effect)
+    design_effect = 1.0 if rows.clusters is None else ScoreTester(rows).design_effect()
+    return _examine(rows, coefficients=coefficients, design_effect=design_effect, log_tolerance=log_tolerance)
 
 
 def examine_held_out(
@@ -260,20 +236,9 @@ def examine_held_out(
         clusters=clusters,
         frequencies=frequencies,
     )
-    form = _test_form(rows, log_tolerance, constants.HELD_OUT_FORM_WEIGHT * ALPHA)
-    # The calibration was tested on all the rows, so its deviances are put on the scale of those kept.
-    scaled = [replace(test, statistic=test.statistic * form.rows.kept_share) for test in calibration_tests]
-    tests = reweighted([*scaled, *reweighted(form.tests, constants.HELD_OUT_FORM_WEIGHT)])
-    gain = DevianceGain(
-        form.gain.deviance + sum(test.statistic for test in scaled), form.gain.df + len(scaled)
-    )
-    defects: list[MisfitTest] = []
-    if combined_p_value(tests) < ALPHA:
-        significant = [test for test in calibration_tests if test.p_value < ALPHA * test.weight]
-        defects = [replace(test, statistic=test.noncentrality) for test in significant]
-        defects = _largest_first([*defects, *form.defects]) or [strongest(tests)]
-    examination = replace(form, tests=tests, gain=gain, defects=defects).examination(
-        coefficients=0, design_effect=calibration_tests[0].design_effect
+    effect = calibration_tests[0].design_effect
+    examination = _examine(
+        rows, calibration_tests, coefficients=0, design_effect=effect, log_tolerance=log_tolerance
     )
     return replace(examination, calibration=calibration)
 
@@ -284,15 +249,15 @@ def examine_with_gap(
     """For outputs made from these rows whose deviance is ``gap`` above that of the plain fit."""
     calibration_tests, calibration = _test_calibration(counts, logits, clusters)
     design_effect = max(test.design_effect for test in calibration_tests)
-    gap_test = MisfitTest.of_deviance(
-        "apart", gap, df=plain.coefficients, weight=constants.GAP_WEIGHT, design_effect=design_effect
+    gap_test = MisfitTest.of(
+        "apart", gap, df=plain.coefficients, weight=_CALIBRATION_WEIGHT, design_effect=design_effect
     )
     defects = []
     if gap_test.p_value < ALPHA:
         defects = _parts_of_gap(gap_test, calibration_tests)
     return replace(
         plain,
-        tests=[gap_test, *reweighted(plain.tests, constants.PLAIN_FIT_WEIGHT)],
+        tests=[gap_test, *reweighted(plain.tests, 1 - _CALIBRATION_WEIGHT)],
         defects=_largest_first([*defects, *plain.defects]),
         excess=bounds.excess_with_gap(plain.excess, gap / gap_test.design_effect, plain.coefficients),
         calibration=calibration,
@@ -300,12 +265,7 @@ def examine_with_gap(
 
 
 def _parts_of_gap(gap_test: MisfitTest, calibration_tests: Sequence[MisfitTest]) -> list[MisfitTest]:
-    """Split the gap into intercept, slope and the rest. Keep large parts, if significant or largest."""
+    """Split the gap into intercept, slope and the rest. Keep the parts that are a quarter of it."""
     gap = gap_test.statistic
     rest = replace(gap_test, statistic=gap - sum(test.statistic for test in calibration_tests))
-    parts = _largest_first([*calibration_tests, rest])
-    largest = parts[0].statistic
-    least = constants.SHARE_OF_GAP * gap
-    return [
-        part for part in parts if part.statistic >= max(least, min(special.chdtri(part.df, ALPHA), largest))
-    ]
+    return [part for part in [*calibration_tests, rest] if part.statistic >= gap / 4]

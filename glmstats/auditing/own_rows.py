@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmstats.auditing import constants
+from glmstats.auditing.constants import NO_INFORMATION
 from glmstats.auditing.misfit_tests import Examination, examine_maximum, examine_with_gap
 from glmstats.auditing.rows import AuditRows
 from glmstats.core.arrays import Vector
@@ -23,6 +23,14 @@ from glmstats.models.imputation.complete_rows import complete_rows
 from glmstats.models.outputs import settled_predictor
 from glmstats.prediction.binomial_counts import BinomialCounts
 from glmstats.prediction.scored import Scored
+
+#: Outputs whose deviance is this close to the plain fit's are that fit. Chance gives 1 for each coefficient.
+_SAME_FIT_DEVIANCE = 0.02
+#: A shrunk coefficient with more effective degrees of freedom than this is refitted freely before the tests.
+#: The others stay as they are, which makes the tests a little cautious.
+_REFITTED_ABOVE_EDF = 0.25
+#: The most coefficients in a plain fit that is made only to compare with, to bound time.
+_MOST_COLUMNS = 3000
 
 
 class _PlainFit(NamedTuple):
@@ -63,9 +71,7 @@ def _well_estimated(fit: Fit, design: Design) -> Design:
     """The columns that a shrunk fit has learned much of. A refit of only these can test its form."""
     solution = fit.optimum.solution
     assert solution.shrunk is not None
-    return solution.basis.apply(design).select(
-        np.flatnonzero(solution.shrunk.edf > constants.REFITTED_ABOVE_EDF)
-    )
+    return solution.basis.apply(design).select(np.flatnonzero(solution.shrunk.edf > _REFITTED_ABOVE_EDF))
 
 
 def _plain_fit(
@@ -87,7 +93,7 @@ def _plain_fit(
     if model is not None and scored.is_maximum:
         basis = model.coefs.basis
         eta = settled_predictor(model, design, offset)
-    elif design.width > min(counts.events.sum(), counts.others.sum(), constants.MOST_PLAIN_FIT_COLUMNS):
+    elif design.width > min(counts.events.sum(), counts.others.sum(), _MOST_COLUMNS):
         return None
     else:
         try:
@@ -128,7 +134,7 @@ def examine_fitted_rows(
     if plain is None:
         return None
     rows = plain.rows
-    if rows.counts.information(rows.logits).sum() < constants.NO_INFORMATION:
+    if rows.counts.information(rows.logits).sum() < NO_INFORMATION:
         return None
     examination = examine_maximum(rows, plain.coefficients, log_tolerance)
     # Shrinking by the marginal likelihood is no defect, so only a base rate or averaging over groups leaves a
@@ -137,6 +143,6 @@ def examine_fitted_rows(
     if scored.is_maximum or is_as_fitted:
         return examination
     gap = 2 * (rows.counts.log_likelihood(rows.logits) - counts.log_likelihood(logits))
-    if gap <= constants.SAME_FIT_DEVIANCE:
+    if gap <= _SAME_FIT_DEVIANCE:
         return examination
     return examine_with_gap(examination, counts, logits, gap, rows.clusters)

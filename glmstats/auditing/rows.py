@@ -6,11 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from glmstats.auditing import constants
 from glmstats.core.arrays import Indices, Vector, floats
 from glmstats.design.columns import Column
 from glmstats.design.matrix import Design
 from glmstats.prediction.binomial_counts import BinomialCounts
+
+#: The tests of form use about this many rows at most, and this many rows times predictors, to bound time and
+#: memory.
+_MOST_ROWS = 80_000
+_MOST_VALUES = 5_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,73 +52,43 @@ class AuditRows:
             frequencies=None if self.frequencies is None else self.frequencies[rows],
         )
 
-    def thinned(self, most: int) -> AuditRows:
-        """At most about so many rows, which hold the same expected share of every row's information."""
+    def thinned(self) -> AuditRows:
+        """Rows that are few enough to test, and hold the same expected share of every row's information.
+
+        Single trials are drawn, as in the local case-control sampling of Fithian and Hastie (2014). An event
+        is kept with chance q / (q + k), where q = 1 - p, and any other trial with chance p / (p + k). That
+        keeps 1 / (1 + 2k) of the information, and most rare events. An offset undoes the bias exactly.
+        """
+        most = min(_MOST_ROWS, _MOST_VALUES // max(len(self.features), 1))
         if len(self.logits) <= most:
             return self
         order = np.argsort(self.logits, kind="stable")  # so that the draws do not depend on the rows' order
         generator = np.random.default_rng(0)
-        if any(np.abs(each - each.round()).max() > constants.WHOLE_WITHIN for each in self.counts):
+        counts = floats(self.counts.taken(order))
+        if np.abs(counts - counts.round()).max() > 1e-6:
             share = most / len(order)  # fractions of trials cannot be drawn, so whole rows are
-            rows = np.sort(order[generator.random(len(order)) < share])
-            return replace(self.taken(rows), kept_share=share)
-        return self._thinned_by_outcome(most, order, generator)
-
-    def _thinned_by_outcome(self, most: int, order: Indices, generator: np.random.Generator) -> AuditRows:
-        """Draw single trials, as in the local case-control sampling of Fithian and Hastie (2014).
-
-        Surprising outcomes are kept more often, so rare events all survive. An offset undoes that exactly.
-        """
-        counts = self.counts.taken(order)
+            return replace(self.taken(np.sort(order[generator.random(len(order)) < share])), kept_share=share)
         p = special.expit(self.logits[order])
-        share = _affordable_share(counts, p, most)
-        event_chances = _keeping_chances(1 - p, share)
-        other_chances = _keeping_chances(p, share)
-        events = generator.binomial(counts.events.round().astype(np.int64), event_chances)
-        others = generator.binomial(counts.others.round().astype(np.int64), other_chances)
-        kept = np.flatnonzero(events + others)
+        surprises = np.maximum([1 - p, p], 1e-12)
+        stride = len(p) // 20_000 + 1
+        k = (
+            float(np.vdot(counts, surprises)) / most
+        )  # surely large enough; each step lowers it towards enough
+        for _ in range(8):
+            pilot = counts[:, ::stride] / (1 + k / surprises[:, ::stride])
+            k *= stride * float(np.minimum(pilot.sum(axis=0), 1).sum()) / most
+        chances = surprises / (surprises + k)
+        drawn = floats(generator.binomial(counts.round().astype(np.int64), chances))
+        kept = np.flatnonzero(drawn.any(axis=0))
         kept = kept[np.argsort(order[kept])]
-        offset = np.log(event_chances[kept] / other_chances[kept])
+        offset = np.log(chances[0, kept] / chances[1, kept])
         rows = self.taken(order[kept])
         return replace(
             rows,
-            counts=BinomialCounts(floats(events[kept]), floats(others[kept])),
+            counts=BinomialCounts(*drawn[:, kept]),
             logits=rows.logits + offset,
             frequencies=None,
-            kept_share=share,
+            kept_share=1 / (1 + 2 * k),
             thinning_offset=offset,
-            unthinned_counts=BinomialCounts(
-                events[kept] / event_chances[kept], others[kept] / other_chances[kept]
-            ),
+            unthinned_counts=BinomialCounts(*(drawn[:, kept] / chances[:, kept])),
         )
-
-
-def _keeping_chances(opposite: Vector, share: float) -> Vector:
-    """The chance of keeping an outcome whose opposite has the probability ``opposite``.
-
-    Keeping events with chance a and others with chance b keeps the share s = ab / (ap + bq) of the
-    information, where q = 1 - p. The fewest trials are kept at a = 2sq and b = 2sp. Where that b is above 1
-    it is cut to 1, and a rises to q / (1/s - 1 + q).
-    """
-    is_opposite_cut = 2 * share * (1 - opposite) > 1
-    raised = opposite / (1 / share - 1 + opposite + constants.TINY)
-    chances = np.maximum(2 * share * opposite, raised * is_opposite_cut)
-    return floats(np.clip(chances, constants.LEAST_CHANCE, 1))
-
-
-def _affordable_share(counts: BinomialCounts, p: Vector, most: int) -> float:
-    """The largest share of the information at which about ``most`` rows are kept."""
-    stride = len(p) // constants.THINNING_PILOT_ROWS + 1
-    events = counts.events[::stride]
-    others = counts.others[::stride]
-    p = p[::stride]
-    low = constants.LEAST_CHANCE
-    high = 1.0
-    for _ in range(constants.THINNING_BISECTIONS):
-        share = (low * high) ** 0.5
-        trials_kept = events * _keeping_chances(1 - p, share) + others * _keeping_chances(p, share)
-        if stride * np.minimum(trials_kept, 1).sum() > most:
-            high = share
-        else:
-            low = share
-    return low

@@ -1,271 +1,217 @@
 """Score tests of all the alternatives at once, allowing for the columns already fitted."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from glmstats.auditing import constants
-from glmstats.auditing.alternatives import Alternative, AlternativeSet
+from glmstats.auditing.alternatives import Alternative, Alternatives
 from glmstats.auditing.combining import MisfitTest
+from glmstats.auditing.constants import TINY
 from glmstats.auditing.features import Feature
 from glmstats.auditing.grids import worst_grid
 from glmstats.auditing.rows import AuditRows
-from glmstats.core.arrays import Indices, Matrix, Vector, floats
-from glmstats.design.matrix import Design
+from glmstats.core.arrays import Matrix, Vector, floats
 from glmstats.design.parts import Coded
 from glmstats.engine import passes, score_tests
 from glmstats.engine.cholesky import Cholesky, strong_columns
-from glmstats.prediction.binomial_counts import BinomialCounts
 
-#: Positions among the alternatives' columns.
-_Places = list[int] | slice
-
-
-def _line_search(
-    counts: BinomialCounts, logits: Vector, move: Vector, log_likelihood: float
-) -> tuple[float, float]:
-    """The t that maximises the likelihood of ``logits + t * move``, and what it adds to ``log_likelihood``.
-
-    Newton's steps from t = 1 are kept within a bracket. Both results are 0 if nothing is gained.
-    ``minimise`` takes twice as long here, since it needs the likelihood at every step.
-    """
-    squares = counts.trials * move * move
-    size = 1.0
-    low = 0.0
-    high = np.inf
-    for _ in range(constants.MOST_LINE_SEARCH_STEPS):
-        p = special.expit(logits + size * move)
-        score = float(counts.residuals(p) @ move)
-        information = float((p * (1 - p)) @ squares) + constants.TINY
-        if score * score < constants.LINE_SEARCH_TOLERANCE * information:
-            break
-        if score > 0:
-            low = size
-        else:
-            high = size
-        size += score / information
-        longest = min(high, constants.LINE_SEARCH_GROWTH * low) if low > 0 else high
-        if not low < size < longest:
-            size = (low + high) / 2 if high < np.inf else longest
-    gain = counts.log_likelihood(logits + size * move) - log_likelihood
-    return (size, gain) if gain > 0 else (0.0, 0.0)
-
-
-class ExtendedFit(NamedTuple):
-    """The model with some columns added: its log-odds, the deviance gained, and the df spent."""
-
-    logits: Vector
-    deviance: float
-    df: int
+#: The weight of each kind of smooth alternative in the combined p-value. These are choices, which decide the
+#: defects that the audit has most power against. They are rescaled over the kinds that apply.
+_WEIGHTS = {
+    "link": 0.27,
+    "line": 0.15,
+    "curve": 0.37,
+    "product": 0.30,
+    "higher": 0.03,
+    "several lines": 0.015,
+    "several curves": 0.015,
+    "several products": 0.015,
+}
+#: The worst grid's weight, beside smooth alternatives that add up to 1.
+_GRID_WEIGHT = 0.03
+#: A design column is aliased if less than this share of its square is new. It is above rounding error.
+_ALIASED_BELOW = 1e-11
+#: The most steps in a fit, and in each of its line searches. Stopping early understates the deviance gained.
+_MOST_STEPS = 14
 
 
 class ScoreTester:
-    """Tests and fits m more columns, at log-odds that are already fitted along a design.
+    """Tests and fits m more columns, at log-odds that are already fitted along the rows' design.
 
-    ``columns`` is Z', (m, n), in the notation of ``engine.score_tests``.
+    ``columns`` is Z', (m, n), in the notation of ``engine.score_tests``. By default there are none.
     """
 
-    def __init__(self, rows: AuditRows, logits: Vector, design: Design, columns: Matrix) -> None:
+    def __init__(self, rows: AuditRows, columns: Matrix | None = None) -> None:
         self.rows = rows
-        self.logits = logits
-        self.columns = columns
-        self.information = rows.counts.information(logits)
+        self.columns = np.zeros((0, len(rows.logits))) if columns is None else columns
+        self.information = rows.counts.information(rows.logits)
+        self.log_likelihood = rows.counts.log_likelihood(rows.logits)
+        self.row_scores = self._row_scores(rows.logits)
         weights = self.information * rows.logit_slopes**2
-        gram = passes.gram(design, weights)
-        kept = np.flatnonzero(strong_columns(gram, constants.ALIASED_BELOW * gram.diagonal()))
+        gram = passes.gram(rows.design, weights)
+        kept = np.flatnonzero(strong_columns(gram, _ALIASED_BELOW * gram.diagonal()))
         cholesky = Cholesky.damped(gram[np.ix_(kept, kept)])
         assert cholesky is not None
         self.cholesky = cholesky
-        self.design = design.select(kept)
-        # Half a success and half a failure for each unit of leverage remove the scores' bias (Firth 1993).
-        self.leverage = weights * passes.quadratic_forms(self.design, cholesky.inverse())
-        adjustment = self.leverage * (0.5 - special.expit(logits))
-        self.adjusted_counts = BinomialCounts(
-            rows.counts.events + adjustment, rows.counts.others - adjustment
-        )
-        self.log_likelihood = self.adjusted_counts.log_likelihood(logits)
+        self.design = rows.design.select(kept)
         self.added = score_tests.added_columns(
             self.design,
-            lambda some: columns[:, some],
+            lambda some: self.columns[:, some],
             [slice(None)],
-            scores=self._row_scores(logits),
+            scores=self.row_scores,
             weights=weights,
             solve=cholesky.solve,
-            extra=len(columns) // constants.COLUMNS_PER_BLOCK_NUMBER,
+            extra=len(self.columns) // 4,
         )
 
     def _row_scores(self, logits: Vector) -> Vector:
-        return self.rows.logit_slopes * self.adjusted_counts.residuals(special.expit(logits))
+        return self.rows.logit_slopes * self.rows.counts.residuals(special.expit(logits))
 
-    def _whitener(self, places: _Places) -> Matrix:
+    def _whitener(self, places: list[int] | slice) -> Matrix:
         return score_tests.whitener(self.added.variances[0][places][:, places], self.added.squares[places])
 
-    def _scores(self, logits: Vector) -> tuple[Vector, Vector]:
-        """The scores of the new part of Z, which are Z'u - B'X'u; and the design's, X'u."""
-        row_scores = self._row_scores(logits)
-        design_scores = passes.transposed_times(self.design, row_scores)
-        scores = self.added.scores if logits is self.logits else self.columns @ row_scores
-        return scores - design_scores @ self.added.regression, design_scores
-
-    def _logit_change(self, places: _Places, gamma: Vector, design_step: Vector | float = 0.0) -> Vector:
+    def _logit_change(self, places: list[int] | slice, gamma: Vector, step: Vector | float = 0.0) -> Vector:
         """The change in the log-odds, (n,), when some columns get the coefficients ``gamma``.
 
-        The design's coefficients move by ``design_step`` - B gamma, which keeps them fitted.
+        The design's coefficients move by ``step`` - B gamma, which keeps them fitted.
         """
-        beta = design_step - self.added.regression[:, places] @ gamma
-        return floats(
-            self.rows.logit_slopes * (gamma @ self.columns[places] + passes.times(self.design, beta))
-        )
+        beta = step - self.added.regression[:, places] @ gamma
+        change = gamma @ self.columns[places] + passes.times(self.design, beta)
+        return floats(self.rows.logit_slopes * change)
 
-    def extended(self, places: _Places, *, to_test_again: bool = False) -> ExtendedFit:
-        """Fit some of the columns, by scoring steps that all use the information at the start.
+    def _line_search(self, logits: Vector, move: Vector) -> Vector:
+        """The likeliest log-odds along ``move``, by Newton's steps within a bracket.
 
-        Log-odds that are to be tested again must be nearer their maximum than a deviance needs. The design is
-        then refitted from the first step on, at least two steps are taken, and the stopping rule is absolute.
+        ``minimise`` takes twice as long here, since it needs the likelihood at every step.
+        """
+        squares = self.rows.counts.trials * move * move
+        size = 1.0
+        low = 0.0
+        high = np.inf
+        for _ in range(_MOST_STEPS):
+            p = special.expit(logits + size * move)
+            score = float(self.rows.counts.residuals(p) @ move)
+            information = float((p * (1 - p)) @ squares) + TINY
+            if score * score < 0.01 * information:
+                break
+            low, high = (size, high) if score > 0 else (low, size)
+            size = min(size + score / information, 4 * size)
+            if not low < size < high:
+                size = (low + high) / 2
+        return logits + size * move
+
+    def fitted(self, places: list[int] | slice) -> tuple[Vector, int]:
+        """The log-odds with some of the columns in the model, and the degrees of freedom that they add.
+
+        Every scoring step uses the information at the start.
         """
         whitener = self._whitener(places)
-        logits = self.logits
-        log_likelihood = self.log_likelihood
-        for step in range(constants.MOST_STEPS):
-            scores, design_scores = self._scores(logits)
-            gamma = whitener @ (scores[places] @ whitener)
-            design_step = self.cholesky.solve(design_scores) if to_test_again or step > 0 else 0.0
-            move = self._logit_change(places, gamma, design_step)
-            size, gain = _line_search(self.adjusted_counts, logits, move, log_likelihood)
-            logits = logits + size * move
-            log_likelihood += gain
-            if to_test_again:
-                has_converged = step > 0 and gain < constants.STEP_TOLERANCE
-            else:
-                relative = constants.RELATIVE_STEP_TOLERANCE * (log_likelihood - self.log_likelihood)
-                has_converged = gain < constants.STEP_TOLERANCE + relative
-            if has_converged:
-                break
-        return ExtendedFit(logits, 2 * (log_likelihood - self.log_likelihood), df=whitener.shape[1])
-
-    def design_effect(self, clusters: Indices) -> float:
-        """How many times the clusters multiply the variance of the coefficients, on average. At least 1."""
-        labels, cluster_of_row = np.unique(clusters, return_inverse=True)
-        row_scores = self.rows.logit_slopes * self.rows.counts.residuals(special.expit(self.logits))
-        sums = self.design.group_sums(row_scores, cluster_of_row, len(labels))
-        trace = np.sum(sums.T * self.cholesky.solve(sums.T)) * len(labels) / max(len(labels) - 1, 1)
-        return max(float(trace) / max(self.design.width, 1), 1.0)
-
-    def _cluster_variance(self) -> _ClusterVariance:
-        assert self.rows.clusters is not None
-        cluster_of_row = np.unique(self.rows.clusters, return_inverse=True)[1]
-        clusters = int(cluster_of_row.max()) + 1
-        row_scores = self.rows.logit_slopes * self.rows.counts.residuals(special.expit(self.logits))
-        by_cluster = Coded(cluster_of_row, clusters, row_scores).sparse().T.tocsr()
-        sums = floats([by_cluster @ column for column in self.columns]).T
-        sums -= self.design.group_sums(row_scores, cluster_of_row, clusters) @ self.added.regression
-        sums -= sums.mean(axis=0)
-        return _ClusterVariance(sums.T @ sums * clusters / max(clusters - 1, 1), clusters)
-
-    def smooth_tests(self, candidates: AlternativeSet) -> list[MisfitTest]:
-        """A test of each alternative that adds something to the model. The weights add up to at most 1."""
-        scores, _ = self._scores(self.logits)
-        testable = []
-        whiteners = []
-        for alternative in candidates.alternatives:
-            places = list(alternative.columns)
-            whitener = self._whitener(places)
-            if whitener.size:
-                testable.append(alternative)
-                whiteners.append(whitener)
-        if not testable:
-            return []
-        by_cluster = None if self.rows.clusters is None else self._cluster_variance()
-        weights = _test_weights(testable, candidates)
-        tests = []
-        for alternative, whitener, weight in zip(testable, whiteners, weights, strict=True):
-            places = list(alternative.columns)
-            z = scores[places] @ whitener
-            test = MisfitTest(
-                kind=alternative.kind,
-                terms=alternative.terms,
-                weight=weight,
-                statistic=float(z @ z),
-                df=len(z),
-                p_value=float(special.chdtrc(len(z), z @ z)),
-                columns=alternative.columns,
+        logits = self.rows.logits
+        gained = 0.0
+        for _ in range(_MOST_STEPS):
+            row_scores = self._row_scores(logits)
+            design_scores = passes.transposed_times(self.design, row_scores)
+            scores = self.columns[places] @ row_scores - design_scores @ self.added.regression[:, places]
+            gamma = whitener @ (scores @ whitener)
+            moved = self._line_search(
+                logits, self._logit_change(places, gamma, self.cholesky.solve(design_scores))
             )
-            if test.p_value < weight:  # only then can it sway the combined p-value
-                test = self._by_deviance(test, self._logit_change(places, whitener @ z))
-            tests.append(test if by_cluster is None else by_cluster.corrected(test, whitener))
-        return tests
+            gain = self.rows.counts.log_likelihood(moved) - self.log_likelihood - gained
+            if gain > 0:
+                logits = moved
+                gained += gain
+            if not gain > 0.25 + 0.005 * gained:
+                break
+        return logits, whitener.shape[1]
 
-    def _by_deviance(self, test: MisfitTest, move: Vector) -> MisfitTest:
-        """The test with its statistic replaced by the deviance gained along ``move``, a change in log-odds.
+    @cached_property
+    def _cluster_scores(self) -> tuple[Matrix, Matrix]:
+        """The scores of the design, (G, p), and of the new part of Z, (G, m), summed over G clusters.
 
-        A score can rest on a few rows, and its tail is then too heavy. The deviance is multiplied by 1 - h,
-        where h is the mean leverage of one trial, weighted by information times move².
+        They are centred, and scaled by √(G / (G - 1)), so that their cross products estimate the variance.
         """
-        _, gain = _line_search(self.adjusted_counts, self.logits, move, self.log_likelihood)
+        assert self.rows.clusters is not None
+        labels, cluster_of_row = np.unique(self.rows.clusters, return_inverse=True)
+        count = len(labels)
+        design = self.design.group_sums(self.row_scores, cluster_of_row, count)
+        by_cluster = Coded(cluster_of_row, count, self.row_scores).sparse().T.tocsr()
+        added = floats([by_cluster @ column for column in self.columns]).reshape(-1, count).T
+        added -= design @ self.added.regression
+        factor = np.sqrt(count / max(count - 1, 1))
+        return factor * (design - design.mean(axis=0)), factor * (added - added.mean(axis=0))
+
+    def design_effect(self) -> float:
+        """How many times the clusters multiply the variance of the coefficients, on average. At least 1."""
+        scores = self._cluster_scores[0].T
+        return max(float(np.sum(scores * self.cholesky.solve(scores))) / max(len(scores), 1), 1.0)
+
+    def _for_clusters(self, test: MisfitTest, whitener: Matrix) -> MisfitTest:
+        """Rao and Scott's (1984) correction, with an F tail for the noise in the variance from G clusters.
+
+        The denominator's degrees of freedom are a choice, between G - 1 and (G - 1) df.
+        """
+        z = self._cluster_scores[1][:, test.places] @ whitener
+        effects = np.maximum(np.linalg.eigvalsh(z.T @ z), 1)
+        df = float(effects.sum() ** 2 / (effects**2).sum())
+        p_value = float(special.fdtrc(df, max(len(z) - 1, 1) * df**0.5, test.statistic / effects.sum()))
+        return replace(test, p_value=p_value, design_effect=float(effects.mean()))
+
+    @cached_property
+    def _trial_leverages(self) -> Vector:
+        """The leverage of one trial in each row. Each repeat is a trial, however light its weight."""
+        rows = self.rows
+        weights = self.information * rows.logit_slopes**2
+        trials = np.maximum(rows.counts.trials, 1 if rows.frequencies is None else rows.frequencies)
+        return floats(weights * passes.quadratic_forms(self.design, self.cholesky.inverse()) / trials)
+
+    def _deviance_along(self, move: Vector) -> float:
+        """The deviance gained along a change in log-odds, times 1 - h for the mean leverage h of that change.
+
+        It replaces a large score statistic, whose tail is too heavy where it rests on a few rows.
+        """
+        moved = self._line_search(self.rows.logits, move)
+        gain = max(0.0, self.rows.counts.log_likelihood(moved) - self.log_likelihood)
         squares = self.information * move * move
-        trials = np.maximum(self.adjusted_counts.trials, 1)
-        if self.rows.frequencies is not None:  # each repeat is at least one trial, however light its weight
-            trials = np.maximum(trials, self.rows.frequencies)
-        mean_leverage = float(squares @ (self.leverage / trials)) / float(squares.sum())
-        statistic = 2 * gain * (1 - mean_leverage)
-        if test.kind == "grid":
-            statistic = min(statistic, test.statistic)
-        return replace(test, statistic=statistic, p_value=_bonferroni(statistic, test.df, test.tried))
+        return 2 * gain * (1 - float(squares @ self._trial_leverages / squares.sum()))
+
+    def smooth_tests(self, alternatives: Alternatives) -> list[MisfitTest]:
+        """A test of each alternative that adds something to the model. The weights add up to at most 1."""
+        design_scores = passes.transposed_times(self.design, self.row_scores)
+        scores = self.added.scores - design_scores @ self.added.regression
+        whiteners = {each: self._whitener(list(each.places)) for each in alternatives.members}
+        testable = [each for each, whitener in whiteners.items() if whitener.size]
+        tests = []
+        for alternative, weight in zip(testable, _weights(testable, alternatives), strict=True):
+            places = list(alternative.places)
+            whitener = whiteners[alternative]
+            z = scores[places] @ whitener
+            statistic = float(z @ z)
+            if special.chdtrc(len(z), statistic) < weight:  # only then can it sway the combined p-value
+                statistic = self._deviance_along(self._logit_change(places, whitener @ z))
+            test = MisfitTest.of(alternative.kind, statistic, df=len(z), weight=weight)
+            test = replace(test, terms=alternative.terms, places=alternative.places)
+            tests.append(test if self.rows.clusters is None else self._for_clusters(test, whitener))
+        return tests
 
     def grid_tests(self, features: Sequence[Feature]) -> list[MisfitTest]:
         """The test of the worst grid, if there is one. Grids need independent rows."""
-        if self.rows.clusters is not None:
+        residuals = self.rows.counts.residuals(special.expit(self.rows.logits))
+        if self.rows.clusters is not None or not (grid := worst_grid(features, self.information, residuals)):
             return []
-        grid = worst_grid(features, self.information, self.rows.counts.residuals(special.expit(self.logits)))
-        if grid is None:
-            return []
-        test = MisfitTest(
-            kind="grid",
-            terms=tuple(name for name in grid.terms if name),  # the stated log-odds have no name
-            weight=constants.GRID_WEIGHT,
-            statistic=grid.statistic,
-            df=grid.df,
-            p_value=_bonferroni(grid.statistic, grid.df, grid.tried),
-            tried=grid.tried,
-        )
-        return [self._by_deviance(test, grid.errors) if test.p_value < constants.GRID_RECHECK_P else test]
+        statistic = min(grid.statistic, self._deviance_along(grid.errors))
+        test = MisfitTest.of("grid", statistic, df=grid.df, weight=_GRID_WEIGHT, tried=grid.tried)
+        return [replace(test, terms=tuple(name for name in grid.terms if name))]  # the log-odds have no name
 
 
-def _bonferroni(statistic: float, df: int, tried: int) -> float:
-    return min(1.0, tried * float(special.chdtrc(df, statistic)))
-
-
-def _test_weights(testable: Sequence[Alternative], candidates: AlternativeSet) -> list[float]:
-    """Divide 1 among the kinds, then equally among a kind's sets of terms, then among their alternatives."""
-    weight_by_terms: dict[tuple[str, tuple[str, ...]], float] = defaultdict(float)
-    for alternative in testable:
-        weight_by_terms[alternative.kind, alternative.terms] += alternative.weight
-    term_sets = Counter(kind for kind, _ in weight_by_terms)
-    total = sum(constants.KIND_WEIGHTS[kind] for kind in term_sets)
-    if candidates.first_screened is not None:  # the pairs that were screened out were tried too
-        term_sets["product"] = candidates.pairs
-    weights = []
-    for alternative in testable:
-        per_set = constants.KIND_WEIGHTS[alternative.kind] / total / term_sets[alternative.kind]
-        weights.append(per_set * alternative.weight / weight_by_terms[alternative.kind, alternative.terms])
-    return weights
-
-
-class _ClusterVariance(NamedTuple):
-    """The (m, m) variance of the alternatives' scores, estimated from their sums over clusters."""
-
-    matrix: Matrix
-    clusters: int
-
-    def corrected(self, test: MisfitTest, whitener: Matrix) -> MisfitTest:
-        """Rao and Scott's (1984) correction, with an F tail for the noise in this variance."""
-        places = list(test.columns)
-        effects = np.maximum(np.linalg.eigvalsh(whitener.T @ self.matrix[places][:, places] @ whitener), 1)
-        df = float(effects.sum() ** 2 / (effects**2).sum())
-        denominator_df = max(self.clusters - 1, 1) * df**constants.CLUSTER_DF_POWER
-        p_value = float(special.fdtrc(df, denominator_df, test.statistic / effects.sum()))
-        return replace(test, p_value=p_value, design_effect=float(effects.mean()))
+def _weights(testable: Sequence[Alternative], alternatives: Alternatives) -> list[float]:
+    """Divide 1 among the kinds, then equally among a kind's sets of terms, and among their alternatives."""
+    siblings = Counter((each.kind, each.terms) for each in testable)
+    term_sets = Counter(kind for kind, _ in siblings)
+    total = sum(_WEIGHTS[kind] for kind in term_sets)
+    if alternatives.is_screened:  # the pairs that were screened out were tried too
+        term_sets["product"] = len(alternatives.pairs)
+    return [_WEIGHTS[kind] / total / term_sets[kind] / siblings[kind, terms] for kind, terms, _ in testable]

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit, ndtr
+from scipy.stats import ncx2
 
 import glmstats as gs
-from glmstats.auditing import constants
+from glmstats.auditing.bounds import _noncentralities
 from tests.data import drawn, linear, repeated
 
 FORMULA = "y ~ a + b + c + g"
@@ -60,6 +61,30 @@ def test_a_suggested_formula_keeps_quoted_names_factors_and_offsets():
     rows = drawn(2, 9000, DEFECTS["curve"][0]).rename(columns={"c": "body mass", "y": "is ill"})
     audit = gs.audit(gs.logit("`is ill` ~ a + `body mass` + C(g) + offset(-b / 2)", rows))
     assert audit.findings[0].formula == "`is ill` ~ a + s(`body mass`) + C(g) + offset(-b / 2)"
+
+
+@pytest.mark.parametrize(
+    "defect",
+    [
+        lambda d: 0.3 * d.a * d.b * d.c,
+        lambda d: 0.2 * (d.c**2 - 1) * d.b,
+        lambda d: 0.36 * np.sin(12 * d.c),
+    ],
+    ids=["three-way", "curved product", "wave"],
+)
+def test_a_defect_just_beyond_the_tolerance_is_not_supported(defect):
+    for seed in range(3):
+        rows = drawn(seed, 6000, lambda d: 0.6 * d.a - 0.5 + defect(d))
+        fit = gs.logit("y ~ a + b + c", rows)
+        assert 1.25 < true_error(rows.p, fit.fittedvalues) < 1.4
+        assert gs.audit(fit).verdict != "supported"
+
+
+@pytest.mark.parametrize(("statistic", "df"), [(12, 1), (30, 7), (30, 30), (400, 200), (5000, 40)])
+def test_the_bounds_on_a_noncentrality_are_near_the_exact_ones(statistic, df):
+    bounds = _noncentralities(statistic, df)
+    levels = (np.arange(len(bounds)) + 0.5) / len(bounds)
+    assert_allclose(ncx2.sf(statistic, df, bounds[bounds > 0]), levels[bounds > 0], atol=0.02)
 
 
 def test_two_defects_are_both_named():
@@ -116,7 +141,7 @@ def test_harmless_misfit_is_found_but_supported():
 def test_thinning_measures_the_same_error(monkeypatch, base):
     rows = drawn(5, 60_000, lambda d: base + 0.6 * d.a + 0.5 * d.a * d.b)
     fit = gs.logit(FORMULA, rows)
-    monkeypatch.setattr(constants, "MOST_ROWS", 8000)
+    monkeypatch.setattr("glmstats.auditing.rows._MOST_ROWS", 8000)
     audit = gs.audit(fit)
     assert "of the rows, drawn" in str(audit)
     assert audit.error.estimate == pytest.approx(true_error(rows.p, fit.fittedvalues), rel=0.08)

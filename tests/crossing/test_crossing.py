@@ -259,7 +259,7 @@ def test_the_paths_for_large_data_give_the_same_results(kind, row_option, monkey
 
 #: The sizes beyond which a sample or a cheaper method stands in, so that results differ a little.
 SAMPLED = {
-    "auditing.constants.MOST_ROWS": 100,
+    "auditing.rows._MOST_ROWS": 100,
     "inference.crosscheck.glm.MOST_ROWS": 100,
     "inference.crosscheck.shrunk._MOST_ROWS": 100,
     "inference.interpretation.settings._MOST_ROWS": 100,
