@@ -1,14 +1,14 @@
 """The calls that audit probabilities."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Unpack
 
-from glmstats.auditing import constants
-from glmstats.auditing.classes import by_class, summed_up
+from glmstats.auditing.classes import by_class, of_matrix, of_model_of_classes
 from glmstats.auditing.own_rows import without_imputed
-from glmstats.auditing.predictors import FeatureSet, model_features
 from glmstats.auditing.result import Audit
 from glmstats.auditing.verdict import judge
+from glmstats.core import notes
 from glmstats.core.arguments import Labelled, Level, Predictors, Values
 from glmstats.core.errors import InputError, check_positive
 from glmstats.core.progress import with_progress
@@ -16,7 +16,16 @@ from glmstats.engine.threads import serial_blas
 from glmstats.models.capabilities import BINOMIAL, PROBABILITIES, has, needs
 from glmstats.models.model import Model
 from glmstats.models.other_packages import naming_counterparts
-from glmstats.prediction.scoring import HeldOutOptions, ScoringOptions, of_arrays, of_model
+from glmstats.prediction.scored import Scored
+from glmstats.prediction.scoring import (
+    HeldOutOptions,
+    ScoringOptions,
+    has_many_classes,
+    of_arrays,
+    of_each_class,
+    of_model,
+)
+from glmstats.prediction.worst_group import TOLERANCE
 
 
 def _check_tolerance(tolerance: float) -> None:
@@ -32,7 +41,7 @@ def audit(
     fit: Model,
     data: Labelled | None = None,
     *,
-    tolerance: float = constants.TOLERANCE,
+    tolerance: float = TOLERANCE,
     prevalence: float | None = None,
     **options: Unpack[HeldOutOptions],
 ) -> Audit:
@@ -72,17 +81,16 @@ def audit(
     _check_tolerance(tolerance)
     if has(fit, BINOMIAL):
         scored = without_imputed(of_model(fit, data, prevalence, options))
-        return judge(scored, model_features(scored), tolerance)
+        return judge(scored, tolerance)
     if prevalence is not None:
         raise InputError(
             "prevalence is for a binary outcome. Audit a model of many classes on untouched rows."
         )
-    parts = dict(by_class(fit, data, options))
-    audits = {
-        name: judge(each, model_features(each), tolerance)
-        for name, each in with_progress(parts.items(), "Auditing")
-    }
-    return summed_up(fit, audits)
+    return of_model_of_classes(fit, _judge_each(dict(by_class(fit, data, options)), tolerance))
+
+
+def _judge_each(parts: Mapping[str, Scored], tolerance: float) -> dict[str, Audit]:
+    return {name: judge(each, tolerance) for name, each in with_progress(parts.items(), "Auditing")}
 
 
 @naming_counterparts
@@ -92,7 +100,7 @@ def audit_predictions(
     p: Values,
     features: Predictors | None = None,
     *,
-    tolerance: float = constants.TOLERANCE,
+    tolerance: float = TOLERANCE,
     prevalence: float | None = None,
     event: Level | None = None,
     freq_weights: Values | None = None,
@@ -104,7 +112,8 @@ def audit_predictions(
 
     The rows must have played no part in making the predictions. Without ``features``, a frame or matrix
     of the predictors, the audit can judge only whether events occur at the rates stated. With them, it also
-    finds groups of rows for which they do not. The options are those of ``audit`` and ``glm``.
+    finds groups of rows for which they do not. ``p`` may be a matrix, with a column for each class. The
+    options are those of ``audit`` and ``glm``.
 
     Examples
     --------
@@ -119,11 +128,20 @@ def audit_predictions(
     options = ScoringOptions(
         event=event, freq_weights=freq_weights, var_weights=var_weights, cov_type=cov_type, groups=groups
     )
-    scored = of_arrays(y, p, prevalence, options, features)
-    if features is None:
-        note = (
+    if has_many_classes(p):
+        classes = of_each_class(y, p, prevalence, options, features)
+        parts = {str(name): _with_scope(each) for name, each in classes.items() if each is not None}
+        return of_matrix(classes, _judge_each(parts, tolerance), str(getattr(y, "name", None) or "y"))
+    return judge(_with_scope(of_arrays(y, p, prevalence, options, features)), tolerance)
+
+
+def _with_scope(scored: Scored) -> Scored:
+    """With a note on the features that cannot be examined."""
+    features = scored.features
+    footnotes = [str(notes.unused_features(names=features.unused))] if features.unused else []
+    if not features.names:
+        footnotes.append(
             "No predictors were given, so this judges only whether events occur at the stated rates. "
             "Errors that cancel between groups of rows would not show."
         )
-        return judge(replace(scored, footnotes=(*scored.footnotes, note)), FeatureSet({}), tolerance)
-    return judge(scored, model_features(scored), tolerance)
+    return replace(scored, footnotes=(*scored.footnotes, *footnotes))

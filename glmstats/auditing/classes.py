@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from glmstats.auditing import constants
+from glmstats.auditing.advice import METHODS, Advice, recalibration_words
 from glmstats.auditing.findings import DIAGNOSES, Finding
 from glmstats.auditing.own_rows import without_imputed
 from glmstats.auditing.result import Audit
+from glmstats.core.arguments import Level
 from glmstats.core.arrays import Matrix, Vector, floats
 from glmstats.core.errors import InputError, listing
 from glmstats.design.matrix import Design
@@ -19,6 +21,7 @@ from glmstats.models.fitted_rows import are_rows_of_classes
 from glmstats.models.kinds.classes import as_many_classes
 from glmstats.models.model import Model
 from glmstats.models.parts import Parts
+from glmstats.prediction.recalibrate import repair_of_classes
 from glmstats.prediction.scored import Scored
 from glmstats.prediction.scoring import (
     HeldOutOptions,
@@ -27,6 +30,9 @@ from glmstats.prediction.scoring import (
     new_rows,
     of_model,
 )
+
+#: A code of more binary fits than this has only its first ones audited, to bound time.
+_MOST_BINARY_AUDITS = 64
 
 
 def by_class(model: Model, data: Any, options: HeldOutOptions) -> Iterator[tuple[str, Scored]]:
@@ -41,13 +47,13 @@ def by_class(model: Model, data: Any, options: HeldOutOptions) -> Iterator[tuple
     if data is None or not (is_held_out or options):
         if fit is None:
             raise InputError("This model holds no rows of its own. Pass data with the outcome as well.")
-        for name, component in zip(names[: constants.MOST_BINARY_AUDITS], fit.components, strict=False):
+        for name, component in zip(names[:_MOST_BINARY_AUDITS], fit.components, strict=False):
             yield name, replace(of_model(component, None, None, {}), is_part=True)
         if fit.components:
             return
         sample = fit.sample
         footnotes, is_new = (), {}
-    most = len(names) if has(model, LIKELIHOOD) else constants.MOST_BINARY_AUDITS
+    most = len(names) if has(model, LIKELIHOOD) else _MOST_BINARY_AUDITS
 
     def log_odds(model: Parts, design: Design, offset: Vector | None) -> Matrix:
         with np.errstate(all="ignore"):
@@ -89,21 +95,35 @@ def _merged_findings(audits: Mapping[str, Audit]) -> tuple[Finding, ...]:
     )
 
 
-def summed_up(model: Model, audits: Mapping[str, Audit]) -> Audit:
+def of_model_of_classes(model: Model, audits: Mapping[str, Audit]) -> Audit:
+    wanted = len(as_many_classes(model.likelihood).questions(model.terms.outcome).names)
+    votes = "Only the binary fits give probabilities, so it is those that are audited. The votes are not."
+    return _summed_up(audits, model.terms.outcome.label, wanted, [] if has(model, LIKELIHOOD) else [votes])
+
+
+def of_matrix(classes: Mapping[Level, Scored | None], audits: Mapping[str, Audit], outcome: str) -> Audit:
+    """For outside outputs. One repair serves all their classes, by the fullest method that any needs."""
+    summed = _summed_up(audits, outcome, len(classes), [])
+
+    def advise() -> Advice:
+        needed = [audit.advice.method for audit in audits.values()]
+        if not (methods := [method for method in METHODS if method in needed]):
+            return summed.advice
+        words = f"{recalibration_words(summed.answer.scored, methods[-1])} should lower the log loss."
+        return Advice(words, partial(repair_of_classes, classes, methods[-1]))
+
+    return replace(summed, advise=advise)
+
+
+def _summed_up(audits: Mapping[str, Audit], outcome: str, wanted: int, remarks: list[str]) -> Audit:
     """One audit for all the classes: the worst verdict and its largest error, with Bonferroni's p-value."""
     if not audits:
         raise InputError(
-            f"These rows hold one class of {model.terms.outcome.label!r}, so nothing can be judged. Use more "
-            "rows."
+            f"These rows hold one class of {outcome!r}, so nothing can be judged. Use more rows."
         )
     parts = list(audits.values())
     verdicts = {part.verdict for part in parts}
-    footnotes = [note for part in parts for note in part.footnotes]
-    if not has(model, LIKELIHOOD):
-        footnotes.append(
-            "Only the binary fits give probabilities, so it is those that are audited. The votes are not."
-        )
-    wanted = len(as_many_classes(model.likelihood).questions(model.terms.outcome).names)
+    footnotes = [*(note for part in parts for note in part.footnotes), *remarks]
     if len(parts) < wanted:
         verdicts.add("inconclusive")
         footnotes.append(f"Only {len(parts)} of the {wanted} could be audited here.")
@@ -119,13 +139,14 @@ def summed_up(model: Model, audits: Mapping[str, Audit]) -> Audit:
     return replace(
         worst,
         answer=leading.answer,
+        advise=leading.advise,
         auc=leading.auc,
         gain=leading.gain,
         verdict=verdict,
         p_value=min(1.0, len(p_values) * min(p_values)) if p_values else np.nan,
         findings=_merged_findings(audits),
         more_rows=max(more_rows) if verdict == "inconclusive" and len(more_rows) == len(parts) else None,
-        outcome=model.terms.outcome.label,
+        outcome=outcome,
         footnotes=tuple(dict.fromkeys(footnotes)),
         notes=tuple(dict.fromkeys([*footnotes, *(note for part in parts for note in part.notes)])),
         by_class=audits,

@@ -11,12 +11,11 @@ from scipy import special
 
 from glmstats.auditing import constants
 
-#: The diagnosis that each code leads to, where that is not "misspecified". A suspicion leads to none.
-_DIAGNOSES = {
-    **dict.fromkeys(("level", "extreme", "timid", "penalty", "contradicted"), "miscalibrated"),
-    **dict.fromkeys(("few_events", "certain", "resampling"), "imprecise"),
-    "balanced": None,
-}
+#: The codes that lead to each diagnosis. Any other is a defect of form, except a suspicion of balancing.
+_MISCALIBRATED = ("level", "extreme", "timid", "penalty")
+_IMPRECISE = ("few_events", "certain", "resampling")
+#: However few coefficients were fitted, rows must be able to pin down this many to say that all is well.
+_LEAST_COEFFICIENTS = 4
 type Diagnosis = Literal["miscalibrated", "misspecified", "imprecise", "uninformative", "sound"]
 #: The first that applies is given.
 DIAGNOSES: tuple[Diagnosis, ...] = get_args(Diagnosis.__value__)
@@ -53,12 +52,14 @@ class Finding:
 
     @cached_property
     def formula(self) -> str | None:
-        """A formula to try, if there is one that does better on held-out folds of these rows."""
+        """A formula to try, with the terms that the refined model of these rows has for this defect."""
         return None if self.suggest is None else self.suggest()
 
     @property
-    def diagnosis(self) -> str | None:
-        return _DIAGNOSES.get(self.code, "misspecified")
+    def diagnosis(self) -> Diagnosis | None:
+        if self.code in (*_MISCALIBRATED, "contradicted"):
+            return "miscalibrated"
+        return "imprecise" if self.code in _IMPRECISE else None if self.code == "balanced" else "misspecified"
 
     @property
     def key(self) -> tuple[str, str, tuple[str, ...]]:
@@ -66,7 +67,8 @@ class Finding:
 
     @property
     def title(self) -> str:
-        return self.cause.replace("_", " ").capitalize()
+        titles = {"few_events": "Few events", "contradicted": "Certainty"}
+        return titles.get(self.code) or self.cause.replace("_", " ").capitalize()
 
     @property
     def advice(self) -> str:
@@ -84,16 +86,22 @@ class Evidence(NamedTuple):
     coefficients: int
     #: The deviance that the outputs gain over the base rate.
     gain: float
+    #: How many times clusters multiply the variance of what is estimated.
+    design_effect: float
+
+    @property
+    def has_many_coefficients(self) -> bool:
+        return self.coefficients >= _LEAST_COEFFICIENTS
 
     @property
     def log_noise(self) -> float:
         """The root mean square error of the log-odds that comes from estimating the coefficients."""
-        return float(np.sqrt(self.coefficients / self.information))
+        return float(np.sqrt(self.design_effect * self.coefficients / self.information))
 
     def growth_needed(self, tolerance: float) -> float:
         """How many times these rows would bring the noise within the tolerance."""
-        coefficients = max(self.coefficients, constants.LEAST_COEFFICIENTS)
-        return float(coefficients / self.information / np.log(tolerance) ** 2)
+        coefficients = max(self.coefficients, _LEAST_COEFFICIENTS)
+        return float(self.design_effect * coefficients / self.information / np.log(tolerance) ** 2)
 
     @property
     def is_informative(self) -> bool:
@@ -121,12 +129,13 @@ def diagnose(
     supported them. If not, a defect of form counts only if it could be beyond the tolerance by itself.
     """
     margin = special.ndtri(1 - constants.ALPHA) / np.sqrt(evidence.information)
-    for diagnosis in DIAGNOSES[:3]:
+    # A few outputs of exactly 0 or 1 must not displace a defect that bears on all the other rows.
+    for codes in (_MISCALIBRATED, None, ("contradicted",), _IMPRECISE):
         for finding in findings:
+            is_of_kind = finding.diagnosis == "misspecified" if codes is None else finding.code in codes
             is_small = np.log(finding.size) + margin < np.log(tolerance)
-            counts = not is_small or (is_bounded and diagnosis == "misspecified")
-            if finding.diagnosis == diagnosis and counts:
-                return diagnosis, finding
+            if is_of_kind and finding.diagnosis and (not is_small or (is_bounded and codes is None)):
+                return finding.diagnosis, finding
     if evidence.growth_needed(tolerance) > 1:
         return "imprecise", None
     return "sound" if evidence.is_informative else "uninformative", None

@@ -1,15 +1,14 @@
-"""Puts each defect into words, with its remedy and a formula to try."""
+"""Puts each defect into words, with its remedy."""
 
 import contextlib
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glmstats.auditing import constants
 from glmstats.auditing.combining import MisfitTest
+from glmstats.auditing.examined import OFFSET
 from glmstats.auditing.findings import Finding
 from glmstats.auditing.misfit_tests import CalibrationFits
-from glmstats.auditing.suggestions import Suggestion
 from glmstats.core import text
 from glmstats.core.errors import ConvergenceError, listing
 from glmstats.core.spelling import either, option
@@ -21,8 +20,12 @@ from glmstats.models.model import Model
 from glmstats.prediction.scored import Scored
 from glmstats.prediction.worst_group import Worst
 
-#: The name under which a model's offset is examined as a predictor.
-OFFSET = "the offset"
+#: The links that are tried when the link is at fault, on about so many rows at most, in a model of up to so
+#: many columns. One is suggested if it lowers the deviance by this much.
+_LINKS = ("logit", "cloglog", "probit", "cauchit")
+_MOST_LINK_ROWS = 30_000
+_MOST_LINK_COLUMNS = 100
+_BETTER_LINK_DEVIANCE = 4
 #: The kinds of test that set the outputs against a refit of the same form.
 _REFIT_KINDS = ("level", "extreme", "timid", "apart")
 
@@ -46,9 +49,9 @@ class Adviser:
         )
         if not terms:
             return replace(self._link(), description=what, code="group")
-        cause, kind = ("nonlinearity", "curve") if len(terms) == 1 else ("interaction", "higher")
+        cause = "nonlinearity" if len(terms) == 1 else "interaction"
         remedy = "Add a term for those rows."
-        return Finding(cause, terms, what, remedy, code="group", suggest=self._suggestion(kind, terms))
+        return Finding(cause, terms, what, remedy, code="group")
 
     def _described(self, kind: str, terms: tuple[str, ...]) -> Finding:
         match kind:
@@ -86,10 +89,6 @@ class Adviser:
     def _is_glm(self) -> bool:
         return self.scored.model is not None and has(self.scored.model, ONE_MEAN)
 
-    def _suggestion(self, kind: str, terms: tuple[str, ...]) -> Suggestion | None:
-        model = self.scored.model
-        return None if model is None else Suggestion(model, self.scored, kind, terms)
-
     def _resampling(self) -> Finding:
         what = (
             "Resampling has left the estimates further from the best fit of all the rows than they need be."
@@ -100,20 +99,13 @@ class Adviser:
     def _pooled(self, kind: str, terms: tuple[str, ...]) -> Finding:
         names = text.joined(terms)
         if kind == "several lines" and self.scored.is_held_out:
-            what = (
-                f"Several predictors have other effects here than the outputs give them, most of all {names}."
-            )
-            return Finding(
-                "overfitting", terms, what, "Refit on rows like these, with more of them or a penalty."
-            )
+            what = f"The outputs miss part of the effects of several predictors, most of all {names}."
+            return Finding("nonlinearity", terms, what, f"{self._recalibrate('refine')}.")
         if kind == "several products":
-            what = f"Several predictors change each other's effects a little, most of all {names}."
-            suggest = self._suggestion("product", terms)
-            return Finding("interaction", terms, what, "Add their interactions.", suggest=suggest)
-        what = f"The effects of several predictors bend a little, most of all {names}."
-        return Finding(
-            "nonlinearity", terms, what, "Let them bend.", suggest=self._suggestion("curve", terms)
-        )
+            what = f"Several predictors change each other's effects, most of all {names}."
+            return Finding("interaction", terms, what, "Add their interactions.")
+        what = f"The effects of several predictors bend, most of all {names}."
+        return Finding("nonlinearity", terms, what, "Let them bend.")
 
     def _offset(self) -> Finding:
         what = "The outcome does not follow the offset as the model assumes."
@@ -122,26 +114,18 @@ class Adviser:
 
     def _line(self, name: str) -> Finding:
         what = f"The outputs run too high at some values of {name} and too low at others."
-        remedy = (
-            "Refit on rows like "
-            f"these{', with ' + name + ' in the model' if self.scored.model is None else ''}."
-        )
-        return Finding("nonlinearity", (name,), what, remedy)
+        return Finding("nonlinearity", (name,), what, f"{self._recalibrate('refine')}.")
 
     def _curve(self, name: str) -> Finding:
         what = f"The risk does not follow {name} in the shape that the model assumes."
         remedy = f"Let the effect of {name} bend."
-        return Finding(
-            "nonlinearity", (name,), what, remedy, code="curve", suggest=self._suggestion("curve", (name,))
-        )
+        return Finding("nonlinearity", (name,), what, remedy, code="curve")
 
     def _product(self, kind: str, terms: tuple[str, ...]) -> Finding:
         first, *others = terms
         way = ", in a curved way" if kind == "higher" and len(terms) == 2 else ""
         what = f"The effect of {first} depends on {' and '.join(others)}{way}."
-        return Finding(
-            "interaction", terms, what, "Add their interaction.", suggest=self._suggestion(kind, terms)
-        )
+        return Finding("interaction", terms, what, "Add their interaction.")
 
     def _grid(self, terms: tuple[str, ...]) -> Finding:
         if not terms:
@@ -155,33 +139,28 @@ class Adviser:
                 f"Plot the binned residuals by {terms[0]}, and model what they show: a cycle, a "
                 f"threshold or a special value."
             )
-            return Finding("nonlinearity", terms, what, remedy, suggest=self._suggestion("curve", terms))
+            return Finding("nonlinearity", terms, what, remedy)
         remedy = "Look for a rule that joins them, and add it as a term of its own."
         return Finding("interaction", terms, what, remedy)
 
     def _better_link(self) -> str | None:
         """The link that fits the fitted rows best, if it is clearly better than the model's."""
         fit = self.scored.own_fit
-        if fit is None or fit.sample.design.width > constants.MOST_LINK_COLUMNS:
+        if fit is None or fit.sample.design.width > _MOST_LINK_COLUMNS:
             return None
-        problem = problem_of(fit.sample.at_most(constants.MOST_LINK_ROWS), fit.family)
+        problem = problem_of(fit.sample.at_most(_MOST_LINK_ROWS), fit.family)
         present = fit.family.link.name
         deviances = {}
-        for link in dict.fromkeys((present, *constants.LINKS)):
+        for link in dict.fromkeys((present, *_LINKS)):
             with contextlib.suppress(ConvergenceError):
                 deviances[link] = solve(replace(problem, family=find_family("binomial", link))).deviance
         best = min(deviances, key=deviances.__getitem__, default=None)
-        to_beat = deviances.get(present, np.inf) - constants.BETTER_LINK_DEVIANCE
+        to_beat = deviances.get(present, np.inf) - _BETTER_LINK_DEVIANCE
         return best if best and deviances[best] < to_beat else None
 
     def _link(self) -> Finding:
         what = "The outputs bend away from the observed rates as they rise, whichever predictor moves them."
-        if not self._is_glm:
-            remedy = (
-                "Map the outputs through an isotonic or spline calibration, or use a more flexible model."
-            )
-            return Finding("link", (), what, remedy)
-        if self.scored.model is not None and self.scored.model.likelihood.shrinks:  # which flattens the tails
+        if self.scored.own_fit is None or not self._is_glm or self.scored.own_fit.likelihood.shrinks:
             return Finding("link", (), what, f"{self._recalibrate('isotonic')} on held-out rows.")
         if link := self._better_link():
             advice = f"Refit with {option('link', link)}, which fits these rows better"
@@ -191,12 +170,8 @@ class Adviser:
         return Finding("link", (), what, remedy)
 
     def _recalibrate(self, method: str) -> str:
-        if self._is_glm:
-            return f"Recalibrate with {option('method', method)}"
-        if self.scored.model is None and not self.scored.is_part:
-            call = f'gs.recalibrate(y, p, method="{method}")'
-            return f"Repair them with {either(python=call, shell=f'recalibrate --method {method}')}"
-        return "Refit their " + ("intercept" if method == "intercept" else "intercept and slope")
+        subject = "" if self.scored.model is None or self._is_glm else " the predicted probabilities"
+        return f"Recalibrate{subject} with {option('method', method)}"
 
     def _calibration_intercept(self) -> Finding:
         assert self.calibration is not None
@@ -204,8 +179,8 @@ class Adviser:
         ranked = scored.ranked
         stated = float(ranked.trials @ ranked.probability / ranked.trials.sum())
         what = (
-            f"The outputs are too {'high' if self.calibration.intercept_only.intercept < 0 else 'low'}: they "
-            f"average {text.chance(stated)}, where the rate of events is "
+            f"The outputs are too {'high' if self.calibration.intercept_only.intercept < 0 else 'low'}, at "
+            f"{text.chance(stated)} on average where the rate of events is "
             f"{text.chance(scored.prevalence or scored.rate)}, as happens with resampled rows, class weights "
             "or a new population."
         )
@@ -220,7 +195,7 @@ class Adviser:
         if self.scored.is_held_out:
             measured = f" (calibration slope {text.number(slope, 2)}, where 1 is right)"
         if slope < 1:
-            what = f"The outputs are too extreme: high ones are too high, and low ones too low{measured}."
+            what = f"The outputs are too extreme, so high ones are too high and low ones too low{measured}."
             return Finding(
                 "overfitting",
                 (),
@@ -230,7 +205,7 @@ class Adviser:
         model = self.scored.model
         is_stopped = model is not None and model.status == "stopped"
         advice = "let the descent run to the maximum" if is_stopped else "weaken any penalty"
-        what = f"The outputs are too timid: high ones are too low, and low ones too high{measured}."
+        what = f"The outputs are too timid, so high ones are too low and low ones too high{measured}."
         return Finding("shrinkage", (), what, f"{repair} on held-out rows, or {advice}.")
 
     def _gap(self) -> Finding:
@@ -256,7 +231,7 @@ class Adviser:
 
 def too_few_events(scored: Scored, coefficients: int, size: float) -> Finding:
     what = (
-        f"There are too few events for {text.counted(coefficients, 'coefficient')}: chance alone makes the "
+        f"There are too few events for {text.counted(coefficients, 'coefficient')}, so chance alone makes the "
         "estimates too noisy."
     )
     is_plain = scored.model is not None and scored.model.penalty is None and has(scored.model, TESTS)
@@ -297,16 +272,17 @@ def certain(scored: Scored, rows: int, contradicted: int, terms: tuple[str, ...]
     """For outputs of exactly 0 or 1 in so many ``rows``. ``terms`` are the predictors that separate them."""
     model = scored.model
     what = f"The output is exactly 0 or 1 in {text.counted(rows, 'row')}"
-    what += f", through {listing(terms)}" if terms else ""
     code = "contradicted" if contradicted else "certain"
     if contradicted:
         what += f", and the opposite happened in {contradicted:,} of them."
     else:
         what += ", which claims more than any data can show."
+    if terms:
+        what += f" The cause is separation by {listing(terms)}."
     if model is not None and model.status == "separated":
         return Finding("separation", terms, what, _for_separation(model), code=code)
     if model is not None and has(model, ONE_MEAN) and not model.family.is_unbounded:
         remedy = f"The {model.family.link.name} link reaches the ends of the range. Use the logit link."
         return Finding("link", (), what, remedy)
-    remedy = "If the outputs were rounded, audit them unrounded. Otherwise smooth or recalibrate them."
+    remedy = "Recalibrate the outputs, which keeps them off 0 and 1."
     return Finding("overfitting", (), what, remedy, code=code)

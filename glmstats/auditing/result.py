@@ -1,22 +1,24 @@
 """What an audit returns, and how it reads."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from functools import cached_property
+from typing import Any, ClassVar, Literal
 
 import pandas as pd
 
-from glmstats.auditing import constants
+from glmstats.auditing.advice import Advice
 from glmstats.auditing.answer import Answer
 from glmstats.auditing.bounds import Error
 from glmstats.auditing.findings import Diagnosis, Finding
-from glmstats.auditing.reference import Points
+from glmstats.auditing.points import Points
 from glmstats.core import text
-from glmstats.core.tables import Display, Layout, Shown, Table
+from glmstats.core.tables import Display, Shown, Table
+from glmstats.models.model import Model
 from glmstats.prediction.worst_group import Worst
 
-_UNKNOWN = Error(math.nan, 1.0, math.inf)
+UNKNOWN = Error(math.nan, 1.0, math.inf)
 GIVEN = '"True" means given these predictors.'
 BLIND_SPOTS = (
     "No audit can see a predictor that was left out, a population that has changed since, rows that were "
@@ -31,12 +33,12 @@ class Judgement:
 
     verdict: Literal["supported", "refuted", "inconclusive"] = "inconclusive"
     p_value: float = math.nan
-    error: Error = _UNKNOWN
+    error: Error = UNKNOWN
     tolerance: float
     findings: tuple[Finding, ...]
     more_rows: float | None = None
-    #: Why no number of such rows could support the outputs, if that is so.
-    obstacle: str | None = None
+    #: Whether the tests could support the outputs, if they came out well.
+    can_support: bool = field(default=False, metadata={"bulky": True})
     #: Those of the notes that are not the fit's.
     footnotes: tuple[str, ...] = field(default=(), metadata={"bulky": True})
 
@@ -47,11 +49,13 @@ class Audit(Judgement, Shown):
 
     Attributes
     ----------
+    diagnosis, points, worst, repair
+        The answer, which ``sentences`` puts into words.
     auc, gain
         The AUC, and the share by which the log loss is below that of the base rate.
     verdict
         ``"supported"`` if the error is surely within the tolerance, ``"refuted"`` if it is surely
-        beyond it, and otherwise ``"inconclusive"``.
+        beyond it, and otherwise ``"inconclusive"``. Like ``error`` and ``more_rows``, it is not printed.
     p_value
         One test of whether anything at all is wrong. With many rows it finds errors too small to matter.
     error, tolerance
@@ -77,6 +81,7 @@ class Audit(Judgement, Shown):
     notes: tuple[str, ...] = ()
     by_class: Mapping[str, Audit] = field(default_factory=dict)
     answer: Answer = field(compare=False, metadata={"bulky": True})
+    advise: Callable[[], Advice] = field(compare=False, metadata={"bulky": True})
 
     COMPUTED: ClassVar[tuple[str, ...]] = ("diagnosis", "points", "worst", "sentences")
 
@@ -88,103 +93,76 @@ class Audit(Judgement, Shown):
     @property
     def points(self) -> Points:
         """The mean gap between stated and true probability, in percentage points. It takes a refined fit."""
-        return self.answer.gauge.measure.points
+        return self.answer.points_and_noise[0]
 
     @property
     def worst(self) -> Worst | None:
         """The rows that are surely furthest off, if any are surely beyond the tolerance."""
-        return self.answer.worst
+        return self.answer.misfit and self.answer.misfit.worst
+
+    @cached_property
+    def advice(self) -> Advice:
+        return self.advise()
+
+    @cached_property
+    def repair(self) -> Model | Any:
+        """The model that the advice names, ready to predict, save and audit again.
+
+        On a fit's own rows that is the refined fit, and on held-out rows a recalibration. It is None if
+        nothing is advised, or if the advice needs other rows or a change by hand.
+        """
+        return self.advice.repair and self.advice.repair()
 
     @property
     def sentences(self) -> tuple[str, str, str]:
         """The diagnosis with its cause, the size of the error, and what to do."""
         answer = self.answer
         whose = f", for {answer.scored.outcome}" if self.by_class and self.diagnosis != "sound" else ""
-        return f"{self.diagnosis.capitalize()}{whose}: {answer.cause}", answer.size, answer.advice
+        return f"{self.diagnosis.capitalize()}{whose}: {answer.cause}", answer.size, self.advice.words
 
     @property
     def worth(self) -> str:
         """What the outputs add to the base rate, since a constant can be a true probability too."""
         size = f"{100 * abs(self.gain):.{0 if round(abs(self.gain), 3) >= 0.1 else 1}f}%"
         loss = f"{size} {'below' if self.gain > 0 else 'above'}" if size != "0.0%" else "equal to"
-        loss = "infinite" if math.isinf(self.gain) else f"{loss} the base rate's"
+        loss = f"{loss} the base rate's"
+        if math.isinf(self.gain):
+            loss = "infinite, because some outputs of exactly 0 or 1 were wrong"
         whose = f"For {self.answer.scored.outcome} the" if self.by_class else "The"
         where = "" if self.is_held_out else ", on the rows fitted"
         return f"{whose} AUC is {self.auc:.2f} and the log loss is {loss}{where}."
 
     @property
-    def headline(self) -> str:
-        """The verdict in a sentence."""
-        limit = f"a factor of {text.plain(self.tolerance)}"
-        if self.verdict == "supported":
-            return f"Supported: the odds are typically within {limit} of the true ones."
-        if self.verdict == "refuted":
-            cause = ", for want of events" if self.diagnosis == "imprecise" else ""
-            return f"Refuted{cause}: the odds are typically off by more than {limit}."
-        if self.error.high <= self.tolerance:
-            return (
-                f"Inconclusive: the odds are typically within {limit} of the true ones, but not everywhere."
-            )
-        return f"Inconclusive: these rows cannot show whether the odds are typically within {limit}."
-
-    @property
-    def size(self) -> str:
-        """The error as a factor on the odds."""
-        estimate, low, high = self.error
-        if not math.isfinite(estimate):
-            return ""
-        if high > constants.LARGEST_BOUND_SHOWN:
-            return f"The factor is about {_factor(estimate)}, and at least {_factor(low)}." if low > 1 else ""
-        if estimate == 1:
-            return f"The factor is at most {_factor(high)}."
-        return f"The factor is about {_factor(estimate)} ({_factor(low)} to {_factor(high)})."
-
-    @property
-    def outlook(self) -> str:
-        """What stands in the way of a verdict."""
-        if self.verdict != "inconclusive":
-            return ""
-        if self.more_rows is None:
-            return self.obstacle or ""
-        return f"If the form is right, proving it would take roughly {text.count(self.more_rows)} more rows."
-
-    @property
     def basis(self) -> str:
-        which = "held-out" if self.is_held_out else "fitted"
+        which = "held-out " if self.is_held_out else ""
         events = "" if self.by_class else f", with {text.counted(round(self.events), 'event')}"
-        basis = f"This rests on {text.count(round(self.rows))} {which} observations{events}."
-        if math.isnan(self.p_value):
+        basis = f"This rests on {text.count(round(self.rows))} {which}observations{events}."
+        if math.isnan(self.p_value) or math.isinf(self.gain):
             return basis
         return f"{basis} The test for misfit gives {text.p_phrase(self.p_value)}."
 
     @property
-    def details(self) -> str:
-        return " ".join(filter(None, (self.headline, self.size, self.outlook, self.basis)))
+    def other_findings(self) -> list[Finding]:
+        """Those that the diagnosis has not told already."""
+        reason = self.answer.reason
+        told = ["balanced"] if self.diagnosis == "sound" else []
+        if self.by_class or reason is None:
+            return [each for each in self.findings if each.code not in told]
+        return [each for each in self.findings if each is not reason]
 
     def class_table(self) -> Table:
-        """Each class's diagnosis, verdict and error."""
-        rows = [(each.diagnosis, each.verdict, *each.error, each.p_value) for each in self.by_class.values()]
-        columns = ["diagnosis", "verdict", "estimate", "low", "high", "p_value"]
-        return Table.of(
-            pd.DataFrame(rows, list(self.by_class), columns),
-            "Class by class: the factor by which the odds are off",
-            layout=Layout(ratios=("estimate", "low", "high")),
-        )
+        """Each class's diagnosis, AUC and test for misfit."""
+        rows = [(each.diagnosis, each.auc, each.p_value) for each in self.by_class.values()]
+        frame = pd.DataFrame(rows, list(self.by_class), ["diagnosis", "auc", "p_value"])
+        return Table.of(frame, "Class by class")
 
     def summary(self) -> Display:
-        told = self.answer.reason if not self.by_class else None
-        untold = [each for each in self.findings if each is not told or each.advice != self.answer.advice]
         return Display(
             f"Probability audit of {self.outcome}",
             *self.sentences,
-            f"{self.worth} {GIVEN}",
-            self.details,
+            f"{self.worth} {self.basis} {GIVEN}",
             *([self.class_table().cells()] if self.by_class else []),
-            *(f"{finding.title}: {finding}" for finding in untold),
+            *(f"{finding.title}: {finding.description}" for finding in self.other_findings),
             *self.notes,
-            *([BLIND_SPOTS] if self.verdict == "supported" else []),
+            *([BLIND_SPOTS] if self.diagnosis == "sound" else []),
         )
-
-
-def _factor(value: float) -> str:
-    return f"{value:.2f}" if value < 10 else text.number(value)

@@ -23,7 +23,7 @@ from glmstats.prediction.actual_expected import actual_expected as totals_by_gro
 from glmstats.prediction.calibration import Calibration, calibration
 from glmstats.prediction.scoring import ScoringOptions
 
-_SQUARE = (4.6, 4.2)
+SQUARE = (4.6, 4.2)
 _OF_THE_FIRST = "glmstats-first"
 type _Judged = Model | Selection | Calibration | Values
 #: The bars of exposure fill this share of the height.
@@ -56,13 +56,13 @@ def _rows(evidence: Calibration) -> str:
     return "held-out rows" if evidence.is_held_out else "rows fitted"
 
 
-def _percent(share: float, _: float) -> str:
+def percent(share: float, _: float) -> str:
     return f"{100 * share:.6g}%"
 
 
 def _in_percent(ax: Axes) -> None:
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(_percent)
+        axis.set_major_formatter(percent)
 
 
 @needs_if_model(BINOMIAL)
@@ -88,7 +88,7 @@ def reliability(
     """
     data, ax = data_and_axes(rest, data, ax)
     evidence = _calibration(fit, data, options)
-    ax = canvas.axes(ax, _SQUARE)
+    ax = canvas.axes(ax, SQUARE)
     curve = evidence.curve
     top = min(1.0, 1.15 * float(curve["probability"].max()))
     height = min(1.0, max(top, 1.05 * float(curve["observed"].max()))) * 1.005
@@ -155,7 +155,7 @@ def roc(
     """
     data, ax = data_and_axes(rest, data, ax)
     evidence = _calibration(fit, data, options)
-    ax = canvas.axes(ax, _SQUARE)
+    ax = canvas.axes(ax, SQUARE)
     ax.plot([0, 1], [0, 1], color=canvas.FAINT, linewidth=0.8)
     (line,) = ax.plot(evidence.roc["false_positive_rate"], evidence.roc["recall"])
     area = f"AUC {evidence.auc.estimate:.3f}"
@@ -188,7 +188,7 @@ def precision_recall(
     """
     data, ax = data_and_axes(rest, data, ax)
     evidence = _calibration(fit, data, options)
-    ax = canvas.axes(ax, _SQUARE)
+    ax = canvas.axes(ax, SQUARE)
     recall, precision = (evidence.precision_recall[name].to_numpy() for name in ("recall", "precision"))
     chance = ax.axhline(evidence.rate, color=canvas.FAINT, linewidth=0.8)
     (line,) = ax.step(
@@ -242,7 +242,7 @@ def decision_curve(
         )
     }
     ax.set_ylim(-0.25 * top, 1.1 * top)
-    ax.xaxis.set_major_formatter(_percent)
+    ax.xaxis.set_major_formatter(percent)
     canvas.add_series(ax, line, f"act on {_name(ax, label)}", "upper right", others)
     return canvas.finish(ax, "Probability at which one would act", "Net benefit", "Decision curve")
 

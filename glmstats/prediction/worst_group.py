@@ -58,7 +58,6 @@ class Misfit(NamedTuple):
     worst: Worst
     #: Empty for a tail of the stated probability.
     conditions: tuple[Condition, ...]
-    rows: Indices
     #: How many rules like it could have been found.
     tried: float
     #: By predictor that is a number, all the values at which it could have been cut.
@@ -207,25 +206,32 @@ class _Search:
         return self.group(((bands, int(scores.argmax())),))
 
     def rates(self, group: _Group, alpha: float) -> Vector | None:
-        """The stated and observed rates and Clopper and Pearson's limits, if beyond the tolerance."""
+        """Those of ``rates_of``, if they are surely beyond the tolerance."""
         trials = self.trials[group.rows]
         if not (count := trials.sum()) > 0:
             return None
-        least, stated, most = (
+        least, most = (
             trials @ special.expit(self.logits[group.rows] + sign * self.log_tolerance) / count
-            for sign in (-1, 0, 1)
+            for sign in (-1, 1)
         )
-        observed = self.counts.events[group.rows].sum() / count
-        size = count / self._design_effect(group.rows, count * stated * (1 - stated))
-        low, high = map(float, clopper_pearson(size * observed, size, alpha))
+        rates = stated, _, low, high = rates_of(self.counts, self.logits, self.clusters, group.rows, alpha)
         is_beyond = (low > most or high < least) and max(low - stated, stated - high) > self.least_gap
-        return floats([stated, observed, low, high]) if is_beyond else None
+        return rates if is_beyond else None
 
-    def _design_effect(self, rows: Indices, variance: float) -> float:
-        if self.clusters is None:
-            return 1.0
-        sums = np.bincount(self.clusters[rows], self.residuals[rows])
-        return max(float(sums @ sums) / max(variance, np.finfo(float).tiny), 1.0)
+
+def rates_of(
+    counts: BinomialCounts, logits: Vector, clusters: Indices | None, rows: Indices, alpha: float
+) -> Vector:
+    """Some rows' stated and observed rates, with Clopper and Pearson's limits at their effective size."""
+    counts = counts.taken(rows)
+    p = special.expit(logits[rows])
+    size = counts.trials.sum()
+    stated = counts.trials @ p / size
+    observed = counts.events.sum() / size
+    if clusters is not None:
+        sums = np.bincount(clusters[rows], counts.residuals(p))
+        size /= max(sums @ sums / max(size * stated * (1 - stated), np.finfo(float).tiny), 1.0)
+    return floats([stated, observed, *map(float, clopper_pearson(size * observed, size, alpha))])
 
 
 def _candidates(search: _Search, stated: _Bands, bands: list[_Bands]) -> Iterator[tuple[_Group, float]]:
@@ -273,7 +279,7 @@ def groups_off(
             else:
                 words = in_words(conditions)
             worst = Worst(words, float(sizes[group.rows].sum()), mean, observed, low, high)
-            found.append(Misfit(worst, conditions, group.rows, tried, cuts))
+            found.append(Misfit(worst, conditions, tried, cuts))
     return sorted(found, key=lambda each: -_least_gap(each.worst))
 
 

@@ -134,6 +134,3 @@ def checks_of_form(subject: Subject) -> Iterator[Block]:
             "The audit's tests for curvature, interactions and a wrong link found nothing. With few events "
             "they can miss a real one."
         )
-    for finding in audit.findings:
-        if finding.code == "few_events":
-            yield Paragraph(finding.description, "open")

@@ -28,12 +28,13 @@ def verdict(audit: Audit, outputs: str = "the outputs", where: str = "") -> Iter
 
 
 def findings(audit: Audit) -> Iterator[Block]:
-    for finding in audit.findings[:_MOST_FINDINGS]:
+    others = audit.other_findings
+    for finding in others[:_MOST_FINDINGS]:
         yield Paragraph(
-            str(finding), "open" if audit.diagnosis == "sound" else "warning", f"{finding.title}."
+            finding.description, "open" if audit.diagnosis == "sound" else "warning", f"{finding.title}."
         )
-    if len(audit.findings) > _MOST_FINDINGS:
-        yield Paragraph(f"audit lists {len(audit.findings) - _MOST_FINDINGS} more findings.", "note")
+    if len(others) > _MOST_FINDINGS:
+        yield Paragraph(f"audit lists {len(others) - _MOST_FINDINGS} more findings.", "note")
 
 
 def _scope(subject: Subject) -> Iterator[str]:

@@ -48,7 +48,7 @@ _SOURCES = {
 
 def audit_details(audit: Audit) -> Iterator[Block]:
     yield from findings(audit)
-    yield Paragraph(audit.details)
+    yield Paragraph(audit.basis)
     if audit.by_class:
         yield from audit.class_table().blocks()
     yield from small_print([*audit.footnotes, BLIND_SPOTS])
@@ -100,7 +100,7 @@ def calibration(subject: Subject) -> Iterator[Block]:
     if subject.audit is not None:
         yield from audit_details(subject.audit)
     if subject.own_audit is not None:
-        yield Paragraph(subject.own_audit.details)
+        yield Paragraph(subject.own_audit.basis)
     if subject.evidence is not None:
         yield from _performance(subject)
     elif subject.audit is not None and has(subject.model, LIKELIHOOD):

@@ -71,8 +71,6 @@ def _probabilities(subjects: Mapping[str, Subject]) -> Iterator[Block]:
             rows[name] = {
                 "diagnosis": each.audit.diagnosis,
                 "points_off": each.audit.points.estimate,
-                "verdict": each.audit.verdict,
-                "odds_off_by": each.audit.error.estimate,
                 "finding": ", ".join(dict.fromkeys(finding.title.lower() for finding in each.audit.findings)),
             }
             if (scored := each.external or each.apparent) is not None:
@@ -119,7 +117,7 @@ def _cautions(subjects: Mapping[str, Subject]) -> Iterator[Block]:
     for name, each in subjects.items():
         notes: Sequence[object] = (
             *each.notes,
-            *(each.audit.findings if each.audit and each.focus is None else ()),
+            *([finding.description for finding in each.audit.findings] if each.audit and each.focus is None else ()),
             *(fit.input_notes if (fit := as_fit(each.model)) else ()),
         )
         if notes:
