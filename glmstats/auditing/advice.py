@@ -122,8 +122,12 @@ def _refining(answer: Answer) -> str | None:
     if answer.diagnosis != "misspecified" or refined is None:
         return None
     chosen = chosen_terms(refined)
-    counts = {"curve": chosen["curves"], "interaction": chosen["pairs"], "rule": chosen["rules"]}
-    if not (added := [text.counted(len(terms), noun) for noun, terms in counts.items() if terms]):
+    counts = {
+        "curve": len(chosen["curves"]),
+        "interaction": len(chosen["pairs"]),
+        "rule": len(chosen["rules"]),
+    }
+    if not (added := [text.counted(count, noun) for noun, count in counts.items() if count]):
         return None
     return f"adds {text.joined(added)}, and {_promise(answer, _deviance_of_refined(refined, answer))}"
 

@@ -61,4 +61,6 @@ def _curve(term: Term, refined: Fit, model: Model, can_shrink: bool) -> str:
     df = max(ceil(refined.edf[term_label(term)]), present + 2, 4)
     if not can_shrink:
         return f"cr({written(name)}, df={min(df + 1, knots)})"
-    return f"s({written(name)})" if df <= 12 and present < 9 else f"s({written(name)}, k={min(2 * df, knots)})"
+    return (
+        f"s({written(name)})" if df <= 12 and present < 9 else f"s({written(name)}, k={min(2 * df, knots)})"
+    )

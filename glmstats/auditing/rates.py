@@ -9,7 +9,7 @@ from scipy import special
 from glmstats.auditing.answer import Answer
 from glmstats.auditing.constants import ALPHA
 from glmstats.auditing.examined import Examined
-from glmstats.core.arrays import Indices, Mask, floats, quantiles
+from glmstats.core.arrays import Indices, Mask, Vector, floats, quantiles
 from glmstats.design.columns import Categories, Column
 from glmstats.design.formula.levels import MISSING
 from glmstats.design.formula.rules import Condition
@@ -17,7 +17,7 @@ from glmstats.prediction.worst_group import rates_of
 
 #: A predictor is cut into at most so many bands, each with about this much information at least.
 _MOST_BANDS = 12
-_INFORMATION_PER_BAND = 15
+_INFORMATION_PER_BAND = 25
 
 
 class Rates(NamedTuple):
@@ -70,15 +70,17 @@ def _holds(condition: Condition, column: Column) -> Mask:
     return np.asarray(getattr(np, condition.relation)(values, condition.value), dtype=bool)
 
 
-def _bands(column: Column, information: np.ndarray) -> Indices:
-    """Each row's band. They have equal information, and a value that is common has one of its own."""
+def _bands(column: Column, trials: Vector, information: Vector) -> Indices:
+    """Each row's band. They hold about equal shares of the trials and the information together."""
     if isinstance(column, Categories):
         return column.codes
     count = int(np.clip(information.sum() / _INFORMATION_PER_BAND, 4, _MOST_BANDS))
     values, codes = np.unique(column, return_inverse=True)
     if len(values) <= _MOST_BANDS:
         return codes
-    shares = np.bincount(codes, information) / information.sum()
+    shares = (
+        np.bincount(codes, information) / information.sum() + np.bincount(codes, trials) / trials.sum()
+    ) / 2
     return np.asarray(((np.cumsum(shares) - shares / 2) * count).astype(np.intp)[codes])
 
 
@@ -91,7 +93,7 @@ def _by_band(rows: Examined, name: str, conditions: tuple[Condition, ...]) -> pd
     kept = np.flatnonzero(is_kept)
     column = rows.features[name][kept]
     trials = rows.counts.trials[kept]
-    bands = _bands(column, rows.counts.taken(kept).information(rows.logits[kept]))
+    bands = _bands(column, trials, rows.counts.taken(kept).information(rows.logits[kept]))
     sizes = np.bincount(bands, trials)
     lines = []
     for band in np.sort(np.argsort(-sizes)[: min(np.count_nonzero(sizes), 2 * _MOST_BANDS)]):

@@ -231,8 +231,8 @@ class Adviser:
 
 def too_few_events(scored: Scored, coefficients: int, size: float) -> Finding:
     what = (
-        f"There are too few events for {text.counted(coefficients, 'coefficient')}, so chance alone makes the "
-        "estimates too noisy."
+        f"There are too few events for {text.counted(coefficients, 'coefficient')}, so chance alone makes "
+        "the estimates too noisy."
     )
     is_plain = scored.model is not None and scored.model.penalty is None and has(scored.model, TESTS)
     remedy = "Use fewer terms, shrinkage or more rows." if is_plain else "Use fewer predictors or more rows."

@@ -1,6 +1,7 @@
 """The picture of what an audit found."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -8,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from glmstats.auditing.answer import Answer
 from glmstats.auditing.rates import rates_along
 from glmstats.auditing.result import Audit
 from glmstats.core import text
@@ -18,8 +20,10 @@ from glmstats.plot import canvas
 from glmstats.plot.probabilities import SQUARE, percent, reliability
 from glmstats.prediction.calibration import calibration_of
 
-#: Bands that span more than this ratio, and crowd its lower tenth, get a logarithmic axis.
-_SKEWED_FROM = 30
+#: Bands are spaced evenly if half of them would crowd into this share of the axis.
+_CROWDED = 0.15
+#: The room for the legend, as a share of the rates' range.
+_ROOM = 0.2
 
 
 def audit(result: Audit, ax: Axes | None = None, *, labels: Mapping[str, str] | None = None) -> Figure:
@@ -43,42 +47,35 @@ def audit(result: Audit, ax: Axes | None = None, *, labels: Mapping[str, str] | 
     name, subsets = found
     labels = labels or {}
     ax = canvas.axes(ax, SQUARE)
-    column = answer.examined.features[name]
-    values = [value for _, table in subsets for value in table["value"]]
-    is_factor = isinstance(column, Categories)
-    levels = [each for each in column.levels if each in values] if isinstance(column, Categories) else []
+    values = sorted({value for _, table in subsets for value in table["value"]}, key=_order(answer, name))
+    is_factor = isinstance(answer.examined.features[name], Categories)
+    is_spaced_evenly = is_factor or np.median(values) - values[0] < _CROWDED * (values[-1] - values[0])
+    stated_style: dict[str, Any] = {"marker": "_", "linestyle": "", "markersize": 14} if is_factor else {}
+    key = canvas.MAIN if len(subsets) == 1 else canvas.FAINT
     entries: dict[str, Artist] = {
-        "stated": Line2D(
-            [],
-            [],
-            color=canvas.FAINT,
-            linestyle="" if is_factor else "-",
-            marker="_" * is_factor,
-            markersize=14,
-        ),
-        "observed, with 95% limits": Line2D(
-            [], [], color=canvas.FAINT, marker="o", linestyle="", markersize=4
-        ),
+        "stated": Line2D([], [], color=key, **stated_style),
+        "observed, with 95% limits": Line2D([], [], color=key, marker="o", linestyle="", markersize=4),
     }
     for number, (conditions, table) in enumerate(subsets):
         colour = canvas.COLOURS[number]
-        x = table["value"].map(levels.index) + 0.15 * number if is_factor else table["value"]
-        (line,) = ax.plot(x, table["stated"], "_" if is_factor else "-", color=colour, markersize=14)
+        x = table["value"].map(values.index) + 0.15 * number if is_spaced_evenly else table["value"]
+        (line,) = ax.plot(x, table["stated"], color=colour, **stated_style)
         ax.vlines(x, table["low"], table["high"], color=colour, linewidth=1, alpha=0.6)
-        ax.plot(x, table["observed"], "o", color=colour, markersize=4)
+        ax.plot(x, table["observed"], "o", color=colour, markersize=4, clip_on=False)
         if len(subsets) > 1:
             entries[in_words(conditions, labels)] = line
-    if is_factor:
-        canvas.level_ticks(ax, list(map(text.plain, levels)))
-    elif max(values) > _SKEWED_FROM * min(values) > 0 and np.median(values) < max(values) / 10:
-        ax.set_xscale("log")
-        canvas.ratio_ticks(ax.xaxis, np.log(max(values) / min(values)))
-    ax.set_ylim(0, min(1.0, 1.25 * ax.get_ylim()[1]))
+    if is_spaced_evenly:
+        canvas.level_ticks(ax, [text.plain(each) if is_factor else text.rounded(each, 3) for each in values])
+    low, high = ax.get_ylim()
+    ax.set_ylim(max(low - _ROOM * (high - low), 0), min(high + _ROOM * (high - low), 1))
     ax.yaxis.set_major_formatter(percent)
     canvas.legend(ax, list(entries.values()), list(entries))
-    where = (
-        f", where {in_words(subsets[0].conditions, labels)}"
-        if len(subsets) == 1 and subsets[0].conditions
-        else ""
-    )
-    return canvas.finish(ax, f"{labels.get(name, name)}{where}", f"Share with {answer.scored.outcome}")
+    along = labels.get(name, name)
+    if len(subsets) == 1 and subsets[0].conditions:
+        along += f", where {in_words(subsets[0].conditions, labels)}"
+    return canvas.finish(ax, along, f"Share with {answer.scored.outcome}")
+
+
+def _order(answer: Answer, name: str) -> Callable[[Any], float]:
+    column = answer.examined.features[name]
+    return column.levels.index if isinstance(column, Categories) else float

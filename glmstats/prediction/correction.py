@@ -12,6 +12,7 @@ from glmstats.core import notes
 from glmstats.core.arrays import Vector, floats, mean, read_only
 from glmstats.core.errors import InputError
 from glmstats.core.notes import Note
+from glmstats.design.columns import Categories
 from glmstats.design.encoder import Encoder
 from glmstats.design.formula.evaluation import Evaluator
 from glmstats.design.formula.expressions import Expression, written
@@ -75,7 +76,7 @@ def corrected(scored: Scored, *, searched: tuple[str, ...] | None = None, with_e
     sample, stated, line = _with_stated(scored)
     evaluator = Evaluator(sample.columns, {}, learning=True)
     main_effects = [
-        (Expression.parse(f"C({written(name)})") if name in features.coded else Expression.column(name),)
+        (Expression.parse(f"C({written(name)})") if _is_factor(name, scored) else Expression.column(name),)
         for name in features.names
     ]
     encoder, design = Encoder.learn(((), (line,), *main_effects), evaluator, np.inf)
@@ -98,6 +99,10 @@ def corrected(scored: Scored, *, searched: tuple[str, ...] | None = None, with_e
     return Corrected(
         refinement.run(sample, plan_for(sample), with_errors=with_errors), line, intercept, slope
     )
+
+
+def _is_factor(name: str, scored: Scored) -> bool:
+    return name in scored.features.coded or isinstance(scored.sample.columns[name], Categories)
 
 
 def _with_stated(scored: Scored) -> tuple[Sample, str, Expression]:

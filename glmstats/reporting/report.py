@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack, overload
 
-from glmstats.auditing.constants import TOLERANCE
 from glmstats.core.arguments import Labelled
 from glmstats.core.documents.model import Document
 from glmstats.core.documents.saving import check_path, html_page, write
@@ -20,6 +19,7 @@ from glmstats.models.model import Model
 from glmstats.models.other_packages import naming_counterparts
 from glmstats.models.rows.new_rows import UNSEEN
 from glmstats.prediction.glm_cv import CrossValidation
+from glmstats.prediction.worst_group import TOLERANCE
 from glmstats.reporting.tables.named_models import by_name, check_known, known_to
 lazy from glmstats.reporting import contents, several_models
 lazy from glmstats.reporting.subject import Subject

@@ -117,7 +117,11 @@ def _cautions(subjects: Mapping[str, Subject]) -> Iterator[Block]:
     for name, each in subjects.items():
         notes: Sequence[object] = (
             *each.notes,
-            *([finding.description for finding in each.audit.findings] if each.audit and each.focus is None else ()),
+            *(
+                [finding.description for finding in each.audit.findings]
+                if each.audit and each.focus is None
+                else ()
+            ),
             *(fit.input_notes if (fit := as_fit(each.model)) else ()),
         )
         if notes:
