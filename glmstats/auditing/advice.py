@@ -93,12 +93,13 @@ def _promise(answer: Answer, after: float) -> str:
     """What a repair with this deviance should gain."""
     rows = answer.reference.rows
     before = _deviance(rows, rows.eta + rows.sampling_offset, answer) + _COST * answer.evidence.coefficients
-    # Rows that are grouped or sampled by outcome have another log loss than single rows in use.
-    is_plain = rows.prevalence is None and not rows.sample.has_shares
-    if not (is_plain and _SURE_SAVING < before - after < math.inf):
+    # New rows have another log loss than these if these are grouped or sampled by outcome, and an infinite
+    # one as soon as an output of exactly 0 or 1 is wrong.
+    is_typical = rows.prevalence is None and not rows.sample.has_shares and np.isfinite(rows.eta).all()
+    if not (is_typical and before - after > _SURE_SAVING):
         return "should lower the log loss"
     gain = 1 - after / before
-    return f"should take about {text.number(100 * gain, 1 if gain < 0.1 else 2)}% off the log loss"
+    return f"should take about {text.number(100 * gain, 1 if 0.03 < gain < 0.1 else 2)}% off the log loss"
 
 
 # A fit's own rows

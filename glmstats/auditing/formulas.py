@@ -2,6 +2,7 @@
 
 from math import ceil
 
+from glmstats.auditing.findings import Finding
 from glmstats.auditing.reference import Reference
 from glmstats.design.formula.expressions import written
 from glmstats.design.formula.parsing import Term, is_shrunk, term_label, term_variables
@@ -13,9 +14,11 @@ from glmstats.prediction.refining.selection import is_pair, is_ranked_curve
 
 #: A formula of more terms is too long to show.
 _MOST_TERMS = 40
+#: The codes of the findings that no gentle curve follows.
+_ROUGH = ("grid", "group")
 
 
-def formula_for(names: tuple[str, ...], model: Model, reference: Reference) -> str | None:
+def formula_for(finding: Finding, model: Model, reference: Reference) -> str | None:
     """None if the refined model has no term in these predictors, or if the model is itself refined."""
     terms = model.terms.structure.terms
     if not has(model, TESTS) or len(terms) > _MOST_TERMS or (refined := reference.fit) is None:
@@ -25,10 +28,10 @@ def formula_for(names: tuple[str, ...], model: Model, reference: Reference) -> s
     added = []
     for term in refined.terms.structure.terms:
         variables = term_variables(term)
-        if not set(variables) <= set(names) & set(model.terms.predictors):
+        if not set(variables) <= set(finding.terms) & set(model.terms.predictors):
             continue
         if is_ranked_curve(term):
-            curves[variables[0]] = _curve(term, refined, model, can_shrink)
+            curves[variables[0]] = _curve(term, refined, model, can_shrink, is_rough=finding.code in _ROUGH)
         elif is_rule(term):
             added.append(term[0].source)
         elif is_pair(term):
@@ -52,15 +55,15 @@ def _as_written(name: str, model: Model) -> str:
     return next((use.spelled for use in uses if use.bare == name and not use.term), written(name))
 
 
-def _curve(term: Term, refined: Fit, model: Model, can_shrink: bool) -> str:
-    """A curve with room for the refined one, and with more than the predictor has now."""
+def _curve(term: Term, refined: Fit, model: Model, can_shrink: bool, *, is_rough: bool) -> str:
+    """A curve with more room than the predictor has now, and if it is rough with room for the refined one."""
     (name,) = term[0].variables
     factors = model.terms.structure.factors
     present = max(len(each.fields) for each in factors if name in each.expression.variables)
     knots = len(set(refined.terms.encoder.state[term[0].source]["knots"]))
-    df = max(ceil(refined.edf[term_label(term)]), present + 2, 4)
+    df = max(ceil(refined.edf[term_label(term)]) if is_rough else 4, present + 2)
     if not can_shrink:
         return f"cr({written(name)}, df={min(df + 1, knots)})"
     return (
-        f"s({written(name)})" if df <= 12 and present < 9 else f"s({written(name)}, k={min(2 * df, knots)})"
+        f"s({written(name)})" if df < 10 else f"s({written(name)}, k={min(2 * df, knots)})"
     )

@@ -72,7 +72,7 @@ def measured(
         # Gaps in the directions of the mean draw are not inflated by the draws' own scatter.
         along = differences @ (np.sign(differences.mean(axis=0)) * weights)
         estimate = np.fmax(estimate, along.mean()) if reference.has_all_rows else estimate
-        low = np.fmax(low - of_certain, np.quantile(along, ALPHA) / _WIDENING) if has_defect else 0.0
+        low = np.fmax(low - of_certain, np.quantile(along, ALPHA)) / _WIDENING if has_defect else 0.0
     elif reference.has_all_rows:
         estimate = np.fmax(estimate, typical) if has_defect else typical
         low = least / _WIDENING

@@ -103,6 +103,6 @@ def _by_band(rows: Examined, name: str, conditions: tuple[Condition, ...]) -> pd
             if isinstance(column, Categories)
             else float(quantiles(column[inside], trials[inside], 0.5))
         )
-        rates = rates_of(rows.counts, rows.logits, rows.scored.sample.clusters, kept[inside], ALPHA)
+        rates = rates_of(rows.counts, rows.logits, rows.scored.sample.clusters, kept[inside], ALPHA / 2)
         lines.append([value, *special.expit(special.logit(floats(rates)) - rows.scored.sampling_offset)])
     return pd.DataFrame(lines, columns=["value", "stated", "observed", "low", "high"])

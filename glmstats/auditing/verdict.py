@@ -116,7 +116,7 @@ def _with_formula(finding: Finding, reference: Reference) -> Finding:
     model = reference.scored.model
     if model is None or finding.cause not in ("nonlinearity", "interaction"):
         return finding
-    return replace(finding, suggest=partial(formula_for, finding.terms, model, reference))
+    return replace(finding, suggest=partial(formula_for, finding, model, reference))
 
 
 def _with_worst_group(

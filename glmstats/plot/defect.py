@@ -10,6 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from glmstats.auditing.answer import Answer
+from glmstats.auditing.audit import audit as audit_of
+from glmstats.models.model import Model
+from glmstats.models.capabilities import PROBABILITIES, Selection, needs_if_model
 from glmstats.auditing.rates import rates_along
 from glmstats.auditing.result import Audit
 from glmstats.core import text
@@ -26,10 +29,11 @@ _CROWDED = 0.15
 _ROOM = 0.2
 
 
-def audit(result: Audit, ax: Axes | None = None, *, labels: Mapping[str, str] | None = None) -> Figure:
+@needs_if_model(PROBABILITIES)
+def audit(result: Audit | Model | Selection, ax: Axes | None = None, *, labels: Mapping[str, str] | None = None) -> Figure:
     """The defect: stated and observed rates, along the predictor or in the group where they part most.
 
-    The observed rates have 95% limits. For a wrong base rate or slope, or with no defect, this is the
+    It takes the result of ``audit``, or a fit to audit. The observed rates have 95% limits. For a wrong base rate or slope, or with no defect, this is the
     reliability diagram. ``labels`` gives predictors other names.
 
     Examples
@@ -39,8 +43,10 @@ def audit(result: Audit, ax: Axes | None = None, *, labels: Mapping[str, str] | 
     >>> gs.plot.audit(gs.audit(fit)).axes[0].get_xlabel()
     'age'
     """
+    if isinstance(result, Model):
+        result = audit_of(result)
     if not isinstance(result, Audit):
-        raise InputError(f"This plot takes the result of audit, not a {type(result).__name__}.")
+        raise InputError(f"This plot takes a fit or the result of audit, not a {type(result).__name__}.")
     answer = result.answer
     if (found := rates_along(answer)) is None:
         return reliability(calibration_of(answer.scored, 0.95, 0), ax)

@@ -222,7 +222,7 @@ class _Search:
 def rates_of(
     counts: BinomialCounts, logits: Vector, clusters: Indices | None, rows: Indices, alpha: float
 ) -> Vector:
-    """Some rows' stated and observed rates, with Clopper and Pearson's limits at their effective size."""
+    """Some rows' stated and observed rates, with Clopper and Pearson's limits, each missing by ``alpha``."""
     counts = counts.taken(rows)
     p = special.expit(logits[rows])
     size = counts.trials.sum()

@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit, logit, ndtr
 
 import glmstats as gs
-from glmstats.auditing import constants
+from glmstats.auditing import reference
 from glmstats.auditing.findings import riley_rows
 from glmstats.cli.results import plain_data
 from tests.data import drawn, linear
@@ -79,7 +79,7 @@ def test_outside_predictions_are_measured_in_points(slope, shift):
 
 @pytest.mark.parametrize(("truth", "rel"), [(curved, 0.1), (linear, 0.6)])
 def test_the_points_of_many_rows_come_from_some_of_them(monkeypatch, truth, rel):
-    monkeypatch.setattr(constants, "MOST_REFERENCE_ROWS", 8000)
+    monkeypatch.setattr(reference, "_MOST_ROWS", 8000)
     rows = drawn(3, 30_000, truth)
     fit = gs.logit(FORMULA, rows)
     gap = 100 * np.abs(fit.fittedvalues - rows.p).mean()
