@@ -64,6 +64,4 @@ def _curve(term: Term, refined: Fit, model: Model, can_shrink: bool, *, is_rough
     df = max(ceil(refined.edf[term_label(term)]) if is_rough else 4, present + 2)
     if not can_shrink:
         return f"cr({written(name)}, df={min(df + 1, knots)})"
-    return (
-        f"s({written(name)})" if df < 10 else f"s({written(name)}, k={min(2 * df, knots)})"
-    )
+    return f"s({written(name)})" if df < 10 else f"s({written(name)}, k={min(2 * df, knots)})"

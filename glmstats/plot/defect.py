@@ -11,14 +11,14 @@ from matplotlib.lines import Line2D
 
 from glmstats.auditing.answer import Answer
 from glmstats.auditing.audit import audit as audit_of
-from glmstats.models.model import Model
-from glmstats.models.capabilities import PROBABILITIES, Selection, needs_if_model
 from glmstats.auditing.rates import rates_along
 from glmstats.auditing.result import Audit
 from glmstats.core import text
 from glmstats.core.errors import InputError
 from glmstats.design.columns import Categories
 from glmstats.design.formula.rules import in_words
+from glmstats.models.capabilities import PROBABILITIES, Selection, needs_if_model
+from glmstats.models.model import Model
 from glmstats.plot import canvas
 from glmstats.plot.probabilities import SQUARE, percent, reliability
 from glmstats.prediction.calibration import calibration_of
@@ -30,11 +30,14 @@ _ROOM = 0.2
 
 
 @needs_if_model(PROBABILITIES)
-def audit(result: Audit | Model | Selection, ax: Axes | None = None, *, labels: Mapping[str, str] | None = None) -> Figure:
+def audit(
+    result: Audit | Model | Selection, ax: Axes | None = None, *, labels: Mapping[str, str] | None = None
+) -> Figure:
     """The defect: stated and observed rates, along the predictor or in the group where they part most.
 
-    It takes the result of ``audit``, or a fit to audit. The observed rates have 95% limits. For a wrong base rate or slope, or with no defect, this is the
-    reliability diagram. ``labels`` gives predictors other names.
+    It takes the result of ``audit``, or a fit to audit. The observed rates have 95% limits. For a wrong base
+    rate or slope, or with no defect, this is the reliability diagram. ``labels`` gives predictors other
+    names.
 
     Examples
     --------

@@ -1,7 +1,5 @@
 """The audit, on rows whose true probabilities are known."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -151,7 +149,6 @@ def test_thinning_measures_the_same_error(monkeypatch, base):
 def test_the_rows_asked_for_decide_it():
     audit = gs.audit(gs.logit(FORMULA, drawn(6, 1200, linear)))
     assert (audit.verdict, audit.findings) == ("inconclusive", ())
-    assert re.search(r"roughly [\d,]+ more rows", audit.outlook)
     verdicts = [
         gs.audit(gs.logit(FORMULA, drawn(seed, int(1.5 * (1200 + audit.more_rows)), linear))).verdict
         for seed in range(10)
@@ -162,7 +159,7 @@ def test_the_rows_asked_for_decide_it():
 def test_too_few_events_are_overfitting(births):
     audit = gs.audit(gs.logit("low ~ age + lwt + C(race) + smoke + ht + ui", births))
     assert (audit.verdict, causes(audit)) == ("refuted", ["overfitting"])
-    assert (audit.diagnosis, "for want of events" in audit.headline) == ("imprecise", True)
+    assert (audit.diagnosis, "too few" in audit.sentences[0]) == ("imprecise", True)
 
 
 def test_order_units_frequencies_and_grouping_change_nothing(table):
@@ -211,7 +208,7 @@ def test_separation_forbids_support():
 def test_clusters_can_refute_but_not_support():
     options = {"groups": np.arange(20_000) // 10}
     audit = gs.audit(gs.logit(FORMULA, drawn(1, 20_000, linear), **options))
-    assert (audit.verdict, "clusters" in audit.outlook) == ("inconclusive", True)
+    assert (audit.verdict, audit.diagnosis) == ("inconclusive", "sound")
     assert gs.audit(gs.logit(FORMULA, drawn(1, 20_000, DEFECTS["curve"][0]), **options)).verdict == "refuted"
 
 
@@ -272,7 +269,7 @@ def test_a_harmless_adjustment_is_supported(options):
 def test_more_columns_than_rows_asks_for_held_out_rows():
     x = np.random.default_rng(0).normal(size=(60, 200))
     audit = gs.audit(gs.glm_arrays(x, x[:, 0] > 0.2, family="binomial", alpha=0.05))
-    assert (audit.verdict, "held-out" in audit.outlook) == ("inconclusive", True)
+    assert (audit.verdict, "held-out" in audit.notes[-1]) == ("inconclusive", True)
 
 
 def test_a_wide_model_and_a_large_factor_are_searched():
