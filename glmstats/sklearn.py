@@ -70,6 +70,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     formula: str | None
     missing: Missing | None
     refine: bool
+    monotone: Mapping[Any, int] | None
     unseen: Literal["error", "missing", "average"]
     options: Mapping[str, Any] | None
 
@@ -98,6 +99,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self, by_formula: Callable[..., Fit], by_arrays: Callable[..., Fit], X: Any, y: Any
     ) -> Callable[..., Fit]:
         """What fits these rows, given the other options."""
+        if self.monotone and not self.refine:
+            raise InputError("monotone is an option of refining. Set refine=True, or leave it out.")
         if not self._by_name:
             return partial(by_arrays, X, y, intercept=self.fit_intercept)
         left, _, right = (self.formula or ".").rpartition("~")
@@ -109,9 +112,14 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             fit = by_formula(formula, X.assign(**{outcome: y}), missing=self.missing or "drop", **given)
             if self.missing is None and fit.rows.missing:
                 raise InputError(f"{listing(map(repr, fit.rows.missing_by_column))} has NaN. {_FILL_GAPS}")
-            return refine(fit) if self.refine else fit
+            return refine(fit, monotone=self._directions()) if self.refine else fit
 
         return fit_with
+
+    def _directions(self) -> dict[str, int]:
+        """``monotone``, with each position in X turned into that column's name."""
+        names = dict(enumerate(self._columns))
+        return {names.get(column, column): sign for column, sign in (self.monotone or {}).items()}
 
     def _predicted(self, X: Any) -> Matrix:
         """By name: the mean, or a column for each class."""
@@ -245,6 +253,9 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     missing, refine, unseen
         What to do with NaN, which is otherwise refused; whether to ``refine`` the fit; and what to predict
         for a new level.
+    monotone
+        With ``refine``: by a column's name, or its position from 0, 1 if predictions must never fall along
+        it, or -1 if they must never rise. A classifier's prediction is the probability of its second class.
     options
         Any more of ``glm``'s, which may name columns of X, as in ``{"exposure": "years"}``.
 
@@ -271,6 +282,7 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         formula: str | None = None,
         missing: Missing | None = None,
         refine: bool = False,
+        monotone: Mapping[Any, int] | None = None,
         unseen: Literal["error", "missing", "average"] = "error",
         options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -286,6 +298,7 @@ class GLMRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         self.formula = formula
         self.missing = missing
         self.refine = refine
+        self.monotone = monotone
         self.unseen = unseen
         self.options = options
 
@@ -354,6 +367,7 @@ class GLMClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         formula: str | None = None,
         missing: Missing | None = None,
         refine: bool = False,
+        monotone: Mapping[Any, int] | None = None,
         unseen: Literal["error", "missing", "average"] = "error",
         options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -368,6 +382,7 @@ class GLMClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.formula = formula
         self.missing = missing
         self.refine = refine
+        self.monotone = monotone
         self.unseen = unseen
         self.options = options
 

@@ -111,3 +111,19 @@ def test_equal_shares_as_weights_change_nothing(table, formula, total):
     plain = GLMRegressor(formula=formula).fit(x, table.level)
     weighted = GLMRegressor(formula=formula).fit(x, table.level, np.full(len(x), total / len(x)))
     assert_allclose(weighted.fit_.params, plain.fit_.params, atol=1e-7)
+
+
+@pytest.mark.parametrize("estimator", [GLMClassifier, GLMRegressor])
+def test_monotone_takes_names_or_positions(estimator):
+    rows = drawn(0, 600, lambda each: each.b**2 - each.b + each.a - 1)
+    x = rows[["a", "b"]]
+    grid = pd.DataFrame({"a": 0.0, "b": np.linspace(-3, 3, 100)})
+    named = estimator(refine=True, monotone={"b": -1}).fit(x, rows.y)
+    placed = estimator(refine=True, monotone={1: -1}).fit(x.to_numpy(), rows.y)
+    along = named.fit_.predict(grid)
+    assert np.diff(along).max() < 1e-12
+    assert_allclose(placed.fit_.predict(grid.set_axis(["x1", "x2"], axis=1)), along)
+    with pytest.raises(gs.InputError, match="refine=True"):
+        estimator(monotone={"b": -1}).fit(x, rows.y)
+    with pytest.raises(gs.InputError, match="2 is not one"):
+        estimator(refine=True, monotone={2: 1}).fit(x, rows.y)

@@ -1,16 +1,17 @@
 """The commands that judge and repair probabilities."""
 
-from typing import Any
+from typing import Any, cast
 
 import click
 
 import glmstats as gs
 from glmstats.cli import guards, options, output
 from glmstats.core.errors import InputError
+from glmstats.core.spelling import option
 from glmstats.core.storage import check_target
-lazy from glmstats.cli.loading import frame_for_models, named_frame
+lazy from glmstats.cli.loading import frame_for_models, load_model
+lazy from glmstats.cli.scored_file import ScoredFile
 lazy from glmstats.core.documents.saving import check_path, write
-lazy from glmstats.files.raw_table import ReadOptions
 lazy from glmstats.prediction.scoring import of_arrays
 lazy from glmstats.reporting.contents import of_predictions
 
@@ -21,28 +22,24 @@ _prevalence = click.option(
 
 @click.command()
 @click.argument("data")
-@click.option("--outcome", metavar="COLUMN", help="The outcomes.")
-@click.option("--probability", metavar="COLUMN", help="The probabilities that some model gave them.")
-@click.option(
-    "--features", metavar="A,B,...", help="The predictors, to find groups of rows in which they are wrong."
-)
+@options.scored_file_options
 @click.option("--model", metavar="FILE", help="Or a saved model, to audit on DATA.")
-@click.option("--event", help="The class of the outcome that the probabilities are of.")
-@click.option("--freq-weights", metavar="COLUMN", help="How many times each row is repeated.")
-@click.option(
-    "--var-weights", metavar="COLUMN", help="Numbers of trials; with robust errors, sampling weights."
-)
-@click.option(
-    "--cov-type", help="Robust errors, such as HC0, which declare --var-weights to be sampling weights."
-)
-@click.option("--groups", metavar="COLUMN", help="The clusters, if the rows are not independent.")
 @options.unseen_option
 @options.tolerance_option
 @_prevalence
 @click.option("-o", "--output", "path", metavar="FILE", help="Also write a .html, .md or .docx report.")
+@click.option("--save-repair", metavar="FILE", help="Save the repair that the advice names, for predict.")
 @options.json_option
 @options.reading_options
-def audit(data: str, model: str | None, path: str | None, as_json: bool, unseen: str, **given: Any) -> None:
+def audit(
+    data: str,
+    model: str | None,
+    path: str | None,
+    save_repair: str | None,
+    as_json: bool,
+    unseen: Any,
+    **given: Any,
+) -> None:
     """Judge whether probabilities are true ones, on rows that played no part in making them.
 
     To audit a formula on its own rows, use fit --show audit, or report.
@@ -54,20 +51,39 @@ def audit(data: str, model: str | None, path: str | None, as_json: bool, unseen:
     ):
         raise InputError("Name the two columns with --outcome and --probability, or else give only --model.")
     _check_unseen(unseen, has_model=model is not None)
-    if path is None:
-        guards.check_not_input(None, data, model)
+    _check_outputs(path, save_repair, data, model)
+    scored = None
+    if model is None:
+        scored = ScoredFile.read(data, reading, given)
+        notes = scored.notes
+        result = _of_columns(scored, path, settings)
     else:
-        check_path(path)
-        guards.check_report_not_input(path, data, model)
-    result, notes = (
-        _of_columns(data, reading, path, given, settings)
-        if model is None
-        else _of_model(data, reading, path, model, settings | {"unseen": unseen})
-    )
+        frame, notes = frame_for_models(data, [loaded := load_model(model)], reading)
+        result = gs.audit(loaded, frame, unseen=unseen, **settings)
+        if path is not None:
+            gs.report(loaded, path, data=frame, unseen=unseen, **settings)
     output.show({"": result}, as_json)
     output.tell(*notes)
     if path is not None:
         output.tell(f"Wrote {path}")
+    if save_repair is None:
+        return
+    if result.repair is None:
+        output.tell(f"The advice names no repair that these rows can make, so {save_repair} was not written.")
+    else:
+        (result.repair if scored is None else scored.for_saving(result.repair)).save(save_repair)
+        output.tell(f"Wrote {save_repair}")
+
+
+def _check_outputs(report: str | None, repair: str | None, *inputs: str | None) -> None:
+    guards.check_not_input(repair, *inputs)
+    if report is not None:
+        check_path(report)
+        guards.check_report_not_input(report, *inputs)
+    if repair is not None:
+        target = check_target(repair)
+        if report is not None and target.resolve() == check_target(report).resolve():
+            raise InputError(f"The report and the repair are both {repair}. Choose another name for one.")
 
 
 def _check_unseen(unseen: str, *, has_model: bool) -> None:
@@ -75,37 +91,14 @@ def _check_unseen(unseen: str, *, has_model: bool) -> None:
         raise InputError("--unseen is for the rows that a saved model predicts. Leave it out here.")
 
 
-def _of_model(
-    data: str, reading: ReadOptions, path: str | None, model: str, settings: dict[str, Any]
-) -> tuple[Any, list[str]]:
-    frame, notes = frame_for_models(data, [loaded := gs.load(model)], reading)
-    result = gs.audit(loaded, frame, **settings)
+def _of_columns(scored: ScoredFile, path: str | None, settings: dict[str, Any]) -> gs.Audit:
+    if path is not None and scored.columns:
+        raise InputError("A report is for the probabilities of one event. For many classes, leave out -o.")
+    result = gs.audit_predictions(scored.y, scored.p, scored.features, **scored.options, **settings)
     if path is not None:
-        gs.report(loaded, path, data=frame, **settings)
-    return result, notes
-
-
-def _of_columns(
-    data: str, reading: ReadOptions, path: str | None, given: dict[str, Any], settings: dict[str, Any]
-) -> tuple[Any, list[str]]:
-    features = list(options.split(given["features"]) or ())
-    by_row = {option: given[option] for option in ("freq_weights", "var_weights", "groups") if given[option]}
-    if given["outcome"] in (given["probability"], *features):
-        raise InputError(
-            f"{given['outcome']!r} is the outcome, so it cannot also be the probability or a feature."
-        )
-    frame, notes = named_frame(
-        data, [given["outcome"], given["probability"], *features, *by_row.values()], reading, given["groups"]
-    )
-    y = frame[given["outcome"]]
-    p = frame[given["probability"]]
-    rows: Any = {option: frame[name] for option, name in by_row.items()}
-    rows |= {"event": given["event"], "cov_type": given["cov_type"]}
-    result = gs.audit_predictions(y, p, frame[features] if features else None, **rows, **settings)
-    if path is not None:
-        scored = of_arrays(y, p, settings["prevalence"], rows)
-        write(of_predictions(scored, result, None), check_path(path))
-    return result, notes
+        rows = of_arrays(scored.y, scored.p, settings["prevalence"], cast("Any", scored.options))
+        write(of_predictions(rows, result, None), check_path(path))
+    return result
 
 
 @click.command()
@@ -116,21 +109,16 @@ def _of_columns(
 )
 @click.option(
     "--method",
-    type=click.Choice(["prevalence", "intercept", "slope", "isotonic"]),
-    help="slope by default, or prevalence without DATA.",
+    type=click.Choice(["prevalence", "intercept", "slope", "isotonic", "refine"]),
+    help="slope by default; refine with --features; prevalence without DATA.",
 )
-@click.option("--outcome", metavar="COLUMN", help="With no MODEL, the outcomes in DATA.")
-@click.option("--probability", metavar="COLUMN", help="And the probabilities that some model gave them.")
-@click.option("--event", help="The class of the outcome that those are of.")
+@options.scored_file_options
 @_prevalence
 @options.unseen_option
 @options.reading_options
 def recalibrate(
     model: str,
     data: str | None,
-    outcome: str | None,
-    probability: str | None,
-    event: str | None,
     path: str,
     method: str | None,
     prevalence: float | None,
@@ -145,24 +133,30 @@ def recalibrate(
     guards.check_not_input(path, model, data)
     reading = options.take_reading(given)
     _check_unseen(unseen, has_model=data is not None)
-    if outcome or probability or event:
-        if data is not None or not (outcome and probability):
+    settings: dict[str, Any] = {"method": method, "prevalence": prevalence}
+    if named := [name for name, value in given.items() if value]:
+        if data is not None:
+            raise InputError(
+                f"{option(named[0])} is for DATA alone, with --outcome and --probability. A MODEL is repaired "
+                "on its own columns, and --method refine reads its predictors."
+            )
+        if not (given["outcome"] and given["probability"]):
             raise InputError(
                 "Give DATA alone with both --outcome and --probability, or else a MODEL with neither."
             )
-        frame, notes = named_frame(model, [outcome, probability], reading, None)
-        repaired = gs.recalibrate(
-            frame[outcome], frame[probability], method=method, prevalence=prevalence, event=event
+        scored = ScoredFile.read(model, reading, given)
+        notes = scored.notes
+        repaired = scored.for_saving(
+            gs.recalibrate(scored.y, scored.p, scored.features, **settings, **scored.options)
         )
     elif data is not None:
-        loaded = gs.load(model)
-        rows, notes = frame_for_models(data, [loaded], reading)
-        repaired = gs.recalibrate(loaded, rows, method=method, prevalence=prevalence, unseen=unseen)
+        rows, notes = frame_for_models(data, [loaded := load_model(model)], reading)
+        repaired = gs.recalibrate(loaded, rows, unseen=unseen, **settings)
     elif prevalence is not None:
         notes = []
-        repaired = gs.recalibrate(gs.load(model), method=method, prevalence=prevalence)
+        repaired = gs.recalibrate(load_model(model), **settings)
     else:
         raise InputError("Give DATA with the outcome to repair the model on, or the real --prevalence.")
     repaired.save(path)
-    output.tell(*notes, repaired.notes[0])
+    output.tell(*notes, *repaired.notes)
     click.echo(f"Wrote {path}")

@@ -17,7 +17,7 @@ from glmstats.core.storage import check_target, replacing
 lazy from glmstats.cli.fitting import fits_of
 lazy from glmstats.cli.loading import frame_for_models, frames_to_score
 lazy from glmstats.cli.results import RESULTS, ResultOptions, fit_as_data
-lazy from glmstats.cli.scoring import Scorer
+lazy from glmstats.cli.scoring import scorer_of
 lazy from glmstats.core.documents.saving import check_path
 lazy from glmstats.files.write import check_writable_format, write_chunks
 lazy from glmstats.inference.interpretation.effects import EffectOptions
@@ -209,7 +209,8 @@ def fit(
 @click.option(
     "-o", "--output", default="-", help="A .csv, .tsv or .parquet file; standard output by default."
 )
-@click.option("--column", default="prediction", help="The new column's name; prediction by default.")
+@click.option("--column", help="The new column's name; prediction by default, or repaired if a repair reads that.")
+@options.probability_option
 @click.option(
     "--which", type=click.Choice(["mean", "linear"]), default="mean", help="The scale to predict on."
 )
@@ -225,8 +226,11 @@ def fit(
 @options.unseen_option
 @options.stream_option
 @options.reading_options
-def predict(model: str, data: str, output: str, column: str, stream: bool, **given: Any) -> None:
-    """Score a file with a saved model. Every row is kept, in order."""
+def predict(model: str, data: str, output: str, column: str | None, probability: str | None, stream: bool, **given: Any) -> None:
+    """Score a file with a saved model or repair. Every row is kept, in order.
+
+    A repair reads the columns that it was made from, unless --probability names others.
+    """
     check_writable_format(output)
     guards.check_not_input(output, data, model)
     loaded = gs.load(model)
@@ -235,8 +239,8 @@ def predict(model: str, data: str, output: str, column: str, stream: bool, **giv
     if given["interval"] != "prediction":
         del typed["var_weights"]
     sources: dict[str, Any] = {name: text and options.value(text) for name, text in typed.items()}
-    scorer = Scorer(loaded, column, sources | given)
-    frames = frames_to_score(data, loaded, reading, sources, stream)
+    scorer = scorer_of(loaded, column, probability, sources | given)
+    frames = frames_to_score(data, scorer.models, scorer.needed, reading, stream)
     with nullcontext(sys.stdout.buffer) if output == "-" else replacing(output) as target:
         write_chunks((scorer.score(parser, frame) for parser, frame in frames), output, target)
         target.flush()

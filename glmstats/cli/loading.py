@@ -1,7 +1,6 @@
 """From a file to the frame that a model or a command needs."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 
@@ -13,6 +12,9 @@ from glmstats.files.column_types import ColumnParser
 from glmstats.files.raw_table import RawTable, ReadOptions, fold
 from glmstats.files.read import read_table
 from glmstats.models.drift_baseline import weight_columns
+from glmstats.models.class_repair import ClassRepair
+from glmstats.models.load import load
+from glmstats.core.errors import InputError
 from glmstats.models.model import Model
 
 _LABELS = ("groups", "second_groups", "strata")
@@ -28,13 +30,20 @@ def compared_with_text(expressions: Iterable[Expression]) -> set[str]:
     return {each.column for call in texts for each in call.arguments if isinstance(each, Name)}
 
 
+def load_model(location: str) -> Model:
+    """A saved model, for a command that cannot use a repair of many classes."""
+    if isinstance(model := load(location), ClassRepair):
+        raise InputError(
+            f"{location} is a repair of the probabilities of many classes, which only predict takes. Score a "
+            "file with it, and give that file's new columns to --probability."
+        )
+    return model
+
+
 def frames_to_score(
-    location: str, model: Model, reading: ReadOptions, options: Mapping[str, Any], stream: bool
+    location: str, models: Sequence[Model], needed: Sequence[str], reading: ReadOptions, stream: bool
 ) -> Iterator[tuple[ColumnParser, pd.DataFrame]]:
-    """The columns that a model needs: of the whole file, or of each chunk of a large one."""
-    remembered = {option: name for option, name in model.terms.row_options.items() if option in options}
-    sources = [remembered.get(option) if given is None else given for option, given in options.items()]
-    needed = [*model.terms.inputs, *(source for source in sources if isinstance(source, str))]
+    """Some columns, as these models read them: of the whole file, or of each chunk of a large one."""
     tables: Iterable[RawTable]
     if should_stream(location, stream):
         chunks = in_chunks(location, reading, needed)
@@ -44,7 +53,7 @@ def frames_to_score(
         tables = [read_table(location, reading, needed)]
     for table in tables:
         parser = ColumnParser(table, reading)
-        yield parser, _frame_for(parser, [model], needed)
+        yield parser, _frame_for(parser, models, needed)
 
 
 def _frame_for(parser: ColumnParser, models: Iterable[Model], needed: Iterable[str]) -> pd.DataFrame:

@@ -102,6 +102,9 @@ def fitter(given: Mapping[str, Any]) -> Callable[[str, Data], Fit | CrossValidat
     family = options.pop("family")
     seed = options.pop("seed")
     is_refined = options.pop("refine", False)
+    monotone = options.pop("monotone", None)
+    if monotone and not is_refined:
+        raise InputError("--monotone goes with --refine. Add it, or leave --monotone out.")
     check_choice("family", family, (*FAMILY_NAMES, "multinomial", "ordinal", *_STRATEGIES))
     _solver(options, seed)
     _sampling(options, seed)
@@ -129,4 +132,4 @@ def fitter(given: Mapping[str, Any]) -> Callable[[str, Data], Fit | CrossValidat
         raise InputError(
             f"--refine does not go with {'--cv' if call == 'glm_cv' else f'--family {family}'}. Leave it out."
         )
-    return lambda formula, data: gs.refine(fit(formula, data), seed=seed)
+    return lambda formula, data: gs.refine(fit(formula, data), monotone=monotone, seed=seed)

@@ -39,6 +39,26 @@ reading_options = _group(
     ),
     click.option("--sheet", help="The sheet of a workbook."),
 )
+probability_option = click.option(
+    "--probability",
+    metavar="COLUMN|CLASS=COLUMN,...",
+    help="The probabilities that some model gave: one column, or a list with one for each class. A column "
+    "named CLASS or probability_CLASS needs no CLASS=.",
+)
+scored_file_options = _group(
+    click.option("--outcome", metavar="COLUMN", help="The outcomes."),
+    probability_option,
+    click.option("--features", metavar="A,B,...", help="The predictors, to find and mend where those are wrong."),
+    click.option("--event", help="The class of the outcome that the probabilities are of."),
+    click.option("--freq-weights", metavar="COLUMN", help="How many times each row is repeated."),
+    click.option(
+        "--var-weights", metavar="COLUMN", help="Numbers of trials; with robust errors, sampling weights."
+    ),
+    click.option(
+        "--cov-type", help="Robust errors, such as HC0, which declare --var-weights to be sampling weights."
+    ),
+    click.option("--groups", metavar="COLUMN", help="The clusters, if the rows are not independent."),
+)
 _SURVEY = (
     click.option("--survey-weights", metavar="COLUMN", help="A survey's sampling weights."),
     click.option("--strata", metavar="COLUMN", help="Its strata."),
@@ -98,6 +118,12 @@ _MODEL = (
         flag_value=True,
         default=None,
         help="Add the curves and pairs that earn a place, and shrink.",
+    ),
+    click.option(
+        "--monotone",
+        multiple=True,
+        metavar="NAME=1|-1",
+        help="With --refine: predictions never fall (1) or never rise (-1) along this number.",
     ),
     click.option(
         "--sampling", type=click.Choice(["undersample", "oversample"]), help="Rebalance the classes."
@@ -222,7 +248,23 @@ def take_model(given: dict[str, Any]) -> dict[str, Any]:
     handling = next((each for each in given["missing"] if each in _HANDLINGS), None)
     code_kind = next((each for each in given["codes"] if each in _CODE_KINDS), None)
     model = {str(name): given.pop(str(name)) for name in names}
-    return model | {"groups": list(model["groups"]) or None, "missing": handling, "codes": code_kind}
+    return model | {
+        "groups": list(model["groups"]) or None,
+        "monotone": _directions(model["monotone"]) or None,
+        "missing": handling,
+        "codes": code_kind,
+    }
+
+
+def _directions(items: Sequence[str]) -> dict[str, int]:
+    """The values of --monotone, which may be repeated or hold a list."""
+    directions = {}
+    for item in (each for listed in items for each in split(listed) or ()):
+        name, _, sign = map(str.strip, item.rpartition("="))
+        if not name or sign not in ("1", "+1", "-1") or name in directions:
+            raise InputError(f"--monotone takes NAME=1 or NAME=-1, once for each number, not {item!r}.")
+        directions[name] = int(sign)
+    return directions
 
 
 def take_effects(given: dict[str, Any]) -> dict[str, Any]:

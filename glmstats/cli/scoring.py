@@ -1,13 +1,18 @@
 """A model's predictions for the rows of a file, as columns to write beside them."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from glmstats.cli.scored_file import CLASS_PREFIX, class_columns, for_classes
+from glmstats.core.arguments import Level
+from glmstats.models.class_repair import ClassRepair
 from glmstats.core.errors import InputError
 from glmstats.core.spelling import option
 from glmstats.files.column_types import ColumnParser
@@ -19,27 +24,58 @@ from glmstats.models.kinds.classes import by_class, likeliest
 from glmstats.models.model import Model
 
 
-@dataclass
-class Scorer:
+@dataclass(kw_only=True)
+class Scorer(ABC):
     """Predicts for each chunk of a file, and keeps count of what the user should be told."""
 
-    model: Model
+    #: What the file is read for, and the columns that it must have.
+    models: list[Model]
+    needed: list[str]
     column: str
-    options: Mapping[str, Any]
     rows: int = 0
     blank: int = 0
-    odd: Counter[str] = field(default_factory=Counter)
     remarks: list[str] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        if has(self.model, ONE_PREDICTOR):
-            return
-        allowed = (
-            ("level", "unseen", "offset", "interval") if has(self.model, LIKELIHOOD) else ("level", "unseen")
-        )
-        for name, given in self.options.items():
-            if name not in allowed and given not in (None, "mean"):
-                raise InputError(f"{option(name)} is not for a model of many classes. Leave it out.")
+    @abstractmethod
+    def _added(self, frame: pd.DataFrame) -> dict[str, ArrowColumn]:
+        """The new columns for these rows, by name."""
+
+    @abstractmethod
+    def _described(self) -> Iterator[str]:
+        """What those columns are, and the model's notes."""
+
+    def score(self, parser: ColumnParser, frame: pd.DataFrame) -> ScoredChunk:
+        """The ``parser``'s table, with the predictions for the ``frame`` that was read from it."""
+        table = parser.table
+        if self.rows == 0:  # later chunks would repeat the notes with other counts
+            self.remarks = [note.text for note in parser.notes]
+        added = self._added(frame)
+        self.rows += len(frame)
+        self.blank += added[self.column].null_count
+        if taken := [name for name in added if fold(name) in map(fold, table.header)]:
+            raise InputError(
+                f"{table.source} already has a column {taken[0]!r}. Rename it, or name the new one "
+                f"with --column."
+            )
+        columns = tuple(parser.labelled(position, cells) for position, cells in enumerate(table.columns))
+        return ScoredChunk(replace(table, columns=columns), added, parser.decimal)
+
+    def notes(self) -> Iterator[str]:
+        yield from (*self._described(), *self.remarks)
+        if self.blank:
+            yield (
+                f"{self.blank:,} of {self.rows:,} rows have no prediction: a value is missing or new, or the "
+                f"fitted data do not determine it."
+            )
+
+
+@dataclass(kw_only=True)
+class ModelScorer(Scorer):
+    model: Model
+    options: Mapping[str, Any]
+    #: For a repair of outside outputs, the file's column of them.
+    probability: str | None
+    odd: Counter[str] = field(default_factory=Counter)
 
     def _predicted(self, frame: pd.DataFrame) -> dict[str, pd.Series]:
         """The new columns for these rows, by name."""
@@ -55,8 +91,8 @@ class Scorer:
             labels = by_class(likeliest(p.to_numpy().T), "class", p.index, model.terms.outcome)
             return {
                 self.column: labels,
-                **{f"probability_{name}": p[name] for name in p},
-                **{f"probability_{name}_{side}": result[side][name] for name in p for side in sides},
+                **{f"{CLASS_PREFIX}{name}": p[name] for name in p},
+                **{f"{CLASS_PREFIX}{name}_{side}": result[side][name] for name in p for side in sides},
             }
         if (values := model.predict(frame, **self.options)).ndim == 1:
             return {self.column: values}
@@ -64,38 +100,15 @@ class Scorer:
         return {self.column: values["estimate"], **limits}
 
     def _added(self, frame: pd.DataFrame) -> dict[str, ArrowColumn]:
+        model = self.model
+        if model.terms.stated is not None:
+            frame = frame.assign(**{model.terms.stated: frame[self.probability]})
         added = self._predicted(frame)
-        self.rows += len(frame)
-        if self.model.distributions:
-            self.odd.update(odd_rows(self.model, frame))
-        self.blank += int(added[self.column].isna().sum())
-        kind = pa.float64()
-        if not has(self.model, ONE_PREDICTOR):
-            classes = self.model.classes
-            if any(isinstance(each, str) for each in classes):  # a column cannot mix them with numbers
-                classes = list(map(str, classes))
-                added[self.column] = added[self.column].astype(object).map(str, na_action="ignore")
-            kind = pa.array(classes).type
-        return {
-            name: pa.array(each.to_numpy(), kind if name == self.column else pa.float64(), from_pandas=True)
-            for name, each in added.items()
-        }
+        if model.distributions:
+            self.odd.update(odd_rows(model, frame))
+        return _as_arrow(added, self.column, None if has(model, ONE_PREDICTOR) else model.classes)
 
-    def score(self, parser: ColumnParser, frame: pd.DataFrame) -> ScoredChunk:
-        """The ``parser``'s table, with the predictions for the ``frame`` that was read from it."""
-        table = parser.table
-        if self.rows == 0:  # later chunks would repeat the notes with other counts
-            self.remarks = [note.text for note in parser.notes]
-        added = self._added(frame)
-        if taken := [name for name in added if fold(name) in map(fold, table.header)]:
-            raise InputError(
-                f"{table.source} already has a column {taken[0]!r}. Rename it, or name the new one "
-                f"with --column."
-            )
-        columns = tuple(parser.labelled(position, cells) for position, cells in enumerate(table.columns))
-        return ScoredChunk(replace(table, columns=columns), added, parser.decimal)
-
-    def notes(self) -> Iterator[str]:
+    def _described(self) -> Iterator[str]:
         model = self.model
         scale = f", on the {model.family.link.name} scale" if self.options["which"] == "linear" else ""
         if not has(model, ONE_PREDICTOR) and has(model, LIKELIHOOD):
@@ -104,15 +117,105 @@ class Scorer:
             )
         else:
             yield f"The column {self.column!r} is {model.modelled}{scale}."
-        yield from (*self.remarks, *model.notes)
+        yield from model.notes
         if any(self.odd.values()):
             yield (
                 f"Of {self.rows:,} rows, {self.odd['missing']:,} had a missing value, "
                 f"{self.odd['unseen']:,} an unseen level, and {self.odd['beyond_range']:,} a value beyond "
                 "the fitted range."
             )
-        if self.blank:
-            yield (
-                f"{self.blank:,} of {self.rows:,} rows have no prediction: a value is missing or new, or the "
-                f"fitted data do not determine it."
-            )
+
+
+@dataclass(kw_only=True)
+class ClassRepairScorer(Scorer):
+    repair: ClassRepair
+    #: The file's column for each of the repair's classes.
+    probabilities: list[str]
+
+    def _added(self, frame: pd.DataFrame) -> dict[str, ArrowColumn]:
+        classes = self.repair.classes
+        p = self.repair.predict(frame[self.probabilities].set_axis(classes, axis=1), frame)
+        codes = np.where(p.isna().any(axis=1), -1, p.to_numpy().argmax(axis=1))
+        added = {self.column: pd.Series(pd.Categorical.from_codes(codes, pd.Index(classes)))}
+        return _as_arrow(added | {f"{self.column}_{name}": p[name] for name in classes}, self.column, classes)
+
+    def _described(self) -> Iterator[str]:
+        yield (
+            f"The column {self.column!r} is the likeliest class, and those after it are the repaired "
+            "probability of each class."
+        )
+        yield from self.repair.notes
+
+
+def _as_arrow(
+    added: Mapping[str, pd.Series], column: str, classes: Sequence[Level] | None
+) -> dict[str, ArrowColumn]:
+    """All hold numbers, except that ``column`` holds any ``classes``."""
+    kind = pa.float64()
+    if classes is not None:
+        if any(isinstance(each, str) for each in classes):  # a column cannot mix them with numbers
+            classes = list(map(str, classes))
+            added = {**added, column: added[column].astype(object).map(str, na_action="ignore")}
+        kind = pa.array(classes).type
+    return {
+        name: pa.array(each.to_numpy(), kind if name == column else pa.float64(), from_pandas=True)
+        for name, each in added.items()
+    }
+
+
+def scorer_of(
+    saved: Model | ClassRepair, column: str | None, probability: str | None, options: Mapping[str, Any]
+) -> Scorer:
+    """The arguments after the first are the values of ``predict``'s options."""
+    if isinstance(saved, ClassRepair):
+        _check_for_classes(options, ("level", "unseen"))
+        return _class_repair_scorer(saved, column or "repaired", probability)
+    if not has(saved, ONE_PREDICTOR):
+        more = ("offset", "interval") if has(saved, LIKELIHOOD) else ()
+        _check_for_classes(options, ("level", "unseen", *more))
+    terms = saved.terms
+    if probability is not None and terms.stated is None:
+        raise InputError("--probability is for a repair of another model's probabilities. Leave it out.")
+    probability = probability or terms.stated
+    remembered = {option: name for option, name in terms.row_options.items() if option in options}
+    sources = [
+        remembered.get(name) if options[name] is None else options[name]
+        for name in ("offset", "exposure", "var_weights")
+        if name in options
+    ]
+    needed = [probability, *_features(saved), *sources]
+    return ModelScorer(
+        models=[saved],
+        needed=[name for name in needed if isinstance(name, str)],
+        column=column or ("repaired" if fold(probability or "") == "prediction" else "prediction"),
+        model=saved,
+        options=options,
+        probability=probability,
+    )
+
+
+def _class_repair_scorer(repair: ClassRepair, column: str, probability: str | None) -> Scorer:
+    if probability is None:
+        probabilities = list(repair.columns) or [f"{CLASS_PREFIX}{name}" for name in repair.classes]
+    else:
+        columns = for_classes(class_columns(probability), repair.classes)
+        probabilities = [columns[name] for name in repair.classes]
+    models = list(repair.by_class.values())
+    return ClassRepairScorer(
+        models=models,
+        needed=[*probabilities, *(name for model in models for name in _features(model))],
+        column=column,
+        repair=repair,
+        probabilities=probabilities,
+    )
+
+
+def _features(model: Model) -> list[str]:
+    """The columns that a model reads, apart from any probabilities that it repairs."""
+    return [name for name in model.terms.inputs if name != model.terms.stated]
+
+
+def _check_for_classes(options: Mapping[str, Any], allowed: Sequence[str]) -> None:
+    for name, given in options.items():
+        if name not in allowed and given not in (None, "mean"):
+            raise InputError(f"{option(name)} is not for a model of many classes. Leave it out.")

@@ -6,7 +6,7 @@ import click
 
 import glmstats as gs
 from glmstats.cli import guards, options, output
-lazy from glmstats.cli.loading import frame_for_models
+lazy from glmstats.cli.loading import frame_for_models, load_model
 
 
 @click.command()
@@ -22,7 +22,7 @@ lazy from glmstats.cli.loading import frame_for_models
 def validate(model: str, data: str, by: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """A saved model's calibration, and actual against expected, on rows with the outcome."""
     guards.check_not_input(None, data, model)
-    loaded = gs.load(model)
+    loaded = load_model(model)
     frame, notes = frame_for_models(data, [loaded], options.take_reading(given), by)
     results = {
         "calibration": gs.calibration(loaded, frame, **given),
@@ -43,7 +43,7 @@ def validate(model: str, data: str, by: tuple[str, ...], as_json: bool, **given:
 def drift(model: str, data: str, as_json: bool, **given: Any) -> None:
     """Whether a file's rows still resemble those that a saved model was fitted to."""
     guards.check_not_input(None, data, model)
-    loaded = gs.load(model)
+    loaded = load_model(model)
     frame, notes = frame_for_models(data, [loaded], options.take_reading(given), has_outcome=False)
     output.show({"": gs.drift(loaded, frame)}, as_json)
     output.tell(*notes)

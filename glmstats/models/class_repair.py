@@ -24,9 +24,12 @@ class ClassRepair(Shown):
     ----------
     by_class
         The repair of each class, in the order of the columns that it was made from.
+    columns
+        If it was made at the command line, the file's column for each class.
     """
 
     by_class: Mapping[Level, Model]
+    columns: tuple[str, ...] = ()
 
     @property
     def classes(self) -> list[Level]:
@@ -51,4 +54,4 @@ class ClassRepair(Shown):
 
     def save(self, path: Location) -> None:
         """Write the repair as JSON. ``glmstats.load`` reads it back."""
-        writing.write_classes(self.by_class, path)
+        writing.write_classes(self.by_class, self.columns, path)

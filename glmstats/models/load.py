@@ -25,6 +25,7 @@ def load(path: Location) -> Model | Any:
     [14.5]
     """
     saved = reading.read(path)
-    if isinstance(saved, dict):
-        return ClassRepair({name: Model(**parts.as_arguments()) for name, parts in saved.items()})
+    if isinstance(saved, reading.SavedClasses):
+        by_class = {name: Model(**parts.as_arguments()) for name, parts in saved.by_class.items()}
+        return ClassRepair(by_class, saved.columns)
     return Model(**saved.as_arguments())

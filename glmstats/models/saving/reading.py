@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 lazy from scipy import sparse
@@ -46,7 +46,14 @@ from glmstats.models.variance.degrees_of_freedom import df_from_entry
 from glmstats.models.variance.registry import SAVED_VARIANCES
 
 
-def read(path: Location) -> Parts | dict[Level, Parts]:
+class SavedClasses(NamedTuple):
+    """The parts of a repair of many classes."""
+
+    by_class: dict[Level, Parts]
+    columns: tuple[str, ...]
+
+
+def read(path: Location) -> Parts | SavedClasses:
     """Read a model of this or any earlier format version, or else a repair for each of many classes."""
     source = examined(path, "read")
     with file_errors(path, "read"):
@@ -88,13 +95,16 @@ def _unknown_part(document: Entry) -> str | None:
     return None
 
 
-def _by_class(document: Entry) -> dict[Level, Parts]:
+def _by_class(document: Entry) -> SavedClasses:
     repairs = dict(zip(document["classes"], map(_model, document["by_class"]), strict=True))
     if len(repairs) < max(len(document["classes"]), 3) or not all(
         each.terms.stated for each in repairs.values()
     ):
         raise ValueError("it does not have a repair for each class")
-    return repairs
+    columns = tuple(document["columns"])
+    if len(columns) not in (0, len(repairs)) or not all(isinstance(name, str) for name in columns):
+        raise ValueError("it does not name a column for each class")
+    return SavedClasses(repairs, columns)
 
 
 def _model(document: Entry) -> Parts:

@@ -31,9 +31,10 @@ def write(model: Parts, path: Location) -> None:
     _write(_model_entry(model), path)
 
 
-def write_classes(repairs: Mapping[Level, Parts], path: Location) -> None:
+def write_classes(repairs: Mapping[Level, Parts], columns: Sequence[str], path: Location) -> None:
     """Write a repair of many classes, as a model for each."""
-    _write({"classes": list(repairs), "by_class": list(map(_model_entry, repairs.values()))}, path)
+    models = list(map(_model_entry, repairs.values()))
+    _write({"classes": list(repairs), "columns": columns, "by_class": models}, path)
 
 
 def _write(entries: Entry, path: Location) -> None:
