@@ -1,6 +1,7 @@
 """The scikit-learn estimators."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
@@ -11,6 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import glmstats as gs
 from glmstats.sklearn import GLMClassifier, GLMRegressor, SeparationWarning
+from tests.data import drawn
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -137,8 +137,8 @@ def recalibrate(
     if named := [name for name, value in given.items() if value]:
         if data is not None:
             raise InputError(
-                f"{option(named[0])} is for DATA alone, with --outcome and --probability. A MODEL is repaired "
-                "on its own columns, and --method refine reads its predictors."
+                f"{option(named[0])} is for DATA alone, with --outcome and --probability. A MODEL is "
+                "repaired on its own columns, and --method refine reads its predictors."
             )
         if not (given["outcome"] and given["probability"]):
             raise InputError(

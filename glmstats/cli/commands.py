@@ -209,7 +209,9 @@ def fit(
 @click.option(
     "-o", "--output", default="-", help="A .csv, .tsv or .parquet file; standard output by default."
 )
-@click.option("--column", help="The new column's name; prediction by default, or repaired if a repair reads that.")
+@click.option(
+    "--column", help="The new column's name; prediction by default, or repaired if a repair reads that."
+)
 @options.probability_option
 @click.option(
     "--which", type=click.Choice(["mean", "linear"]), default="mean", help="The scale to predict on."
@@ -226,7 +228,15 @@ def fit(
 @options.unseen_option
 @options.stream_option
 @options.reading_options
-def predict(model: str, data: str, output: str, column: str | None, probability: str | None, stream: bool, **given: Any) -> None:
+def predict(
+    model: str,
+    data: str,
+    output: str,
+    column: str | None,
+    probability: str | None,
+    stream: bool,
+    **given: Any,
+) -> None:
     """Score a file with a saved model or repair. Every row is kept, in order.
 
     A repair reads the columns that it was made from, unless --probability names others.

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 
+from glmstats.core.errors import InputError
 from glmstats.core.progress import with_progress
 from glmstats.design.formula.expressions import Call, Constant, Expression, Name, walk
 from glmstats.design.formula.parsing import outcome_of
@@ -11,10 +12,9 @@ from glmstats.files.chunks import in_chunks, should_stream
 from glmstats.files.column_types import ColumnParser
 from glmstats.files.raw_table import RawTable, ReadOptions, fold
 from glmstats.files.read import read_table
-from glmstats.models.drift_baseline import weight_columns
 from glmstats.models.class_repair import ClassRepair
+from glmstats.models.drift_baseline import weight_columns
 from glmstats.models.load import load
-from glmstats.core.errors import InputError
 from glmstats.models.model import Model
 
 _LABELS = ("groups", "second_groups", "strata")

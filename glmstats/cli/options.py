@@ -48,7 +48,9 @@ probability_option = click.option(
 scored_file_options = _group(
     click.option("--outcome", metavar="COLUMN", help="The outcomes."),
     probability_option,
-    click.option("--features", metavar="A,B,...", help="The predictors, to find and mend where those are wrong."),
+    click.option(
+        "--features", metavar="A,B,...", help="The predictors, to find and mend where those are wrong."
+    ),
     click.option("--event", help="The class of the outcome that the probabilities are of."),
     click.option("--freq-weights", metavar="COLUMN", help="How many times each row is repeated."),
     click.option(

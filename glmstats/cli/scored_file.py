@@ -66,7 +66,9 @@ class ScoredFile:
         features = list(dict.fromkeys(split(given["features"]) or ()))
         by_row = {name: given[name] for name in ("freq_weights", "var_weights", "groups") if given[name]}
         if outcome in (*stated, *features):
-            raise InputError(f"{outcome!r} is the outcome, so it cannot also be the probability or a feature.")
+            raise InputError(
+                f"{outcome!r} is the outcome, so it cannot also be the probability or a feature."
+            )
         frame, notes = named_frame(
             location, [outcome, *stated, *features, *by_row.values()], reading, given["groups"]
         )

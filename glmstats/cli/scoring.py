@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from glmstats.cli.scored_file import CLASS_PREFIX, class_columns, for_classes
 from glmstats.core.arguments import Level
-from glmstats.models.class_repair import ClassRepair
 from glmstats.core.errors import InputError
 from glmstats.core.spelling import option
 from glmstats.files.column_types import ColumnParser
 from glmstats.files.raw_table import ArrowColumn, fold
 from glmstats.files.write import ScoredChunk
 from glmstats.models.capabilities import LIKELIHOOD, ONE_PREDICTOR, has
+from glmstats.models.class_repair import ClassRepair
 from glmstats.models.drift_baseline import odd_rows
 from glmstats.models.kinds.classes import by_class, likeliest
 from glmstats.models.model import Model

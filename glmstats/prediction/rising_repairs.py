@@ -77,7 +77,8 @@ def _end(scored: Scored, line: Repair, side: int) -> float:
 def isotonic_repair(scored: Scored) -> Repair:
     """Straight lines between the centres of the isotonic steps, which keeps the ranking of the rows."""
     family = scored.family
-    eta = np.clip(scored.rate_eta, -50, 50) if family.link.unitless else scored.rate_eta
+    furthest = _MOST_LOG_ODDS if scored.model is None else 50
+    eta = np.clip(scored.rate_eta, -furthest, furthest) if family.link.unitless else scored.rate_eta
     ranked = Ranked.by_score(
         eta, scored.y / scored.exposure, scored.sample.or_ones(scored.weights) * scored.exposure
     )

@@ -139,7 +139,7 @@ def test_two_columns_are_one_event(run, listed):
     [
         (("audit", *SCORED, "--save-repair=first.csv"), "also an input"),
         (("audit", *SCORED, "--save-repair=a.md", "-o", "a.md"), "both a.md"),
-        (("recalibrate", "m.json", "first.csv", "--features=a", "-o", "r.json"), "--method refine"),
+        (("recalibrate", "other.csv", "first.csv", "--features=a", "-o", "r.json"), "--method refine"),
         (("fit", "first.csv", "y ~ a", "--monotone=a=1"), "goes with --refine"),
         (("fit", "first.csv", "y ~ a", "--refine", "--monotone=a=up"), "NAME=1 or NAME=-1"),
         (("fit", "first.csv", "y ~ a + g", "--refine", "--monotone=g=1"), "'g' is not one"),

@@ -93,6 +93,7 @@ KINDS = {
     "linear mixed": _glm("height", f"{TERMS} + (1 | site)", family="gaussian"),
     "crossed mixed": _glm("spread", "s(x, k=4) + (1 | site) + (1 | g)", family="poisson"),
     "refined": lambda data, **options: gs.refine(_logit("bent")(data, **options)),
+    "monotone": lambda data, **options: gs.refine(_logit("bent")(data, **options), monotone={"x": -1}),
     "matched": _logit("y", f"{TERMS} + strata(site)"),
     "separated matched": _logit("split", f"{TERMS} + region + strata(site)"),
     "imputed": _logit("y", "x + h + gappy + patchy", missing=gs.Impute(m=2)),
@@ -108,6 +109,9 @@ KINDS = {
     "streamed ordinal": _streamed(_classes(gs.ordinal)),
     "recalibrated": lambda data, **options: gs.recalibrate(_logit("y")(data, **options), prevalence=0.2),
     "isotonic": lambda data, **options: gs.recalibrate(_logit("y")(data, **options), method="isotonic"),
+    "corrected": lambda data, **options: gs.recalibrate(
+        _logit("bent")(rows(7), **options), data, method="refine"
+    ),
     "loaded": lambda data, **options: reloaded(_logit("y")(data, **options)),
 }
 #: The kinds that draw rows at random, so that the same problem stated another way draws others.

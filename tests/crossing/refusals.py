@@ -1,10 +1,12 @@
 """The record of which calls refuse which fits, and the manual's table, which is made from it.
 
-After a deliberate change, run ``python -m tests.crossing.refusals`` and read the difference.
+After a deliberate change, run ``python -m tests.crossing.refusals`` and read the difference. Kinds that are
+named after it are the only ones recorded again.
 """
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import glmstats as gs
@@ -54,11 +56,11 @@ def manual_table():
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def rewrite():
+def rewrite(kinds):
     from tests.crossing.test_crossing import refused_by
 
-    record = {}
-    for kind in KINDS:
+    record = json.loads(RECORD.read_text("utf-8"))
+    for kind in kinds:
         refused = {row_option: refused_by(kind, row_option) for row_option in ROW_OPTIONS}
         by_options = {}
         for name in sorted(set().union(*refused.values())):
@@ -67,10 +69,10 @@ def rewrite():
                 name
             )
         record[kind] = {options: "; ".join(names) for options, names in by_options.items()}
-    RECORD.write_text(json.dumps(record, indent=2) + "\n", "utf-8")
+    RECORD.write_text(json.dumps({kind: record[kind] for kind in KINDS}, indent=2) + "\n", "utf-8")
     manual = MANUAL.read_text("utf-8")
     MANUAL.write_text(re.sub(r"(?<=## What works with what\n\n)(\|.*\n)+", manual_table(), manual), "utf-8")
 
 
 if __name__ == "__main__":
-    rewrite()
+    rewrite(sys.argv[1:] or KINDS)
