@@ -112,7 +112,7 @@ def test_a_repaired_model_is_judged_as_any_other(kind, tmp_path):
     repaired = reloaded(repaired)
     assert gs.audit(model, new).verdict == "refuted" != gs.audit(repaired, new).verdict
     loss = log_loss(new.y, repaired.predict(new))
-    assert gs.calibration(repaired, new).scores.loc["log_loss", "score"] == pytest.approx(loss)
+    assert gs.calibration(repaired, new).scores["score"].iloc[1] == pytest.approx(loss)
     assert gs.compare(model, repaired, data=new)["log_loss"].iloc[1] == pytest.approx(loss)
     shifts = gs.drift(repaired, later.assign(b=later.b + 1))["shift"]
     assert (shifts["a"], shifts["b"]) == ("small", "large")

@@ -115,7 +115,9 @@ def test_features_of_any_form(form):
 
 
 def test_a_new_level_of_a_feature_that_had_one_or_two():
-    repair = gs.recalibrate(ROWS.y, ROWS.stated, {"two": np.where(ROWS.g == "r", "r", "s"), "one": ["w"] * 2000})
+    repair = gs.recalibrate(
+        ROWS.y, ROWS.stated, {"two": np.where(ROWS.g == "r", "r", "s"), "one": ["w"] * 2000}
+    )
     r, s, new = repair.predict([0.4] * 3, {"two": ["r", "s", "t"], "one": ["w", "w", "v"]})
     assert r < new < s
 

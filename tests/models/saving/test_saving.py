@@ -108,6 +108,38 @@ def test_version_2_files_still_open(name):
     assert [note.code for note in model.findings] == EXPECTED[name]["findings"]
 
 
+def test_a_version_2_repair_takes_probabilities_alone():
+    expected = pd.read_csv(FIXTURES / "model_v2_outside.csv")
+    repair = gs.load(FIXTURES / "model_v2_outside.json")
+    assert_allclose(repair.predict(expected.score.to_numpy(), expected), expected.repaired, rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["features", "corrected", "classes", "held"])
+def test_version_3_files_still_open(name):
+    rows = pd.read_csv(FIXTURES / "model_v3_expected.csv")
+    model = gs.load(FIXTURES / f"model_v3_{name}.json")
+    predicted = model.predict(rows[["p", "q", "r"]], rows) if name == "classes" else model.predict(rows)
+    assert_allclose(pd.DataFrame(predicted), rows.filter(like=name), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("features", {"stated": "other"}),
+        ("classes", {"classes": ["p", "q"]}),
+        ("classes", {"classes": ["p", "q", "q"]}),
+        ("classes", {"columns": ["one"]}),
+        ("classes", {"by_class": [1, 2, 3]}),
+        ("corrected", {"repairs": [{"correction": {}}]}),
+    ],
+)
+def test_a_damaged_repair_is_refused(tmp_path, name, change):
+    document = json.loads((FIXTURES / f"model_v3_{name}.json").read_text()) | change
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    with pytest.raises(gs.InputError, match=r"model\.json is damaged"):
+        gs.load(tmp_path / "model.json")
+
+
 def test_a_file_that_requires_an_unknown_feature_is_refused(tmp_path):
     document = json.loads((FIXTURES / "model_v2_counts.json").read_text()) | {"requires": ["telepathy"]}
     (tmp_path / "model.json").write_text(json.dumps(document))

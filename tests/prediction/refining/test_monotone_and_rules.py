@@ -87,7 +87,8 @@ def test_effects_and_validation_keep_the_direction():
     held = gs.refine(plain, monotone={"b": -1})
     assert gs.contrast(held, {"b": 0.6}, {"b": -0.6})["estimate"].iloc[0] < 1e-8
     assert gs.contrast(gs.refine(plain), {"b": 0.6}, {"b": -0.6})["estimate"].iloc[0] > 0.5
-    assert (gs.effects(held).filter(like="b", axis=0)["estimate"].diff().dropna() < 1e-8).all()
+    ratios = gs.effects(held, at={"b": [-1, -0.5, 0, 0.5, 1]}).filter(like="b[", axis=0)["estimate"]
+    assert np.diff(ratios[sorted(ratios.index, key=lambda label: float(label[2:-1]))]).max() < 1e-8
     level = gs.refine(gs.logit("y ~ a", rows), monotone={"a": -1})
     assert gs.validate(level, resamples=2, folds=3).loc["auc"].dropna().max() < 0.56
 
@@ -143,4 +144,7 @@ def test_a_repair_adds_the_rule_and_takes_new_levels():
 
 def test_a_number_that_is_held_joins_no_rule():
     rows = with_rule(["u", "v"])
-    assert steps_along_b(gs.refine(gs.logit("y ~ a + b + `kind of`", rows), monotone={"b": 1}), rows).min() > -1e-10
+    assert (
+        steps_along_b(gs.refine(gs.logit("y ~ a + b + `kind of`", rows), monotone={"b": 1}), rows).min()
+        > -1e-10
+    )
