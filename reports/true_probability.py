@@ -11,11 +11,11 @@ from scipy.special import expit, logit
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold
 
 import glmstats as gs
 
@@ -250,7 +250,9 @@ def outside_models(page, scale):
         repairs["MCGrad"] = by_mcgrad
     tables = TABLES[: round(scale * len(TABLES))]
     results = pd.DataFrame(
-        {"table": spec[1], **result} for spec in tables for result in repair_losses(real_table(*spec), repairs)
+        {"table": spec[1], **result}
+        for spec in tables
+        for result in repair_losses(real_table(*spec), repairs)
     )
     losses = results.pivot_table("loss", ["table", "classifier"], "repair", sort=False)
     gains = 100 * (1 - losses.drop(columns="ours").rdiv(losses["ours"], axis=0))
@@ -273,11 +275,11 @@ def outside_models(page, scale):
         "seconds a repair.",
         is_key=True,
     ).text(
-        "Each table is split once, into stratified thirds: to train the classifier, to repair it, and to judge "
-        "the repairs. The classifiers are scikit-learn's, untuned. Platt's repair is a logistic regression on "
-        "the log-odds, and the isotonic one is scikit-learn's. Neither reads the features. Outputs are held a "
-        "millionth from 0 and 1. MCGrad, Meta's multicalibration, does read them. It runs at its defaults, and "
-        "is compared only where the mcgrad package is installed."
+        "Each table is split once, into stratified thirds: to train the classifier, to repair it, and to "
+        "judge the repairs. The classifiers are scikit-learn's, untuned. Platt's repair is a logistic "
+        "regression on the log-odds, and the isotonic one is scikit-learn's. Neither reads the features. "
+        "Outputs are held a millionth from 0 and 1. MCGrad, Meta's multicalibration, does read them. It runs "
+        "at its defaults, and is compared only where the mcgrad package is installed."
     ).table(overall, "How far our log loss is below each repair's").table(
         gains.groupby("classifier", sort=False).mean(), "The mean of that, in percent, by classifier"
     )
