@@ -9,6 +9,7 @@ from glmstats.cli import guards, options, output
 from glmstats.core.errors import InputError
 from glmstats.core.spelling import option
 from glmstats.core.storage import check_target
+lazy from glmstats.auditing.result import Audit
 lazy from glmstats.cli.loading import frame_for_models, load_model
 lazy from glmstats.cli.scored_file import ScoredFile
 lazy from glmstats.core.documents.saving import check_path, write
@@ -91,7 +92,7 @@ def _check_unseen(unseen: str, *, has_model: bool) -> None:
         raise InputError("--unseen is for the rows that a saved model predicts. Leave it out here.")
 
 
-def _of_columns(scored: ScoredFile, path: str | None, settings: dict[str, Any]) -> gs.Audit:
+def _of_columns(scored: ScoredFile, path: str | None, settings: dict[str, Any]) -> Audit:
     if path is not None and scored.columns:
         raise InputError("A report is for the probabilities of one event. For many classes, leave out -o.")
     result = gs.audit_predictions(scored.y, scored.p, scored.features, **scored.options, **settings)

@@ -31,7 +31,7 @@ def test_two_columns_are_audited_as_arrays_are(run, rows):
     assert found["verdict"] == expected.verdict == "refuted"
     assert_allclose(found["error"]["estimate"], expected.error.estimate)
     run(*arguments, "-o", "audit.md")
-    assert "Refuted" in Path("audit.md").read_text("utf-8")
+    assert "Miscalibrated" in Path("audit.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("repair", [["rows.csv"], ["rows.csv", "--method=isotonic"], ["--prevalence=0.21"]])
@@ -41,7 +41,7 @@ def test_a_saved_model_is_refuted_and_then_repaired(run, rows, repair):
     assert (found["verdict"], found["findings"][0]["cause"]) == ("refuted", "base_rate")
     run("recalibrate", "model.json", *repair, "-o", "better.json")
     run("audit", "rows.csv", "--model", "better.json", "-o", "better.md")
-    assert "Refuted" not in Path("better.md").read_text("utf-8")
+    assert "Miscalibrated" not in Path("better.md").read_text("utf-8")
     run("predict", "better.json", "rows.csv", "-o", "scored.csv")
     assert pd.read_csv("scored.csv").prediction.mean() == pytest.approx(rows.y.mean(), abs=0.015)
 
@@ -95,7 +95,7 @@ def test_a_comparison_on_held_out_rows(run, rows):
     run("report", "rows.csv", "y ~ a", "y ~ a + b", "--external", "new.csv", "-o", "both.md")
     source = Path("both.md").read_text("utf-8")
     assert "Model 2" in source
-    assert "refuted" in source.lower()
+    assert "miscalibrated" in source.lower()
 
 
 @pytest.mark.parametrize(
