@@ -66,6 +66,12 @@ def reloaded(model):
 
 _logit = partial(_glm, family="binomial")
 
+
+def _corrected(data, **options):
+    """The model is fitted to other rows, which are the same whether or not ``data`` has frequencies."""
+    return gs.recalibrate(_logit("bent")(rows(7).assign(n=1), **options), data, method="refine")
+
+
 #: Each takes a frame and row options.
 KINDS = {
     "logit": _logit("y"),
@@ -109,9 +115,7 @@ KINDS = {
     "streamed ordinal": _streamed(_classes(gs.ordinal)),
     "recalibrated": lambda data, **options: gs.recalibrate(_logit("y")(data, **options), prevalence=0.2),
     "isotonic": lambda data, **options: gs.recalibrate(_logit("y")(data, **options), method="isotonic"),
-    "corrected": lambda data, **options: gs.recalibrate(
-        _logit("bent")(rows(7), **options), data, method="refine"
-    ),
+    "corrected": _corrected,
     "loaded": lambda data, **options: reloaded(_logit("y")(data, **options)),
 }
 #: The kinds that draw rows at random, so that the same problem stated another way draws others.
