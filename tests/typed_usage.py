@@ -1,6 +1,6 @@
 """Checked by mypy, and never run. A needless ignore fails the check, so each marks a caught mistake."""
 
-from typing import Any, assert_type
+from typing import assert_type
 
 import pandas as pd
 
@@ -9,7 +9,7 @@ import glmstats as gs
 
 def usage(data: pd.DataFrame) -> None:
     fit = assert_type(gs.logit("y ~ x", data, event="yes"), gs.Fit)
-    model = assert_type(gs.load("model.json"), gs.Model | Any)
+    model = assert_type(gs.load("model.json"), gs.Model)
     search = gs.glm_cv("y ~ x", data, family="binomial")
     gs.effects(search)
     gs.audit(model, data)

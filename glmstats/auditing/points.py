@@ -57,7 +57,7 @@ def measured(
     truths = np.clip(_draws(reference.fit, some) - scored.sampling_offset, -_VAST, _VAST)
     differences = 100 * (special.expit(truths) - stated)
     gaps = np.abs(differences) @ weights
-    typical = float(np.median(gaps))
+    typical = float(gaps.mean())
     least, most = np.quantile(gaps, [ALPHA, 1 - ALPHA])
     # The draws give the pattern of the gaps. The tests may know more of their size.
     finite = np.flatnonzero(np.isfinite(logits))
@@ -66,7 +66,7 @@ def measured(
     per_log_error = np.median(of_finite) / np.median(
         log_error(logits[finite], truths[first, finite], weights[finite])
     )
-    of_certain = typical - float(np.median(np.abs(differences[:, finite]) @ weights[finite]))
+    of_certain = typical - float(np.mean(np.abs(differences[:, finite]) @ weights[finite]))
     estimate, low, high = np.where(np.isfinite(log_errors), per_log_error * log_errors + of_certain, np.nan)
     if scored.is_held_out:
         # Gaps in the directions of the mean draw are not inflated by the draws' own scatter.

@@ -1,6 +1,6 @@
 """The call that opens a saved model."""
 
-from typing import Any
+from typing import cast
 
 from glmstats.core.storage import Location
 from glmstats.models.class_repair import ClassRepair
@@ -8,7 +8,7 @@ from glmstats.models.model import Model
 from glmstats.models.saving import reading
 
 
-def load(path: Location) -> Model | Any:
+def load(path: Location) -> Model:
     """Read a model that ``save`` wrote. It predicts exactly as the fit did.
 
     A repair of many classes is no ``Model``, and has only ``predict``, ``save`` and ``notes``.
@@ -27,5 +27,5 @@ def load(path: Location) -> Model | Any:
     saved = reading.read(path)
     if isinstance(saved, reading.SavedClasses):
         by_class = {name: Model(**parts.as_arguments()) for name, parts in saved.by_class.items()}
-        return ClassRepair(by_class, saved.columns)
+        return cast("Model", ClassRepair(by_class, saved.columns))
     return Model(**saved.as_arguments())

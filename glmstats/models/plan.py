@@ -60,6 +60,10 @@ class GlmOptions(FamilyOptions, total=False):
 class Tuning(Protocol):
     """Chose a fit's penalty or terms, and can choose again on other rows."""
 
+    @property
+    def is_constrained(self) -> bool:
+        """Whether the coefficients are held to any constraint."""
+
     def refit(self, terms: Terms, sample: Sample, likelihood: Likelihood, plan: Plan) -> Any:
         """The fit that it chooses for these rows."""
 

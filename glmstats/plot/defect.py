@@ -17,7 +17,7 @@ from glmstats.core import text
 from glmstats.core.errors import InputError
 from glmstats.design.columns import Categories
 from glmstats.design.formula.rules import in_words
-from glmstats.models.capabilities import PROBABILITIES, Selection, needs_if_model
+from glmstats.models.capabilities import PROBABILITIES, Selection, as_model, needs_if_model
 from glmstats.models.model import Model
 from glmstats.plot import canvas
 from glmstats.plot.probabilities import SQUARE, percent, reliability
@@ -46,8 +46,8 @@ def audit(
     >>> gs.plot.audit(gs.audit(fit)).axes[0].get_xlabel()
     'age'
     """
-    if isinstance(result, Model):
-        result = audit_of(result)
+    if (model := as_model(result)) is not None:
+        result = audit_of(model)
     if not isinstance(result, Audit):
         raise InputError(f"This plot takes a fit or the result of audit, not a {type(result).__name__}.")
     answer = result.answer

@@ -59,6 +59,10 @@ class PenaltySearch:
     rule: str
     seed: int
 
+    @property
+    def is_constrained(self) -> bool:
+        return False
+
     def penalty(self, curve: Curve) -> Penalty:
         return Penalty(
             float(curve.alphas[curve.best if self.rule == "best" else curve.within_one]), self.l1_ratio

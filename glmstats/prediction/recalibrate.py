@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Unpack, cast
 
 import numpy as np
 from scipy import special
@@ -66,7 +66,7 @@ def recalibrate(
     prevalence: float | None = None,
     seed: int = 0,
     **options: Unpack[ScoringOptions],
-) -> Model | Any:
+) -> Model:
     """Repair a model's outputs. The result predicts, is saved, and can be judged again.
 
     Probabilities are repaired on the log-odds, and counts and amounts on the logarithm of the rate.
@@ -123,7 +123,8 @@ def recalibrate(
             return repair_of(of_model(model, data, prevalence, options), method, seed=seed)
         features = features if method == "refine" else None
         if has_many_classes(data):
-            return repair_of_classes(of_each_class(fit, data, prevalence, options, features), method)
+            classes = of_each_class(fit, data, prevalence, options, features)
+            return cast("Model", repair_of_classes(classes, method))  # which predicts and saves as one does
         return repair_of(of_arrays(fit, data, prevalence, options, features), method)
 
 

@@ -119,8 +119,7 @@ def test_each_call_gives_a_result_or_a_refusal(kind, row_option, tmp_path, monke
     assert refused_by(kind, row_option) == refusals.recorded(kind, row_option)
     assert REFUSED not in (gathered["summary"], gathered["predict"], gathered["load"])
     assert gathered["load"] == gathered["predict"]
-    # The cross-check compares a monotone fit with the optimum that has no constraint.
-    if gathered["crosscheck"] != REFUSED and kind not in ("stopped", "monotone"):
+    if gathered["crosscheck"] != REFUSED and kind != "stopped":
         assert gathered["crosscheck"]["agrees",] is not False
     if row_option not in ("plain", "survey", "all"):  # which hold the other options between them
         return

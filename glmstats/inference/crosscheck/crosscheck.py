@@ -46,6 +46,8 @@ def crosscheck(fit: Fit, *, max_rows: int | None = None) -> CrossCheck:
     try:
         if fit.likelihood.kind not in _CHECKS:
             raise NoAnswerError("has no such model")
+        if fit.plan.tuning is not None and fit.plan.tuning.is_constrained:
+            raise NoAnswerError("cannot hold a model to a direction")
         check = _CHECKS[fit.likelihood.kind](fit.completions[0], max_rows)
         check = _with_pooling(check, fit) if fit.imputations else check
     except NoAnswerError as error:

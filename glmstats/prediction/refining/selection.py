@@ -23,7 +23,7 @@ from glmstats.design.splines.basis import State
 from glmstats.engine.penalised.losses import Scaling
 from glmstats.engine.shrinkage import SETTLED, Blocks, Hyperprior
 from glmstats.engine.threads import serial_blas
-from glmstats.models.choose_likelihood import shrunk_likelihood
+from glmstats.models.choose_likelihood import is_constant_within, shrunk_likelihood
 from glmstats.models.combinations import Feature, are_built, features_of
 from glmstats.models.estimation import estimate
 from glmstats.models.fit import Fit
@@ -52,8 +52,14 @@ class Refinement:
     glm: Glm
     #: The predictors that may get curves and pairs, if not all.
     searched: tuple[str, ...] | None = None
+    #: Terms are chosen on at most so many rows.
+    most_rows: int = field(default=constants.MOST_ROWS, kw_only=True)
     #: By number: 1 if predictions must never fall along it, or -1 if they must never rise.
     monotone: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def is_constrained(self) -> bool:
+        return bool(self.monotone)
 
     def refit(self, terms: Terms, sample: Sample, likelihood: Likelihood, plan: Plan) -> Fit:
         return self.run(sample, plan, with_errors=False)
@@ -68,7 +74,7 @@ class Refinement:
             self.monotone,
         )
         whole = _Fitter(self.plain, predictors, sample, plan, self.glm)
-        fitter = whole.for_choosing()
+        fitter = whole.for_choosing(self.most_rows)
         fit = first = fitter.fit(predictors.starting_terms)
         rounds = range(constants.ROUNDS)
         for number in rounds if label is None else with_progress(rounds, label):
@@ -140,9 +146,9 @@ class _Fitter:
             slope = link.slope(link.predictor(floats([mean(sample.y, sample.weights)])))[0]
             self.unit = deviation(sample.y, sample.weights, ddof=0) / abs(float(slope)) or 1.0
 
-    def for_choosing(self) -> _Fitter:
+    def for_choosing(self, most_rows: int) -> _Fitter:
         """The same on no more rows than a choice needs, and with any groups' effects and theta held fixed."""
-        sample = self.sample.at_most(constants.MOST_ROWS)
+        sample = self.sample.at_most(most_rows)
         fitter = _Fitter(self.plain, self.predictors, sample, self.plan, self.glm)
         if sample.clusters is not None:
             fitter._hold_clusters()
@@ -164,13 +170,16 @@ class _Fitter:
         """What a cluster's rows share by chance must not pass for a curve, so clusters get intercepts."""
         sample = self.sample
         assert sample.clusters is not None
+        if is_constant_within(sample.clusters, sample.y):  # each cluster then counts as one row
+            repeats = sample.or_ones(sample.frequencies)
+            sizes = np.bincount(sample.clusters, repeats)[sample.clusters]
+            self.sample = replace(sample, frequencies=repeats / sizes)
+            return
         clusters = Categories(sample.clusters, tuple(range(sample.clusters.max() + 1)))
         with_clusters = replace(sample, columns=sample.columns.replacing({_CLUSTERS: clusters}))
         fitter = _Fitter(self.plain, self.predictors, with_clusters, Plan(), self.glm)
         fitter.groupings = ((_CLUSTERS,),)
-        with suppress(
-            ConvergenceError, InputError
-        ):  # clusters of one row, or of one outcome, have no variance
+        with suppress(ConvergenceError, InputError):
             self._hold(fitter.fit(self.predictors.starting_terms))
 
     def build(self, terms: Sequence[Term], sample: Sample | None = None) -> tuple[Encoder, Design]:

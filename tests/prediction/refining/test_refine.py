@@ -185,3 +185,11 @@ def test_a_contrast_of_a_loaded_refined_model_has_no_limits(tmp_path):
     table = gs.contrast(gs.load(tmp_path / "model.json"), {"treated": 1})
     assert table[["low", "high"]].isna().all(axis=None)
     assert "not fully adjusted" in " ".join(str(table).split())
+
+
+def test_rows_that_repeat_their_cluster_s_outcome_earn_no_curves():
+    rows = drawn(0, 300, linear).assign(person=range(300))
+    visits = rows.loc[rows.index.repeat(10)].reset_index(drop=True)
+    refined = gs.refine(gs.logit("y ~ a + b + c", visits, groups="person"))
+    assert refined.formula == gs.refine(gs.logit("y ~ a + b + c", rows)).formula
+    assert np.abs(refined.predict(rows) - rows.p).mean() < 0.1
