@@ -40,6 +40,7 @@ lazy from glmstats.prediction.drift import drift
 lazy from glmstats.prediction.glm_cv import glm_cv
 lazy from glmstats.prediction.recalibrate import recalibrate
 lazy from glmstats.prediction.refining.refine import refine
+lazy from glmstats.prediction.sql.sql import sql
 lazy from glmstats.prediction.thresholds import decision_curve, thresholds
 lazy from glmstats.prediction.validate import validate
 lazy from glmstats.reporting.page import Page
@@ -101,6 +102,7 @@ __all__ = [
     "refine",
     "report",
     "residuals",
+    "sql",
     "subgroups",
     "table",
     "thresholds",

@@ -9,7 +9,7 @@ import click
 lazy import matplotlib
 
 import glmstats as gs
-from glmstats.cli import audit_and_recalibrate, guards, options, table_and_describe, validate_and_drift
+from glmstats.cli import audit_and_recalibrate, guards, options, table_and_describe, using, validate_and_drift
 from glmstats.cli.output import show, standard_output, tell
 from glmstats.core.errors import ConvergenceError, InputError, check_choice
 from glmstats.core.spelling import command_line
@@ -73,6 +73,7 @@ main.add_command(validate_and_drift.drift)
 main.add_command(table_and_describe.table)
 main.add_command(table_and_describe.describe)
 main.add_command(table_and_describe.subgroups)
+main.add_command(using.sql)
 
 
 @main.command()

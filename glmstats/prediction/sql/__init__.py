@@ -1,0 +1,1 @@
+"""A model as a query, which scores a table inside its database."""
