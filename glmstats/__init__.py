@@ -17,6 +17,8 @@ lazy from glmstats.inference.diagnostics.goodness_of_fit import goodness_of_fit
 lazy from glmstats.inference.diagnostics.influence import dfbetas, influence
 lazy from glmstats.inference.diagnostics.residuals import residuals
 lazy from glmstats.inference.diagnostics.vif import vif
+lazy from glmstats.inference.explaining.explain import explain
+lazy from glmstats.inference.explaining.scorecard import scorecard
 lazy from glmstats.inference.interpretation.effects import effects, odds_ratios
 lazy from glmstats.inference.interpretation.importance import importance
 lazy from glmstats.inference.interpretation.interpret import interpret
@@ -78,6 +80,7 @@ __all__ = [
     "dfbetas",
     "drift",
     "effects",
+    "explain",
     "glm",
     "glm_arrays",
     "glm_cv",
@@ -103,6 +106,7 @@ __all__ = [
     "report",
     "residuals",
     "sql",
+    "scorecard",
     "subgroups",
     "table",
     "thresholds",

@@ -184,12 +184,14 @@ class Encoder:
         columns = self._held(columns)
         return assemble(subterms, self._values(subterms, columns, given=levels), columns, is_whole=True)
 
-    def encode_terms(self, columns: Columns, terms: Iterable[Term]) -> tuple[Indices, Design]:
+    def encode_terms(
+        self, columns: Columns, terms: Iterable[Term], levels: Mapping[str, Categories] | None = None
+    ) -> tuple[Indices, Design]:
         """The columns of some terms: where they stand in the whole design, and their values."""
         wanted = set(terms)
         subterms = [subterm for subterm in self.structure.subterms if subterm.term in wanted]
         columns = self._held(columns)
-        values = self._values(subterms, columns)
+        values = self._values(subterms, columns, given=levels)
         return _positions(subterms), assemble(subterms, values, columns, is_whole=False)
 
     def derivatives(self, columns: Columns, variable: str) -> Iterator[tuple[Indices, Design]]:

@@ -30,15 +30,22 @@ _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 def is_frame(data: Any) -> bool:
     """Whether the data has columns by name, unlike a matrix."""
-    return isinstance(data, Mapping) or hasattr(data, "columns")
+    return isinstance(data, Mapping) or hasattr(data, "columns") or _is_records(data)
+
+
+def _is_records(data: Any) -> bool:
+    """Whether it is a list with a dict for each row."""
+    return isinstance(data, list | tuple) and len(data) > 0 and all(isinstance(row, Mapping) for row in data)
 
 
 class Frame:
-    """A pandas, polars or Arrow table, or a mapping of columns, read by name."""
+    """A pandas, polars or Arrow table, a mapping of columns or a list of dicts, read by name."""
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, Mapping):
             data = _from_mapping(data)
+        elif _is_records(data):
+            data = pd.DataFrame(list(map(dict, data)))
         self._is_pandas = isinstance(data, pd.DataFrame)
         self._data = data if self._is_pandas else narwhals_frame(data)
         self._all_keys = data.columns.tolist() if self._is_pandas else self._data.columns

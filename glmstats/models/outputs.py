@@ -54,21 +54,33 @@ def to_calibration_scale(family: Family, link: Link, eta: Vector) -> Vector:
 
 def stated(model: Parts, design: Design, offset: Vector | None) -> Vector:
     """A model's means after any repairs, on the scale of their calibration. For probabilities, log-odds."""
-    likelihood = model.likelihood
-    family = likelihood.glm_family
-    assert family is not None
     with np.errstate(all="ignore"):
-        eta = likelihood.predictors(model.coefs, design, offset)[0]
+        eta = model.likelihood.predictors(model.coefs, design, offset)[0]
         infinite = model.coefs.infinite_part(design)
-        values = to_calibration_scale(
-            family, as_glm(likelihood).mean_link, eta if infinite is None else eta + infinite
-        )
-        exposure = offset if offset is not None and has_exposure(family) else 0.0
-        for repair in model.repairs:
-            rates = values - exposure
-            rates = _corrected(repair, rates) if isinstance(repair, Correction) else repair(rates)
-            values = np.where(np.isinf(exposure), values, rates + exposure)
+        return _stated_at(model, eta if infinite is None else eta + infinite, offset)
+
+
+def _stated_at(model: Parts, eta: Vector, offset: Vector | None) -> Vector:
+    glm = as_glm(model.likelihood)
+    values = to_calibration_scale(glm.family, glm.mean_link, eta)
+    exposure = offset if offset is not None and has_exposure(glm.family) else 0.0
+    for repair in model.repairs:
+        rates = values - exposure
+        rates = _corrected(repair, rates) if isinstance(repair, Correction) else repair(rates)
+        values = np.where(np.isinf(exposure), values, rates + exposure)
     return values
+
+
+@np.errstate(all="ignore")
+def link_of_prediction(model: Parts, eta: Vector, offset: Vector | None = None) -> Vector:
+    """The family's link of the means that are predicted where the coefficients, with any offset, give eta."""
+    glm = as_glm(model.likelihood)
+    link = glm.family.link
+    if not model.repairs and glm.mean_link is link:
+        return eta
+    values = _stated_at(model, eta, offset)
+    scale = for_calibration(glm.family).link
+    return values if link == scale else link.predictor(scale.mean(values))
 
 
 def _corrected(correction: Correction, rates: Vector) -> Vector:

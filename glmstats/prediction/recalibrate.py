@@ -221,7 +221,9 @@ def _with_repair(
     findings = [note, *_still_true(parts)]
     distributions = dict(parts.distributions)
     if (before := distributions.get(PREDICTION)) is not None:
-        distributions[PREDICTION] = replace(before, cuts=tuple(repair(floats(before.cuts)).tolist()))
+        distributions[PREDICTION] = replace(
+            before, cuts=tuple(repair(floats(before.cuts)).tolist()), median=None
+        )
     kept = parts.as_arguments(
         base_rate=base_rate, kept_findings=tuple(findings), kept_distributions=distributions
     )

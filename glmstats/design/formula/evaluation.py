@@ -21,6 +21,10 @@ from glmstats.design.values import Values
 type Learner = Callable[[Call, Vector, dict[str, State]], Values]
 
 
+class UndefinedError(InputError):
+    """An expression has no finite value in some rows."""
+
+
 class _Dual(NamedTuple):
     """A value, and its derivative or None where that is zero."""
 
@@ -104,7 +108,7 @@ class Evaluator:
             names = [each.column for each in walk(node) if isinstance(each, Name)]
             source = self.columns[names[0]] if len(set(names)) == 1 else None
             shown = source.labels() if isinstance(source, Categories) else source
-            raise InputError(
+            raise UndefinedError(
                 f"{label} is undefined or infinite {in_rows(wrong, self.columns.labels, shown)}. Correct "
                 f"{listing(map(repr, dict.fromkeys(names)))} there, leave those rows out, or use "
                 f"another transform."

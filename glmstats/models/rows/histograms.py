@@ -1,7 +1,7 @@
 """How a column's values were spread in the rows fitted. It holds shares, and no rows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +80,8 @@ class Distribution:
     ends: tuple[float, ...] = ()
     #: The rows in each cell, and then those with no value.
     counts: tuple[float, ...]
+    #: A number's. A file of format 2 has none.
+    median: float | None = None
 
     @classmethod
     def of(cls, column: Column, weights: Vector | None, dropped: float = 0) -> Distribution:
@@ -100,24 +102,51 @@ class Distribution:
                 _rounded_up(cut, spread, _CUT_DIGITS) for cut in _cuts(values[some], own, deciles, spread)
             }
             ends = (0 - _rounded_up(-low, spread, _END_DIGITS), _rounded_up(high, spread, _END_DIGITS))
-            empty = cls(cuts=tuple(sorted(kept)), ends=ends, counts=())
+            every = None if weights is None or own is None else weights[is_known]
+            median = float(quantiles(values, every, 0.5))
+            empty = cls(cuts=tuple(sorted(kept)), ends=ends, counts=(), median=median)
         counts = empty.tally(column, weights)[:-1]
         counts[-1] += dropped
-        return cls(levels=empty.levels, cuts=empty.cuts, ends=empty.ends, counts=tuple(counts.tolist()))
+        return replace(empty, counts=tuple(counts.tolist()))
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> Distribution:
         numbers = {name: tuple(map(float, entry[name])) for name in ("cuts", "ends", "counts")}
-        read = cls(levels=None if entry["levels"] is None else tuple(entry["levels"]), **numbers)
+        median = None if entry.get("median") is None else float(entry["median"])
+        read = cls(
+            levels=None if entry["levels"] is None else tuple(entry["levels"]), median=median, **numbers
+        )
         if len(read.counts) != read.size + 1 or len(read.ends) != 2 * (read.levels is None):
             raise ValueError("a predictor's shares do not match its cells")
-        if not np.isfinite([*read.cuts, *read.ends, *read.counts]).all():
+        if not np.isfinite([*read.cuts, *read.ends, *read.counts, median or 0]).all():
             raise ValueError("a predictor's cells and shares must be finite")
         return read
 
     @property
     def size(self) -> int:
         return len(self.cuts) + 1 if self.levels is None else len(self.levels)
+
+    @property
+    def typical(self) -> Level:
+        """The commonest level, or the median. If that was not kept, the cut beside it serves."""
+        counts = floats(self.counts[: self.size])
+        if self.levels is not None:
+            return self.levels[counts.argmax()]
+        if self.median is not None:
+            return self.median
+        cut = (*self.cuts, self.ends[1])[np.searchsorted(counts.cumsum(), counts.sum() / 2 - 0.5)]
+        return float(round(cut)) if self.is_whole else cut
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a number seems to take only whole values. A cut stands clear of those."""
+        marks = floats([*self.cuts, *self.ends])
+        near = min(_CLEARANCE[1] * np.ptp(marks) * 1.01, 0.5) if len(marks) else 0
+        return (
+            self.levels is None
+            and float(np.ptp(marks)) >= 1
+            and bool((np.abs(marks - marks.round()) <= near).all())
+        )
 
     def cells(self, column: Column) -> Indices:
         """Each row's cell. After the fitted ones come one for no value, and one for a new level."""

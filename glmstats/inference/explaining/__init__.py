@@ -1,0 +1,1 @@
+"""A prediction in parts, and the tables of those parts."""
