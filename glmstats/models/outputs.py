@@ -74,13 +74,18 @@ def _stated_at(model: Parts, eta: Vector, offset: Vector | None) -> Vector:
 @np.errstate(all="ignore")
 def link_of_prediction(model: Parts, eta: Vector, offset: Vector | None = None) -> Vector:
     """The family's link of the means that are predicted where the coefficients, with any offset, give eta."""
-    glm = as_glm(model.likelihood)
-    link = glm.family.link
-    if not model.repairs and glm.mean_link is link:
+    if is_link_linear(model):
         return eta
+    family = as_glm(model.likelihood).family
     values = _stated_at(model, eta, offset)
-    scale = for_calibration(glm.family).link
-    return values if link == scale else link.predictor(scale.mean(values))
+    scale = for_calibration(family).link
+    return values if family.link == scale else family.link.predictor(scale.mean(values))
+
+
+def is_link_linear(model: Parts) -> bool:
+    """Whether the link of a prediction is the linear predictor, with no repair and no average over groups."""
+    glm = as_glm(model.likelihood)
+    return not model.repairs and glm.mean_link is glm.family.link
 
 
 def _corrected(correction: Correction, rates: Vector) -> Vector:

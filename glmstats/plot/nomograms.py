@@ -14,7 +14,7 @@ from glmstats.core.arrays import Vector, evenly_spaced, floats
 from glmstats.core.errors import InputError
 from glmstats.design.formula.levels import MISSING
 from glmstats.engine.families.links import LOG
-from glmstats.inference.explaining.decomposition import Decomposition
+from glmstats.inference.explaining.decomposition import Decomposition, Part
 from glmstats.inference.explaining.predictors import round_values
 from glmstats.inference.explaining.scorecard import (
     PartTable,
@@ -78,8 +78,8 @@ def nomogram(
     """The scorecard as scales: read each predictor's points off the top, add them, and find the prediction.
 
     The strongest predictor spans 100 points. Where a curve turns back, its values change sides of the line.
-    A pair of predictors adds the points of the scale that is nearest to its second value. The options are
-    those of ``scorecard``.
+    A pair of predictors has several scales: read the one that is nearest to the value that it names. The
+    options are those of ``scorecard``.
 
     Examples
     --------
@@ -91,6 +91,7 @@ def nomogram(
     decomposition = Decomposition.of(model, against)
     words = Labels.of(model.terms, labels)
     tables = part_tables(decomposition, listed_values(decomposition, at), "A nomogram")
+    tables = _folded(tables, decomposition)
     ranges = [_range(table) for table in tables]
     per_point = max((high - low for low, high in ranges), default=0) / 100 or 1.0
     scales = [_round_scale("Points", 0, 100)]
@@ -119,14 +120,36 @@ def nomogram(
     return canvas.finish(ax, caption, "", f"Nomogram of {words.modelled(model)}")
 
 
+def _along(part: Part, decomposition: Decomposition) -> int:
+    """Which predictor runs along the scales: a pair's first, unless only its second is a number."""
+    first, *others = (decomposition.predictors[name] for name in part.predictors)
+    return int(bool(first.levels and others and not others[0].levels))
+
+
+def _folded(tables: list[PartTable], decomposition: Decomposition) -> list[PartTable]:
+    """The scales of a predictor's first pair also hold its own part, which then needs no scale."""
+    singles = {
+        table.part.predictors: table
+        for table in tables
+        if len(table.part.predictors) == 1 and not table.part.rule
+    }
+    others = []
+    for part, cells, values in tables:
+        if len(part.predictors) == 1 and not part.rule:
+            continue
+        along = _along(part, decomposition)
+        if not part.rule and (single := singles.pop((part.predictors[along],), None)) is not None:
+            own = dict(zip(single.cells, single.values, strict=True))
+            values = values + floats([own.get((cell[along],), np.nan) for cell in cells])
+        others.append(PartTable(part, cells, values))
+    return [*singles.values(), *others]
+
+
 def _range(table: PartTable) -> tuple[float, float]:
-    """Of the finite parts. Those of a rule or a pair count the rows to which it adds nothing."""
+    """Of the finite parts. A rule adds 0 where it does not hold."""
     values = table.values[np.isfinite(table.values)]
-    values = (
-        np.append(values, 0)
-        if table.part.rule or len(table.part.predictors) > 1 or not len(values)
-        else values
-    )
+    if table.part.rule or len(values) == 0:
+        values = np.append(values, 0)
     return float(values.min()), float(values.max())
 
 
@@ -139,8 +162,7 @@ def _scales(
         yield _Scale(heading(part, words), ["yes", "no"], floats([points[0], nothing]), is_number=False)
         return
     predictors = [decomposition.predictors[name] for name in part.predictors]
-    # A number runs along the scales, and a factor gets a scale for each level.
-    along = int(len(predictors) == 2 and bool(predictors[0].levels) and not predictors[1].levels)
+    along = _along(part, decomposition)
     first = predictors[along]
     others: list[Level | None] = [None]
     if len(predictors) == 2:
@@ -151,13 +173,13 @@ def _scales(
         rows = [row for row, cell in enumerate(cells) if other is None or cell[1 - along] == other]
         name = words.variable(first.name)
         if other is not None:
-            name += f", added if {words.setting({second.name: other})}"
+            name += f", if {words.setting({second.name: other})}"
         shown = [words.level(first.name, cells[row][along]) for row in rows]
         yield _Scale(name, shown, points[rows], is_number=not first.levels)
 
 
 def _round_scale(name: str, low: float, high: float) -> _Scale:
-    values = floats(round_values(low, high))
+    values = floats(round_values(low, high, most=20))
     return _Scale(name, list(map(text.plain, values)), 100 * (values - low) / (high - low), is_number=True)
 
 
@@ -175,7 +197,7 @@ def _totals(model: Model, least: float, most: float, per_point: float) -> list[_
     else:
         ends = np.sort(link.mean(floats([least, most])))
         ticks = floats(round_values(*ends, most=20)) if np.isfinite(ends).all() else np.zeros(0)
-        if link == LOG:
+        if link == LOG and ends[1] > 10 * ends[0]:
             first, last = np.log10(ends).round()
             ticks = np.outer([1, 5, 2, 3, 1.5, 7], 10.0 ** np.arange(first - 1, last + 1)).ravel()
         shown = [text.rounded(tick) for tick in ticks]

@@ -80,10 +80,12 @@ def _paragraph(subject: Subject) -> Iterator[str]:
 
 
 def equation(model: Model) -> list[str]:
-    """The linear predictor, a term to a line. There is none to write where a coefficient is not finite."""
+    """The linear predictor, a term to a line. None is written for curves, or for infinite coefficients."""
     values = model.coefs.values.copy()
     values[model.coefs.aliased] = 0
     if not has(model, NO_REPAIRS) or not np.isfinite(values).all() or np.count_nonzero(values) > _MOST_TERMS:
+        return []
+    if any(factor.fields and factor.levels is None for factor in model.terms.structure.factors):
         return []
     return model.words.equation(model.terms, values)
 

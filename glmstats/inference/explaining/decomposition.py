@@ -16,7 +16,7 @@ import pandas as pd
 lazy from scipy import sparse
 
 from glmstats.core.arguments import Level
-from glmstats.core.arrays import Indices, Vector, floats
+from glmstats.core.arrays import Indices, Matrix, Vector, floats
 from glmstats.core.errors import InputError
 from glmstats.core.spelling import option
 from glmstats.design.columns import Categories, Column, Columns
@@ -27,7 +27,7 @@ from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.inference.explaining.predictors import Predictor, predictors_of
 from glmstats.models.model import Model
-from glmstats.models.outputs import average_outputs, link_of_prediction
+from glmstats.models.outputs import average_outputs, is_link_linear, link_of_prediction
 from glmstats.models.parts import Correction, Parts
 from glmstats.models.rows.new_rows import NewRows, with_known_levels
 
@@ -245,17 +245,19 @@ class Decomposition:
             average_outputs(self.model, rows, "linear", values[None])
         return values
 
-
-def remainder(total: Vector, added: Vector) -> Vector | None:
-    """What the sum of the parts leaves of the link. None if that is nothing in every row."""
-    left = _left_by(added, total)
-    return left if (np.abs(left) > _ROUNDING * (1 + np.minimum(np.abs(total), 1e300))).any() else None
+    @np.errstate(invalid="ignore")
+    def remainder(self, rows: NewRows, total: Vector, parts: Matrix) -> Vector | None:
+        """What the parts leave of the ``total``. None if that is nothing in every row."""
+        if not rows.unseen and is_link_linear(self.model.conditional_on(rows.columns)):
+            return None
+        left = _left_by(parts.sum(axis=0), total)
+        return left if (np.abs(left) > _ROUNDING * (1 + np.abs(np.nan_to_num(total)))).any() else None
 
 
 @np.errstate(invalid="ignore")
 def _left_by(some: Any, whole: Vector) -> Vector:
     """The difference. An infinity leaves nothing of itself."""
-    return np.where(whole == some, 0.0, whole - some)
+    return floats(np.where(whole == some, 0.0, whole - some))
 
 
 def _repeated(column: Column, size: int) -> Column:

@@ -10,7 +10,7 @@ import pandas as pd
 from glmstats.core.arguments import ByRow, Level, Predictors
 from glmstats.core.arrays import Matrix, floats
 from glmstats.core.errors import InputError, check_choice
-from glmstats.inference.explaining.decomposition import Decomposition, remainder
+from glmstats.inference.explaining.decomposition import Decomposition
 from glmstats.models.capabilities import ONE_MEAN, needs
 from glmstats.models.model import Model
 from glmstats.models.predict import row_sources
@@ -73,9 +73,8 @@ def explain(
     if rows.offset is not None:
         values[-1] = decomposition.of_offset(rows.offset, rows)
     total = decomposition.total(rows)
-    with np.errstate(invalid="ignore"):
-        if (left := remainder(total, values.sum(axis=0))) is not None:
-            values, header = np.vstack([values, left]), [*header, "remainder"]
+    if (left := decomposition.remainder(rows, total, values)) is not None:
+        values, header = np.vstack([values, left]), [*header, "remainder"]
     values[:, np.isnan(total)] = np.nan
     values = rows.scattered(values)
     frame = pd.DataFrame(values.T, rows.index, header, copy=False)

@@ -18,6 +18,8 @@ from glmstats.models.model import Model
 
 #: A number is listed at about this many round values at most.
 _MOST_STEPS = 10
+#: A step that holds so many deciles is divided again.
+_CROWDING_DECILES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,17 +32,34 @@ class Predictor:
     #: A number's fitted range.
     ends: tuple[float, ...] = ()
     is_whole: bool = False
+    #: About where its deciles are.
+    cuts: tuple[float, ...] = ()
     #: Whether its gaps have an effect of their own.
     has_gaps: bool = False
 
     @property
     def listed(self) -> list[Level]:
         """Its levels, its bands, or round values over its range; and then any gap."""
-        values = list(self.levels) or (round_values(*self.ends, is_whole=self.is_whole) if self.ends else [])
+        values = list(self.levels) or (self._over_range() if self.ends else [])
         return [*(values or [self.reference]), *([MISSING] if self.has_gaps else [])]
 
+    def _over_range(self) -> list[Level]:
+        """Even steps, with finer ones where the rows crowd, and values near both ends."""
+        low, high = self.ends
+        values = round_values(low, high, is_whole=self.is_whole)
+        for start, end in pairwise([low, *values, high]):
+            if sum(start <= cut <= end for cut in self.cuts) >= _CROWDING_DECILES:
+                values += round_values(start, end, is_whole=self.is_whole, most=5)
+        values = sorted(set(values))
+        if len(values) > 1:
+            first = round_values(low, values[0], is_whole=self.is_whole)[0]
+            last = round_values(values[-1], high, is_whole=self.is_whole)[-1]
+            values += [first] if values[0] - first > (values[1] - values[0]) / 4 else []
+            values += [last] if last - max(values) > (high - low) / (4 * _MOST_STEPS) else []
+        return [*sorted(values)]
 
-def round_values(low: float, high: float, *, is_whole: bool = False, most: int = _MOST_STEPS) -> list[Level]:
+
+def round_values(low: float, high: float, *, is_whole: bool = False, most: int = _MOST_STEPS) -> list[float]:
     """Multiples of 1, 2 or 5 times a power of ten, from one end of a range to the other."""
     if not low < high:
         return [low]
@@ -95,6 +114,7 @@ def _with_levels(name: str, model: Model) -> Predictor:
         levels=distribution.levels or _bands(name, model),
         ends=distribution.ends,
         is_whole=distribution.is_whole,
+        cuts=distribution.cuts,
         has_gaps=filling is not None and name in filling.gappy,
     )
 

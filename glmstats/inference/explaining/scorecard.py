@@ -18,7 +18,7 @@ from glmstats.design.formula.bands import Band
 from glmstats.design.formula.evaluation import UndefinedError
 from glmstats.design.formula.rules import conditions_of, in_words
 from glmstats.engine.families.links import LOG, LOGIT
-from glmstats.inference.explaining.decomposition import Decomposition, Part, remainder
+from glmstats.inference.explaining.decomposition import Decomposition, Part
 from glmstats.inference.explaining.predictors import check_predictors
 from glmstats.inference.interpretation.labels import Labels
 from glmstats.models.capabilities import ONE_MEAN, needs
@@ -28,6 +28,8 @@ from glmstats.models.model import Model
 MOST_CELLS = 100_000
 #: So many combinations of the values listed show whether the parts add up.
 _TRIAL_ROWS = 200
+#: A smaller part is what rounding leaves of 0.
+_ROUNDING = 1e-13
 
 
 class PartTable(NamedTuple):
@@ -82,7 +84,7 @@ def _where_defined(decomposition: Decomposition, part: Part, cells: list[tuple[L
             _where_defined(decomposition, part, half) for half in (cells[:middle], cells[middle:])
         )
         return PartTable(part, first.cells + second.cells, np.append(first.values, second.values))
-    return PartTable(part, cells, rows.scattered(values))
+    return PartTable(part, cells, rows.scattered(np.where(np.abs(values) < _ROUNDING, 0.0, values)))
 
 
 def listed_values(
@@ -111,10 +113,10 @@ def largest_remainder(decomposition: Decomposition, tables: Sequence[PartTable])
     }
     try:
         rows = decomposition.rows_at(mixed)
-        added = decomposition.base + sum(values for _, values in decomposition.split(rows))
+        parts = [np.full(rows.design.size, decomposition.base), *dict(decomposition.split(rows)).values()]
     except UndefinedError:
         return 0.0
-    left = remainder(decomposition.total(rows), floats(added))
+    left = decomposition.remainder(rows, decomposition.total(rows), floats(parts))
     return 0.0 if left is None else float(np.abs(left[np.isfinite(left)]).max(initial=0))
 
 
