@@ -72,6 +72,7 @@ main.add_command(validate_and_drift.validate)
 main.add_command(validate_and_drift.drift)
 main.add_command(table_and_describe.table)
 main.add_command(table_and_describe.describe)
+main.add_command(table_and_describe.scorecard)
 main.add_command(table_and_describe.subgroups)
 main.add_command(using.sql)
 
@@ -226,6 +227,10 @@ def fit(
 @click.option(
     "--var-weights", metavar="COLUMN|NUMBER", help="Likewise the weights, for a prediction interval."
 )
+@click.option(
+    "--reasons", type=click.IntRange(0), default=0, help="Add so many of the parts that raise it most."
+)
+@options.against_option
 @options.unseen_option
 @options.stream_option
 @options.reading_options
@@ -250,7 +255,8 @@ def predict(
     if given["interval"] != "prediction":
         del typed["var_weights"]
     sources: dict[str, Any] = {name: text and options.value(text) for name, text in typed.items()}
-    scorer = scorer_of(loaded, column, probability, sources | given)
+    explaining = {"reasons": given.pop("reasons"), "against": options.reference_row(given.pop("against"))}
+    scorer = scorer_of(loaded, column, probability, sources | given, explaining)
     frames = frames_to_score(data, scorer.models, scorer.needed, reading, stream)
     with nullcontext(sys.stdout.buffer) if output == "-" else replacing(output) as target:
         write_chunks((scorer.score(parser, frame) for parser, frame in frames), output, target)

@@ -39,6 +39,9 @@ reading_options = _group(
     ),
     click.option("--sheet", help="The sheet of a workbook."),
 )
+against_option = click.option(
+    "--against", multiple=True, metavar="NAME=VALUE", help="Another value for the reference row of the parts."
+)
 probability_option = click.option(
     "--probability",
     metavar="COLUMN|CLASS=COLUMN,...",
@@ -282,6 +285,11 @@ def take_effects(given: dict[str, Any]) -> dict[str, Any]:
         "labels": pairs(given.pop("labels"), "--label"),
         **{option: given.pop(option) for option in ("level", "interval", "crude")},
     }
+
+
+def reference_row(items: Sequence[str]) -> dict[str, float | str]:
+    """The values of --against."""
+    return {name: value(typed) for name, typed in pairs(items, "--against").items()}
 
 
 def split(items: str | None) -> tuple[str, ...] | None:

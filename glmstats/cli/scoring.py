@@ -17,6 +17,7 @@ from glmstats.core.spelling import option
 from glmstats.files.column_types import ColumnParser
 from glmstats.files.raw_table import ArrowColumn, fold
 from glmstats.files.write import ScoredChunk
+from glmstats.inference.explaining.explain import explain
 from glmstats.models.capabilities import LIKELIHOOD, ONE_PREDICTOR, has
 from glmstats.models.class_repair import ClassRepair
 from glmstats.models.drift_baseline import odd_rows
@@ -73,6 +74,8 @@ class Scorer(ABC):
 class ModelScorer(Scorer):
     model: Model
     options: Mapping[str, Any]
+    #: The ``reasons`` and ``against`` of ``explain``.
+    explaining: Mapping[str, Any]
     #: For a repair of outside outputs, the file's column of them.
     probability: str | None
     odd: Counter[str] = field(default_factory=Counter)
@@ -106,7 +109,17 @@ class ModelScorer(Scorer):
         added = self._predicted(frame)
         if model.distributions:
             self.odd.update(odd_rows(model, frame))
-        return _as_arrow(added, self.column, None if has(model, ONE_PREDICTOR) else model.classes)
+        columns = _as_arrow(added, self.column, None if has(model, ONE_PREDICTOR) else model.classes)
+        return columns | self._reasons(frame)
+
+    def _reasons(self, frame: pd.DataFrame) -> dict[str, ArrowColumn]:
+        if not (count := self.explaining["reasons"]):
+            return {}
+        options = {name: self.options[name] for name in ("unseen", "offset", "exposure")}
+        reasons = explain(self.model, frame, **self.explaining, **options).iloc[:, -count:]
+        return {
+            name: pa.array(each.to_numpy(), pa.string(), from_pandas=True) for name, each in reasons.items()
+        }
 
     def _described(self) -> Iterator[str]:
         model = self.model
@@ -164,9 +177,17 @@ def _as_arrow(
 
 
 def scorer_of(
-    saved: Model | ClassRepair, column: str | None, probability: str | None, options: Mapping[str, Any]
+    saved: Model | ClassRepair,
+    column: str | None,
+    probability: str | None,
+    options: Mapping[str, Any],
+    explaining: Mapping[str, Any],
 ) -> Scorer:
     """The arguments after the first are the values of ``predict``'s options."""
+    if explaining["against"] and not explaining["reasons"]:
+        raise InputError("--against goes with --reasons. Add it, or leave --against out.")
+    if explaining["reasons"] and (isinstance(saved, ClassRepair) or not has(saved, ONE_PREDICTOR)):
+        raise InputError("--reasons is not for a model of many classes. Leave it out.")
     if isinstance(saved, ClassRepair):
         _check_for_classes(options, ("level", "unseen"))
         return _class_repair_scorer(saved, column or "repaired", probability)
@@ -190,6 +211,7 @@ def scorer_of(
         column=column or ("repaired" if fold(probability or "") == "prediction" else "prediction"),
         model=saved,
         options=options,
+        explaining=explaining,
         probability=probability,
     )
 

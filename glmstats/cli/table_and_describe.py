@@ -9,6 +9,7 @@ from glmstats.cli import guards, options
 from glmstats.cli.output import tell
 from glmstats.core.errors import InputError
 lazy from glmstats.cli.fitting import fits_of
+lazy from glmstats.cli.loading import load_model
 lazy from glmstats.core.documents.saving import TABLE_FORMATS, check_path
 lazy from glmstats.core.tables import Table
 
@@ -29,6 +30,28 @@ def _check_output(output: str | None, data: str) -> None:
 
 def _hand_over(result: Table, output: str | None) -> None:
     click.echo(result if output is None else f"Wrote {result.save(output)}")
+
+
+@click.command()
+@click.argument("model")
+@_output_option
+@_digits_option
+@click.option("--at", multiple=True, metavar="NAME=A,B,...", help="The values at which to list a predictor.")
+@options.against_option
+@click.option("--double", type=float, default=20, help="The points that double the odds.")
+@options.label_option
+def scorecard(model: str, output: str | None, digits: int | None, double: float, **given: Any) -> None:
+    """A saved model as a table of points, or with the log link as a rating table."""
+    _check_output(output, model)
+    at = options.pairs(given["at"], "--at")
+    card = gs.scorecard(
+        load_model(model),
+        at={name: list(map(options.value, options.split(values) or ())) for name, values in at.items()},
+        against=options.reference_row(given["against"]),
+        double=double,
+        labels=options.pairs(given["labels"], "--label"),
+    )
+    click.echo(card.summary(digits) if output is None else f"Wrote {card.save(output, digits=digits)}")
 
 
 @click.command()

@@ -36,6 +36,7 @@ _ROOM = 1.0
 #: A pair has a scale for each level of its second predictor, or for this many values of a number.
 _VALUES_IN_A_PAIR = 4
 _MOST_SCALES = 80
+_MOST_REMARKS = 3
 _PROBABILITIES = (
     0.5,
     0.1,
@@ -233,10 +234,11 @@ def _spaced(labels: Sequence[str], points: Vector, rows: Iterable[int] | None = 
 
 
 def _lanes(scale: _Scale) -> list[list[int]]:
-    """The ticks to label above the line, below it, and further out on each side."""
+    """The ticks above the line, below it, and further out on each side; and the levels with no room."""
     _, labels, points, is_number = scale
     rows = np.flatnonzero(np.isfinite(points)).tolist()
     lanes: list[list[int]] = [[], [], [], []]
+    crowded: list[int] = []
     numbers = [row for row in rows if is_number and labels[row] != MISSING]
     rises = np.diff(points[numbers]) >= 0
     turns = np.cumsum([0, 0, *(rises[1:] != rises[:-1])])[: len(numbers)] % 2
@@ -245,8 +247,8 @@ def _lanes(scale: _Scale) -> list[list[int]]:
         lanes[side] = _spaced(labels, points, dict.fromkeys([*run[:1], *run[-1:], *run]))
     for row in sorted(set(rows) - set(numbers), key=points.__getitem__):
         free = (lane for lane in lanes if not any(_overlap(labels, points, row, other) for other in lane))
-        next(free, []).append(row)
-    return lanes
+        next(free, crowded).append(row)
+    return [*lanes, crowded]
 
 
 def _draw(ax: Axes, scale: _Scale, height: float) -> None:
@@ -262,7 +264,9 @@ def _draw(ax: Axes, scale: _Scale, height: float) -> None:
         remarks.insert(0, f"{'otherwise' if remarks else 'any value'}: {end:.0f}")
     elif len(finite):
         ax.hlines(height, finite.min(), end, color="black", linewidth=0.8)
-        for lane, rows in zip((0.08, -0.08, 0.28, -0.28), _lanes(scale), strict=True):
+        *lanes, crowded = _lanes(scale)
+        remarks += [f"{scale.labels[row]}: {scale.points[row]:.0f}" for row in crowded]
+        for lane, rows in zip((0.08, -0.08, 0.28, -0.28), lanes, strict=True):
             ax.vlines(scale.points[rows], height, height + lane, color="black", linewidth=0.6)
             for row in rows:
                 side = "bottom" if lane > 0 else "top"
@@ -274,11 +278,13 @@ def _draw(ax: Axes, scale: _Scale, height: float) -> None:
                     va=side,
                     **style,
                 )
+    if len(remarks) > _MOST_REMARKS:
+        remarks[_MOST_REMARKS:] = ["others in the scorecard"]
     if remarks:
         ax.text(
-            end + 3 if end < 60 else 0,
+            end + 6 if end < 60 else 0,
             height - 0.4 * (end >= 60),
-            text.printable("; ".join(remarks[:5])),
+            text.printable("; ".join(remarks)),
             va="center",
             **style,
         )

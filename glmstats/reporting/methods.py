@@ -8,7 +8,7 @@ from glmstats import __version__
 from glmstats.core import text
 from glmstats.core.documents.model import Block, Code, Paragraph
 from glmstats.inference.profile_intervals import limits_name
-from glmstats.models.capabilities import NO_REPAIRS, as_fit, has
+from glmstats.models.capabilities import NO_REPAIRS, ONE_MEAN, as_fit, has
 from glmstats.models.how_made import estimation, how_made
 from glmstats.models.model import Model
 from glmstats.models.summaries import observed
@@ -96,3 +96,5 @@ def methods(subject: Subject) -> Iterator[Block]:
         yield Code(lines)
         if any(factor.levels is not None for factor in subject.model.terms.structure.factors):
             yield Paragraph("A level in brackets counts 1 in the rows that have it, and otherwise 0.", "note")
+    elif has(subject.model, ONE_MEAN):
+        yield Paragraph("No short equation gives this model's predictions. Its scorecard lists their parts.")

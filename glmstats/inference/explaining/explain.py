@@ -54,7 +54,7 @@ def explain(
     >>> import glmstats as gs
     >>> fit = gs.logit("vote ~ age + party", gs.datasets.election())
     >>> gs.explain(fit, {"age": [30], "party": ["Republican"]}, reasons=1).round(2).iloc[0].to_dict()
-    {}
+    {'base': -3.33, 'age': -0.19, 'party': 5.45, 'reason_1': 'party'}
     """
     check_in_memory(data)
     check_choice("unseen", unseen, UNSEEN)

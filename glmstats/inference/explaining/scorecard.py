@@ -150,8 +150,8 @@ def scorecard(
     --------
     >>> import glmstats as gs
     >>> fit = gs.logit("vote ~ age + party", gs.datasets.election())
-    >>> gs.scorecard(fit, at={"age": [30, 60]})["points"].round().to_dict()
-    {}
+    >>> gs.scorecard(fit, at={"age": [30, 60]})["points"].round().tolist()
+    [-96.0, -5.0, 6.0, 0.0, 79.0, 157.0]
     """
     check_positive("double", double)
     decomposition = Decomposition.of(model, against)
