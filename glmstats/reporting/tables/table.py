@@ -21,6 +21,7 @@ from glmstats.inference.variables import Variables
 from glmstats.models.capabilities import (
     ALL_ROWS,
     ERRORS,
+    GROUPS,
     LIKELIHOOD,
     ROWS,
     Selection,
@@ -199,6 +200,8 @@ def of_effects(
             footnotes[name].append(
                 f"The {base[0].lower()} has each factor at its reference, and any {at_zero} at 0."
             )
+            if has(named[name], GROUPS):
+                footnotes[name].append("The scorecard adds each group's ratio, and so gives the predictions.")
         _add_totals(cells, columns[name], named[name])
     measure = _shared({columns[name]: fit.measure.name for name, fit in named.items()}, cells, "Measure")
     outcomes = {

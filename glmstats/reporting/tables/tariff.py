@@ -9,7 +9,7 @@ from glmstats.engine.families.links import LOG
 from glmstats.inference.interpretation.effects import EffectPlan
 from glmstats.inference.interpretation.settings import Comparison
 from glmstats.inference.variables import Variables
-from glmstats.models.capabilities import ALL_ROWS, GROUPS, ONE_MEAN, has
+from glmstats.models.capabilities import ALL_ROWS, ONE_MEAN, has
 from glmstats.models.fit import Fit
 from glmstats.models.tabulation import prediction_table
 
@@ -65,5 +65,4 @@ def base(plan: EffectPlan, level: float, digits: int | None) -> tuple[str, str] 
         return None
     eta = fit.coefs.for_effects.linear(variables.design([setting]))
     row = as_corrected(prediction_table(fit, eta, LOG, level)).iloc[0]
-    label = f"Base {_word(fit)}" + (", before the groups' effects" if has(fit, GROUPS) else "")
-    return label, text.interval(row["estimate"], row["low"], row["high"], digits=digits)
+    return f"Base {_word(fit)}", text.interval(row["estimate"], row["low"], row["high"], digits=digits)
