@@ -26,6 +26,7 @@ from glmstats.models.capabilities import (
     ROWS,
     Selection,
     checked,
+    has,
     needs_if_model,
     require,
     require_fit,
