@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import dask.dataframe as dd
+import duckdb
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -151,6 +152,15 @@ def _last_coefficient(given):
     return model.likelihood.names(model.terms)[-1]
 
 
+def _in_a_database(fit, new):
+    """DuckDB's predictions, which must be the model's own."""
+    new = new.assign(h=new.h.replace("q", "new"), row=np.arange(len(new)))
+    with duckdb.connect() as database:
+        scored = database.register("new", new).execute(gs.sql(fit, "new")).df().sort_values("row")
+    np.testing.assert_allclose(scored.prediction, fit.predict(new, unseen="missing"), rtol=1e-6, atol=1e-7)
+    return scored.prediction[:20].tolist()
+
+
 #: Each takes a model and new rows.
 ANALYSES = {
     "summary": lambda fit, new: fit.summary(),
@@ -202,6 +212,7 @@ ANALYSES = {
     "recalibrate": lambda fit, new: gs.recalibrate(fit, new).predict(new),
     "residuals": lambda fit, new: gs.residuals(fit, "quantile"),
     "scorecard": lambda fit, new: gs.scorecard(fit),
+    "sql": _in_a_database,
     "subgroups": lambda fit, new: gs.subgroups(fit, "x", by="h"),
     "subgroups of a factor": lambda fit, new: gs.subgroups(fit, "h", by="x > 0"),
     "table": lambda fit, new: gs.table(fit),
@@ -213,7 +224,7 @@ ANALYSES = {
     "vif": lambda fit, new: gs.vif(fit),
 }
 #: Those with a result for each row, and those that draw at random.
-BY_ROW = {"dfbetas", "influence", "residuals"}
+BY_ROW = {"dfbetas", "influence", "residuals", "sql"}
 RANDOM_ANALYSES = {"validate"}
 
 PLOTS = {name: getattr(gs.plot, name) for name in gs.plot.__all__} | {

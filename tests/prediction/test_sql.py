@@ -3,7 +3,6 @@
 import sqlite3
 from contextlib import closing
 from functools import cache
-from unittest.mock import patch
 
 import duckdb
 import numpy as np
@@ -58,18 +57,17 @@ def glm(formula, family="binomial", **options):
 
 
 def repaired(make, method):
-    return lambda: gs.recalibrate(make(), FITTED.assign(y=FITTED.bent), method=method)
+    return lambda: gs.recalibrate(make(), FITTED.assign(y=FITTED.bent)[50:], method=method)
 
 
 def binned():
-    with patch("glmstats.design.splines.smooths.BINNED_FROM", 100):
-        return gs.logit("bent ~ s(x, k=5)", FITTED)
+    many = pd.DataFrame({"x": np.random.default_rng(0).normal(size=100_000)})
+    return gs.ols("wave ~ s(x, k=5)", many.assign(wave=np.sin(2 * many.x)))
 
 
 def refined_with_levels():
     frame = FITTED.assign(y=FITTED.clumped, site=FITTED.site.astype(str))
-    with patch("glmstats.design.splines.smooths.BINNED_FROM", 100):
-        return gs.refine(gs.logit("y ~ x + site + gappy + patchy", frame, missing="indicator"))
+    return gs.refine(gs.logit("y ~ x + site + gappy + patchy", frame, missing="indicator"))
 
 
 MODELS = {
@@ -149,7 +147,7 @@ def test_a_row_that_predict_refuses_is_null(dialect):
     ]
     for row, (name, value) in enumerate(wrong):
         frame.loc[row, name] = value
-    assert scored(fit, frame, dialect)["prediction"].isna().tolist() == [True] * 8 + [False]
+    assert scored(fit, frame, dialect, name="mean")["mean"].isna().tolist() == [True] * 8 + [False]
 
 
 @pytest.mark.parametrize("table", ["main.new", 'it\'s "new"', ("main", "new.rows")])

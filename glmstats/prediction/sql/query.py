@@ -20,7 +20,8 @@ _TRUTH = f"CASE WHEN {_AS_TEXT} = 'true' THEN 1 WHEN {_AS_TEXT} = 'false' THEN 0
 _NUMERAL = r"'^ *([-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-2]?[0-9]?[0-9])?|nan) *$'"
 #: A column of any type as a number or NULL, where there is no TRY_CAST.
 _AS_NUMBER = {
-    "postgres": f"{_TRUTH} WHEN REGEXP_LIKE({_AS_TEXT}, {_NUMERAL}) THEN CAST({_AS_TEXT} AS DOUBLE) END",
+    "postgres": f"{_TRUTH} WHEN CAST(PG_TYPEOF({{0}}) AS TEXT) = 'double precision' "
+    f"OR REGEXP_LIKE({_AS_TEXT}, {_NUMERAL}) THEN CAST({_AS_TEXT} AS DOUBLE) END",
     "sqlite": "CASE WHEN TYPEOF({0}) = 'integer' OR CAST({0} AS DOUBLE) = {0} THEN {0} "
     f"ELSE {_TRUTH} END END",
 }
@@ -102,7 +103,12 @@ class Query:
         is_gap = self.step(is_gap)
         levels = f"levels{is_gap}"
         rows = [f"(1, {level}, {number(share)})" for level, share in enumerate(shares) if share > 0]
-        self._repeats[is_gap] = f"{levels}(is_gap, code, weight) AS (VALUES (0, 0, 1e0), {', '.join(rows)})"
+        values = f"(VALUES (0, 0, 1e0), {', '.join(rows)})"
+        self._repeats[is_gap] = (
+            f"{levels}(is_gap, code, weight) AS {values}"  # SQLite names columns only in this form
+            if self.dialect == "sqlite"
+            else f"{levels} AS (SELECT * FROM {values} AS listed(is_gap, code, weight))"
+        )
         self._shares.append(self.step(f"{levels}.weight"))
         return self.step(case([(f"{is_gap} = 1", f"{levels}.code")], code))
 
