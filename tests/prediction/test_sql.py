@@ -93,6 +93,7 @@ MODELS = {
     "square root": glm("spread ~ x", "poisson", link="sqrt"),
     "cauchit": glm("y ~ x", link="cauchit"),
     "isotonic": repaired(glm("y ~ x + h", missing="indicator"), "isotonic"),
+    "corrected and filled": repaired(glm("y ~ x + h + gappy", missing="indicator"), "refine"),
     "repaired cloglog": repaired(glm("bent ~ z + (1 | site)", link="cloglog"), "intercept"),
     "repaired rates": repaired(glm("spread ~ x", "poisson", exposure="trials"), "isotonic"),
     "outside": lambda: gs.recalibrate(FITTED.bent, FITTED.prediction, FITTED[["z", "h"]], method="refine"),

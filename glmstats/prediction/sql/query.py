@@ -119,12 +119,19 @@ class Query:
             case([(f"ABS({prediction}) > {LARGEST}", f"SIGN({prediction}) * {infinity}")], prediction)
         )
         source = ".".join(map(_quoted, table)) + ' AS "scored"'
+        is_in_place = self.dialect in _EXCLUDES_COLUMNS
+        window = once = ""
         if self._shares:
+            if is_in_place:  # a row's repeats are averaged in a window, and one of them is kept
+                row = self.step("ROW_NUMBER() OVER ()")
+                window = f" OVER (PARTITION BY {row})"
+                once = f" QUALIFY ROW_NUMBER() OVER (PARTITION BY {row} ORDER BY {row}) = 1 ORDER BY {row}"
             share = " * ".join(self._shares)
-            result = f"SUM({share} * {result}) / SUM(CASE WHEN {result} IS NOT NULL THEN {share} END)"
-        if self.dialect in _EXCLUDES_COLUMNS and not self._shares:
+            counted = case([(f"{result} IS NOT NULL", share)])
+            result = f"SUM({share} * {result}){window} / SUM({counted}){window}"
+        if is_in_place:
             columns = f"* EXCEPT ({', '.join(self._layer_of)}), {result}"
-            source = f"({self._layers('*', source)}) AS steps"
+            source = f"({self._layers('*', source)}) AS steps{once}"
         else:
             columns = f'"scored".*, ({self._layers(result, None)})'
         statement = sqlglot.parse_one(f"SELECT {columns} AS {_quoted(name)} FROM {source}")
