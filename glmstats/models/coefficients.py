@@ -20,7 +20,7 @@ from glmstats.models.variance.base import Covariance
 
 #: A row obeys the dependency behind an aliased column if it does so to this share of its terms' size.
 #: That lets through data that was rounded to single precision.
-_OBEYS_ALIAS = 1e-6
+OBEYS_ALIAS = 1e-6
 #: A correlation matrix with a smaller eigenvalue than this is singular, as with fewer clusters than columns.
 _SINGULAR = 1e-13
 #: Dependencies are exact to about twelve digits, so a smaller relative singular value among them is zero.
@@ -185,7 +185,7 @@ class Coefficients:
             if len(touched):
                 rows = block.rows(touched).sparse()
                 result[touched] = non_estimable.infinite_part(rows)
-                breaks_alias = np.diff(products(rows, non_estimable.null_space, _OBEYS_ALIAS).indptr) > 0
+                breaks_alias = np.diff(products(rows, non_estimable.null_space, OBEYS_ALIAS).indptr) > 0
                 result[touched[breaks_alias]] = np.nan
             return result
 

@@ -23,7 +23,7 @@ from glmstats.models.parts import Correction, Parts
 from glmstats.models.rows.new_rows import NewRows
 
 #: A row with new levels of several factors is averaged over at most this many combinations, evenly spaced.
-_MOST_COMBINATIONS = 10_000
+MOST_COMBINATIONS = 10_000
 _ROWS_AT_ONCE = 200_000
 
 #: Takes a model, a design and an offset to a row for each output.
@@ -125,14 +125,14 @@ class _Expansion(NamedTuple):
 
 def _combinations(shares: Sequence[Vector]) -> tuple[list[Indices], Vector]:
     """The level of each factor in each combination, and the combinations' shares."""
-    if len(shares) == 1 or prod(map(len, shares)) <= _MOST_COMBINATIONS:
+    if len(shares) == 1 or prod(map(len, shares)) <= MOST_COMBINATIONS:
         codes = [each.ravel() for each in np.indices([len(each) for each in shares])]
         weights = floats(np.prod([each[code] for each, code in zip(shares, codes, strict=True)], axis=0))
         return [each[weights > 0] for each in codes], weights[weights > 0]
     generator = np.random.default_rng(0)
-    points = (np.arange(_MOST_COMBINATIONS) + 0.5) / _MOST_COMBINATIONS
+    points = (np.arange(MOST_COMBINATIONS) + 0.5) / MOST_COMBINATIONS
     codes = [generator.permutation(np.searchsorted(np.cumsum(each), points)) for each in shares]
-    return codes, np.full(_MOST_COMBINATIONS, 1 / _MOST_COMBINATIONS)
+    return codes, np.full(MOST_COMBINATIONS, 1 / MOST_COMBINATIONS)
 
 
 def _shares_of(model: Parts, names: Sequence[str]) -> list[Vector]:

@@ -68,7 +68,7 @@ def apply_spline(x: Vector, state: State) -> Matrix:
     return floats(values.T)
 
 
-def _knots_on_grid(state: State) -> tuple[Vector, Vector]:
+def knots_on_grid(state: State) -> tuple[Vector, Vector]:
     """The knots, and the number of the grid's point at each."""
     knots = np.unique(state["knots"])
     gaps = np.diff(knots)
@@ -76,13 +76,13 @@ def _knots_on_grid(state: State) -> tuple[Vector, Vector]:
 
 
 def _grid(state: State) -> Vector:
-    knots, places = _knots_on_grid(state)
+    knots, places = knots_on_grid(state)
     return floats(np.interp(np.arange(places[-1] + 1), places, knots))
 
 
 def _bins(x: Vector, state: State) -> Indices:
     """The nearest point of the grid to each x."""
-    knots, places = _knots_on_grid(state)
+    knots, places = knots_on_grid(state)
     return np.interp(x, knots, places + 0.5).astype(np.intp)
 
 

@@ -10,7 +10,7 @@ from glmstats.core.arrays import Matrix, Vector, floats
 from glmstats.core.errors import InputError
 from glmstats.design.formula.expressions import Call
 from glmstats.design.formula.transforms import TRANSFORMS
-from glmstats.design.splines.basis import State, _knots_on_grid
+from glmstats.design.splines.basis import State, knots_on_grid
 from glmstats.prediction.sql.functions import call
 from glmstats.prediction.sql.query import Query, case, multipliable, number
 
@@ -85,7 +85,7 @@ def curve(query: Query, node: Call, state: State, x: str) -> Callable[[Vector], 
 
 def _on_grid(x: str, state: State) -> str:
     """Between the knots, the nearest point of a binned curve's grid."""
-    knots, places = _knots_on_grid(state)
+    knots, places = knots_on_grid(state)
     branches = [(f"{x} < {number(knots[0])}", x)]
     slopes = np.diff(places) / np.diff(knots)
     for low, high, place, slope in zip(knots, knots[1:], places, slopes, strict=False):

@@ -11,7 +11,7 @@ from glmstats.design.encoder import Encoder
 from glmstats.design.formula.expressions import Call
 from glmstats.design.layout import Factor, Piece, Subterm
 from glmstats.engine.separation.estimability import CANCELS
-from glmstats.models.coefficients import _OBEYS_ALIAS, Coefficients
+from glmstats.models.coefficients import OBEYS_ALIAS, Coefficients
 from glmstats.prediction.sql.columns import NEW, TableColumns
 from glmstats.prediction.sql.curves import curve
 from glmstats.prediction.sql.query import INFINITE, LARGEST, case, joined, multipliable, number, total
@@ -104,7 +104,7 @@ class Predictor:
         def design_column(place: int) -> str:
             return self._linear(np.eye(1, len(coefs.finite), place)[0])
 
-        aliases = self._products(design_column, open_part.null_space, _OBEYS_ALIAS)
+        aliases = self._products(design_column, open_part.null_space, OBEYS_ALIAS)
         directions = self._products(design_column, open_part.separating_directions, CANCELS)
         moves = self._products(directions.__getitem__, open_part.rays, CANCELS)
         breaks_alias = joined("OR", [f"{each} <> 0" for each in aliases], "1 = 0")

@@ -16,7 +16,7 @@ from glmstats.models.capabilities import ONE_MEAN, needs
 from glmstats.models.kinds.glm import Glm
 from glmstats.models.kinds.random_intercepts import RandomIntercept
 from glmstats.models.model import Model
-from glmstats.models.outputs import _MOST_COMBINATIONS
+from glmstats.models.outputs import MOST_COMBINATIONS
 from glmstats.models.parts import Correction, Parts, Repair
 from glmstats.models.rows.missing import Filling
 from glmstats.prediction.sql.columns import TableColumns
@@ -109,7 +109,7 @@ def _codes_over_gaps(model: Parts, columns: TableColumns) -> dict[Factor, str]:
     ]
     codes = {each: columns.code(each.expression.node, [*(each.levels or ()), MISSING]) for each in factors}
     counts = [case([(len(each.fields), number(len(each.fields)))], 1, of=codes[each]) for each in factors]
-    is_too_many = f"{joined('*', counts, '1')} > {_MOST_COMBINATIONS}"
+    is_too_many = f"{joined('*', counts, '1')} > {MOST_COMBINATIONS}"
     for factor, code in codes.items():
         if factor.name not in model.level_shares:
             raise InputError(
