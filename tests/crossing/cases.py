@@ -199,7 +199,7 @@ ANALYSES = {
     "dfbetas": lambda fit, new: gs.dfbetas(fit),
     "effects": lambda fit, new: gs.effects(fit, per="sd"),
     "effects, crude": lambda fit, new: gs.effects(fit, crude=True),
-    "explain": lambda fit, new: gs.explain(fit, new[:20], reasons=2),
+    "explain": lambda fit, new: gs.explain(fit, rows(1)[:20], reasons=2),
     "goodness_of_fit": lambda fit, new: gs.goodness_of_fit(fit),
     "importance": lambda fit, new: gs.importance(fit),
     "influence": lambda fit, new: gs.influence(fit),
