@@ -2,27 +2,33 @@
 
 import numpy as np
 
-from glmstats.core.arrays import evenly_spaced
-from glmstats.design.formula.parsing import term_variables
+from glmstats.core.arrays import deviation, evenly_spaced
 from glmstats.engine.penalised.losses import Scaling
 from glmstats.models.parts import Parts
 from glmstats.models.rows.sample import Sample
 
 #: The columns' spreads are taken from about this many rows.
 _ROWS = 20_000
+#: An infinite coefficient counts as this.
+_SEPARATED = 5
 
 
 def strongest_first(model: Parts, sample: Sample) -> list[str]:
-    """The predictors, by the squares of their standardised coefficients."""
+    """The predictors, by the variance of what their terms add to the linear predictor."""
     structure = model.terms.structure
-    design = sample.design
-    rows = evenly_spaced(design.size, _ROWS)
+    rows = evenly_spaced(sample.design.size, _ROWS)
+    design = sample.design.rows(rows)
     weights = None if sample.population_weights is None else sample.population_weights[rows]
-    coefficients = model.likelihood.stack(design.width).coefficients(model.coefs.finite)
+    values = model.coefs.values
+    finite = np.where(np.isinf(values), np.sign(values) * _SEPARATED, model.coefs.finite)
+    coefficients = model.likelihood.stack(design.width).coefficients(finite)
+    strength: dict[str, float] = {}
     with np.errstate(all="ignore"):
-        sizes = np.abs(coefficients).max(axis=0) * Scaling.of_rows(design.rows(rows), weights, False).spread
-    strength = dict.fromkeys(structure.terms_by_variable, 0.0)
-    for term, columns in structure.columns.items():
-        for name in term_variables(term):
-            strength[name] += float(sizes[columns] @ sizes[columns])
+        of_columns = np.abs(coefficients).max(axis=0) * Scaling.of_rows(design, weights, False).spread
+        for name, terms in structure.terms_by_variable.items():
+            columns = np.concatenate([structure.columns[term] for term in terms])
+            strength[name] = of_columns[columns].sum()
+            if len(columns) > 1:
+                parts = design.select(columns).times_each(coefficients[:, columns])
+                strength[name] = max(deviation(part, weights, ddof=0) for part in parts)
     return sorted(strength, key=lambda name: -strength[name])

@@ -3,11 +3,18 @@
 from collections.abc import Iterable, Mapping
 from itertools import chain
 
-from glmstats.auditing.result import GIVEN, Audit
-from glmstats.core.documents.model import Block, Document, Paragraph
+from glmstats.auditing.result import Audit
+from glmstats.core.documents.model import Block, Document
 from glmstats.prediction.calibration import calibration_of
 from glmstats.prediction.scored import Scored
-from glmstats.reporting import effect_sections, exposure, fit_sections, opening, probability_sections
+from glmstats.reporting import (
+    effect_sections,
+    exposure,
+    fit_sections,
+    main_effects,
+    opening,
+    probability_sections,
+)
 from glmstats.reporting.blocks import FOOTER, sections_of
 from glmstats.reporting.methods import methods
 from glmstats.reporting.subject import Subject
@@ -22,18 +29,19 @@ def _heading(subject: Subject) -> str:
 
 
 def of_model(subject: Subject, title: str | None) -> Document:
-    main = effect_sections.main_predictors(subject)
+    effects = main_effects.chosen_effects(subject)
+    listed = [name for effect in effects if not effect.is_drawn for name in effect.names]
+    drawn = [name for effect in effects if effect.is_drawn for name in effect.names]
     first: dict[str, Iterable[Block]] = {
-        "What was modelled": chain(opening.scope(subject), opening.warnings(subject)),
-        "Effects": chain(effect_sections.main_effects(subject, main), effect_sections.meaning(subject, main)),
-        "The probabilities": opening.answer(subject),
+        "": chain(opening.scope(subject), opening.answer(subject), opening.warnings(subject)),
+        "Effects": main_effects.effects_section(subject, effects),
     }
     experience = {"Actual against expected": probability_sections.actual_expected(subject)}
     is_validation = subject.external is not None and subject.audit is None
     first |= experience if is_validation else {}
     detail = {
-        "Other effects": effect_sections.other_effects(subject, main),
-        "Effect curves": effect_sections.curves(subject),
+        "All effects": effect_sections.all_effects(subject, listed),
+        "Effect curves": effect_sections.curves(subject, drawn),
         "Coefficients": effect_sections.coefficients(subject),
         "Fit and term tests": fit_sections.quality(subject),
         "Calibration and discrimination": probability_sections.calibration(subject),
@@ -65,18 +73,19 @@ def _document(
         "Methods": methods(subject),
         "Cross-check and versions": fit_sections.provenance(subject),
     }
-    sections = sections_of(first) + sections_of({**detail, **last}, is_detail=True)
+    sections = sections_of({**first, "Notes": opening.information(subject)}) + sections_of(
+        {**detail, **last}, is_detail=True
+    )
     return Document(title or _heading(subject), subject.model.formula, sections, FOOTER)
 
 
 def of_predictions(scored: Scored, audit: Audit, title: str | None) -> Document:
     evidence = calibration_of(scored)
-    answer = opening.with_reliability([*opening.verdict(audit), Paragraph(GIVEN, "note")], evidence)
     detail: dict[str, Iterable[Block]] = {
         "The audit": probability_sections.audit_details(audit),
         "Calibration and discrimination": probability_sections.evidence_blocks(evidence),
         "Thresholds and decisions": probability_sections.decision_blocks(scored),
         "Versions": [fit_sections.versions(0)],
     }
-    sections = sections_of({"The answer": answer}) + sections_of(detail, is_detail=True)
+    sections = sections_of({"The answer": [opening.verdict(audit, {})]}) + sections_of(detail, is_detail=True)
     return Document(title or f"Probability audit of {scored.outcome}", "", sections, FOOTER)

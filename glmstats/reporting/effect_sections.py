@@ -1,30 +1,23 @@
 """The sections of a report that say what the predictors do."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 
 from glmstats import plot
-from glmstats.core.documents.model import Block, Bullets, Cells, Gallery, Illustrated, Paragraph
+from glmstats.core.documents.model import Block, Gallery, Paragraph
 from glmstats.core.tables import Layout, Table
 from glmstats.inference.interpretation.effects import effects_table
-from glmstats.inference.interpretation.interpret import NOT_CAUSAL, clearest_sentences
 from glmstats.models.capabilities import LIKELIHOOD, ONE_MEAN, OUTPUTS, has
 from glmstats.models.fit import Fit
 from glmstats.models.model import Model
 from glmstats.models.tabulation import with_limits
 from glmstats.plot.curves import numeric_predictors
-from glmstats.plot.forests import forest_size
 from glmstats.reporting.blocks import THIRD, picture, table_blocks
 from glmstats.reporting.subject import Subject
 from glmstats.reporting.tables.table import TableOptions, of_effects
 
 # A report shows no more than these. Each has a call that gives the rest.
 MOST_SENTENCES = 5
-_MOST_MAIN_ROWS = 24
-#: A table of more columns leaves no room for the plot beside it.
-_MOST_BESIDE = 5
-_MOST_RANKED = 100
-_MOST_ROWS = 1000
 _MOST_CURVES = 6
 _MOST_CODES = 20
 #: Curves are left out when the directions of separation hold more numbers than this, as fifty predictors do.
@@ -33,8 +26,8 @@ _TALL = (4.3, 4.2)
 
 
 def journal_table(
-    subject: Subject, names: list[str], *, crude: bool, trend: bool = False
-) -> tuple[Table, Iterator[Block]]:
+    subject: Subject, names: list[str], *, crude: bool, trend: bool = False, names_others: bool = True
+) -> tuple[Table, Table]:
     """Some predictors' effects: as numbers, and as a journal prints them."""
     plan = subject.plan(names)
     effects = effects_table(plan, subject.labels, crude=crude, interval=subject.interval, level=subject.level)
@@ -48,49 +41,15 @@ def journal_table(
         interval=subject.interval,
         level=subject.level,
     )
-    shown = of_effects({"": plan}, {"": effects}, {"": subject.labels}, options)
-    return effects, shown.blocks(_MOST_ROWS, with_model_notes=False)
+    shown = of_effects({"": plan}, {"": effects}, {"": subject.labels}, options, names_others=names_others)
+    return effects, shown
 
 
-def main_predictors(subject: Subject) -> list[str]:
-    """The strongest, for as long as their effects fill no more than a screen."""
-    if (fit := subject.for_effects) is None:
-        return []
-    room = _MOST_MAIN_ROWS
-    scales = len(fit.words.effect_scales(fit.terms.outcome))
-    rows = {}
-    for predictor, comparisons in subject.plan(subject.strongest[:_MOST_RANKED]).predictors:
-        names = predictor.variables
-        rows[names] = (min(map(subject.strongest.index, names)), scales * len(comparisons))
-    chosen: list[str] = []
-    for names, (_, count) in sorted(rows.items(), key=lambda item: item[1]):
-        if count <= room:
-            chosen += names
-            room -= count
-    return chosen or subject.strongest[:1]
-
-
-def main_effects(subject: Subject, names: list[str]) -> Iterator[Block]:
-    if not names:
-        return
-    effects, printed = journal_table(subject, names, crude=subject.crude)
-    draw = partial(plot.forest, effects, figures=False)
-    forest = picture("forest", f"Forest plot. {effects.title}", forest_size(effects, figures=False), draw)
-    blocks = list(printed)
-    is_wide = any(isinstance(block, Cells) and len(block.header) > _MOST_BESIDE for block in blocks)
-    yield from [*blocks, Gallery([forest])] if is_wide else [Illustrated(blocks, forest)]
-
-
-def meaning(subject: Subject, names: list[str]) -> Iterator[Block]:
-    if subject.for_risks is not None and names:
-        yield Bullets(clearest_sentences(subject.plan(names), subject.labels, subject.level, MOST_SENTENCES))
-        held = "Each holds the other predictors fixed. " if len(subject.strongest) > 1 else ""
-        yield Paragraph(held + NOT_CAUSAL, "note")
-
-
-def other_effects(subject: Subject, main: list[str]) -> Iterator[Block]:
-    if main and (names := [name for name in subject.strongest if name not in main]):
-        yield from journal_table(subject, names, crude=subject.crude)[1]
+def all_effects(subject: Subject, listed: Collection[str]) -> Iterator[Block]:
+    """Every effect in figures, unless the first page has ``listed`` them all."""
+    if subject.for_effects is not None and not set(subject.strongest) <= set(listed):
+        _, table = journal_table(subject, subject.strongest, crude=subject.crude)
+        yield from table_blocks(table)
 
 
 def coefficients(subject: Subject) -> Iterator[Block]:
@@ -129,28 +88,32 @@ def _binary_fits(model: Model) -> Iterator[Block]:
     )
 
 
-def _is_mostly_open(fit: Fit) -> bool:
+def is_mostly_open(fit: Fit) -> bool:
+    """Whether separation leaves too little of any curve to draw."""
     if fit.coefs.non_estimable is None:
         return False
     is_complete = fit.optimum.totals.separated_rows == len(fit.optimum.sample.y)
     return (is_complete and len(fit.terms.predictors) > 2) or fit.coefs.non_estimable.rays.nnz > _MOST_IN_RAYS
 
 
-def curves(subject: Subject) -> Iterator[Block]:
+def curves(subject: Subject, drawn: Collection[str]) -> Iterator[Block]:
+    """Along the predictors that the first page has not ``drawn``."""
     if (fit := subject.for_risks) is None or not has(fit, OUTPUTS):
         return
-    if _is_mostly_open(fit):
+    if is_mostly_open(fit):
         yield Paragraph("Separation in many predictors leaves most of each curve undetermined.", "note")
         return
     variables = subject.variables
-    if not (names := [name for name in variables.names if not variables.is_redundant(name)]):
+    if not (
+        names := [name for name in variables.names if name not in drawn and not variables.is_redundant(name)]
+    ):
         return
     limits = with_limits(fit, subject.level) if has(fit, ONE_MEAN) else ""
     shown = names
     first = ""
     if len(names) > _MOST_CURVES:
         shown = [name for name in subject.strongest if name in names][:_MOST_CURVES]
-        first = f" These are the {_MOST_CURVES} strongest predictors."
+        first = f" These are the {_MOST_CURVES} strongest of the predictors not drawn above."
     yield Paragraph(
         f"Each plot shows {subject.labels.modelled(fit)} along one predictor{limits}. It is the average "
         f"over the rows, with each given that value and keeping its others.{first}"
@@ -166,7 +129,7 @@ def curves(subject: Subject) -> Iterator[Block]:
             for number, name in enumerate(shown, 1)
         ]
     )
-    if subject.is_binomial and len(names) == 2 and numeric_predictors(variables) == names:
+    if subject.is_binomial and len(variables.names) == 2 and numeric_predictors(variables) == variables.names:
         yield Gallery(
             [
                 picture(

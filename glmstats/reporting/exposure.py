@@ -14,7 +14,7 @@ from glmstats.inference.marginal_effects import adjusted_risks
 from glmstats.models.capabilities import ALL_ROWS, ERRORS, ONE_MEAN, ONE_PREDICTOR, TESTS, has
 from glmstats.models.tabulation import with_limits
 from glmstats.plot.curves import numeric_predictors
-from glmstats.reporting.blocks import picture
+from glmstats.reporting.blocks import picture, table_blocks
 from glmstats.reporting.effect_sections import MOST_SENTENCES, journal_table
 from glmstats.reporting.subject import Subject
 from glmstats.reporting.tables.trend import ordered_factor
@@ -36,7 +36,7 @@ def ratios(subject: Subject) -> Iterator[Block]:
         ordered_factor(plan.variables, predictor, is_named=False)
     )
     has_crude = has(fit, ALL_ROWS, ONE_PREDICTOR) and len(plan.variables.names) > 1
-    yield from journal_table(subject, [str(subject.focus)], crude=has_crude, trend=has_trend)[1]
+    yield from table_blocks(journal_table(subject, [str(subject.focus)], crude=has_crude, trend=has_trend)[1])
     if subject.for_risks is not None:
         yield Bullets(
             clearest_sentences(

@@ -1,30 +1,41 @@
 """The first sections of a report: the answer, the warnings, and the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
+
+import numpy as np
 
 from glmstats import plot
 from glmstats.auditing.result import GIVEN, Audit
 from glmstats.core import text
 from glmstats.core.arrays import mean
-from glmstats.core.documents.model import Block, Bullets, Cells, Illustrated, Paragraph
+from glmstats.core.documents.model import Block, Bullets, Cells, Figures, Illustrated, Paragraph
 from glmstats.core.notes import Severity
 from glmstats.core.spelling import either, option
 from glmstats.inference.interpretation.settings import is_fractional
 from glmstats.models.capabilities import CLASSES, LIKELIHOOD, as_fit, has
 from glmstats.models.summaries import observed
-from glmstats.prediction.calibration import Calibration
-from glmstats.reporting.blocks import SQUARE, picture, small_print
+from glmstats.reporting.blocks import picture
 from glmstats.reporting.subject import Subject
 
 _MOST_FINDINGS = 12
+#: In inches.
+_ANSWER = (4.0, 3.0)
 _TONES = {"sound": "good", "miscalibrated": "warning", "misspecified": "warning"}
 
 
-def verdict(audit: Audit, outputs: str = "the outputs", where: str = "") -> Iterator[Block]:
-    question = f"Are {outputs} true probabilities{where}?"
-    yield Paragraph(" ".join(audit.sentences), _TONES.get(audit.diagnosis, "open"), question)
-    yield Paragraph(audit.worth)
+def verdict(audit: Audit, labels: Mapping[str, str], outputs: str = "the outputs") -> Block:
+    """The audit's answer, beside its picture."""
+    where = " on the held-out rows" if audit.is_held_out else ""
+    answer = Paragraph(
+        " ".join(audit.sentences),
+        _TONES.get(audit.diagnosis, "open"),
+        f"Are {outputs} true probabilities{where}?",
+    )
+    words = "Stated probabilities beside the shares of events observed"
+    drawn = picture("audit", words, _ANSWER, partial(plot.audit, audit, labels=labels))
+    return Illustrated([answer, Paragraph(f"{audit.worth} {GIVEN}", "note")], drawn)
 
 
 def findings(audit: Audit) -> Iterator[Block]:
@@ -37,25 +48,52 @@ def findings(audit: Audit) -> Iterator[Block]:
         yield Paragraph(f"audit lists {len(others) - _MOST_FINDINGS} more findings.", "note")
 
 
-def _scope(subject: Subject) -> Iterator[str]:
-    model = subject.model
-    size = text.counted(model.nobs, "observation")
-    if subject.glm is not None and subject.is_binomial and not is_fractional(subject.glm):
-        individuals, events = observed(subject.glm.sample, subject.glm.optimum)
-        share = text.chance(events / individuals)
-        if model.terms.has_sampling_weights:
-            share = f"{text.chance(mean(subject.glm.sample.y, subject.glm.sample.weights))} when weighted"
-        size = (
-            f"{text.counted(individuals, 'observation')}, of which {text.count(events)} ({share}) are events"
+def _counts(subject: Subject) -> dict[str, str]:
+    fit = subject.glm
+    if fit is None or not subject.is_binomial or is_fractional(fit):
+        return {"observations fitted": text.count(subject.model.nobs)}
+    individuals, events = observed(fit.sample, fit.optimum)
+    share = text.chance(events / individuals)
+    if fit.terms.has_sampling_weights:
+        share = f"{text.chance(mean(fit.sample.y, fit.sample.weights))} when weighted"
+    return {"observations fitted": text.count(individuals), f"events ({share})": text.count(events)}
+
+
+def _skill(subject: Subject) -> dict[str, str]:
+    """How well the model predicts, on any held-out rows and else on its own."""
+    fit = as_fit(subject.model)
+    if fit is not None and has(fit, CLASSES):
+        weighted = ", weighted" if fit.terms.has_sampling_weights else ""
+        return {f"given their own class{weighted}": text.chance(fit.accuracy)}
+    if (scored := subject.external or subject.apparent) is None:
+        return {}
+    where = f" on {text.count(round(scored.size))} held out" if scored.is_held_out else ""
+    if subject.is_binomial:
+        return {f"AUC{where}": f"{scored.ranked.auc:.2f}"}
+    if fit is not None and not scored.is_held_out:
+        explained = 1 - fit.deviance / fit.null_deviance if fit.null_deviance > 0 else np.nan
+    else:
+        constant = mean(scored.y, scored.weights) / mean(scored.exposure, scored.weights) * scored.exposure
+        explained = (
+            1
+            - scored.mean_deviance / replace(scored, eta=scored.family.link.predictor(constant)).mean_deviance
         )
-    yield f"The model gives {subject.labels.modelled(model)}. It was fitted to {size}."
-    if (fit := as_fit(model)) is None:
-        return
-    if has(fit, CLASSES):
-        weighted = ", when they are weighted" if fit.terms.has_sampling_weights else ""
-        yield f"It gives {text.chance(fit.accuracy)} of those their own class{weighted}."
-    if dropped := fit.rows.given - fit.rows.outside - fit.rows.used:
-        yield f"{text.counted(dropped, 'row')} could not be used."
+    return {f"of the deviance explained{where}": f"{explained:.0%}"} if np.isfinite(explained) else {}
+
+
+def scope(subject: Subject) -> Iterator[Block]:
+    """What was modelled, and the strip of figures."""
+    sentences = [f"The model gives {subject.labels.modelled(subject.model)}."]
+    fit = as_fit(subject.model)
+    if fit is not None and (dropped := fit.rows.given - fit.rows.outside - fit.rows.used):
+        sentences.append(f"{text.counted(dropped, 'row')} could not be used.")
+    yield Paragraph(" ".join(sentences))
+    figures = _counts(subject) | _skill(subject)
+    if subject.check is not None:
+        figures["check by statsmodels"] = {True: "Agrees", False: "Differs", None: "Not made"}[
+            subject.check.agrees
+        ]
+    yield Figures(figures)
 
 
 def _on_prevalence(subject: Subject) -> str:
@@ -73,31 +111,10 @@ def _on_prevalence(subject: Subject) -> str:
     )
 
 
-def scope(subject: Subject) -> Iterator[Block]:
-    checked = [subject.check.verdict] if subject.check is not None and subject.check.agrees else []
-    yield Paragraph(" ".join(_scope(subject)))
-    yield from small_print(checked)
-
-
-def with_reliability(blocks: list[Block], evidence: Calibration | None) -> list[Block]:
-    if evidence is None:
-        return blocks
-    words = (
-        "Observed share of events against the stated probability, in the "
-        f"{'held-out rows' if evidence.is_held_out else 'rows fitted'}"
-    )
-    return [Illustrated(blocks, picture("reliability", words, SQUARE, partial(plot.reliability, evidence)))]
-
-
 def answer(subject: Subject) -> Iterator[Block]:
-    audits = [audit for audit in (subject.audit, subject.own_audit) if audit is not None]
-    outputs = "the outputs" if has(subject.model, LIKELIHOOD) else "the binary fits' outputs"
-    blocks: list[Block] = []
-    for audit in audits:
-        where = " on the held-out rows" if audit.is_held_out else " on the rows fitted"
-        blocks += verdict(audit, outputs, where if len(audits) > 1 else "")
-    if audits:
-        yield from with_reliability([*blocks, Paragraph(GIVEN, "note")], subject.evidence)
+    if subject.audit is not None:
+        outputs = "the outputs" if has(subject.model, LIKELIHOOD) else "the binary fits' outputs"
+        yield verdict(subject.audit, subject.labels.words, outputs)
 
 
 def warnings(subject: Subject) -> Iterator[Block]:
@@ -106,9 +123,15 @@ def warnings(subject: Subject) -> Iterator[Block]:
             f"{subject.check.verdict} See the cross-check before you use these figures.", "warning"
         )
     for sentence, severity in subject.notes.items():
-        yield Paragraph(sentence, "warning" if severity == Severity.WARNING else "open")
+        if severity == Severity.WARNING:
+            yield Paragraph(sentence, "warning")
     if subject.needs_prevalence_correction:
         yield Paragraph(_on_prevalence(subject), "open")
+
+
+def information(subject: Subject) -> Iterator[Block]:
+    if notes := [sentence for sentence, severity in subject.notes.items() if severity != Severity.WARNING]:
+        yield Bullets(notes)
 
 
 def rows(subject: Subject) -> Iterator[Block]:

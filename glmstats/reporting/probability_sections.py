@@ -79,6 +79,7 @@ def _column(evidence: Calibration) -> dict[str, float]:
 def evidence_blocks(evidence: Calibration) -> Iterator[Block]:
     rows = "held-out rows" if evidence.is_held_out else "rows fitted"
     draws = (
+        ("reliability", "Observed share of events against the stated probability", plot.reliability),
         ("roc", "ROC curve", plot.roc),
         ("precision-recall", "Precision against recall", plot.precision_recall),
     )
@@ -99,8 +100,6 @@ def evidence_blocks(evidence: Calibration) -> Iterator[Block]:
 def calibration(subject: Subject) -> Iterator[Block]:
     if subject.audit is not None:
         yield from audit_details(subject.audit)
-    if subject.own_audit is not None:
-        yield Paragraph(subject.own_audit.basis)
     if subject.evidence is not None:
         yield from _performance(subject)
     elif subject.audit is not None and has(subject.model, LIKELIHOOD):

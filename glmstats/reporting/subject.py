@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from glmstats.auditing.audit import audit
+from glmstats.auditing.findings import DIAGNOSES
 from glmstats.auditing.result import Audit
 from glmstats.core.arguments import Labelled
 from glmstats.core.notes import Severity
@@ -122,7 +123,22 @@ class Subject:
     def strongest(self) -> list[str]:
         """The predictors, from the one that moves the model most."""
         assert self.for_effects is not None
-        return strongest_first(self.for_effects, self.for_effects.sample)
+        fit = self.for_effects
+        own = self.own_audit or self.audit
+        # A curve that the model misses counts too.
+        if self.refuted and own is not None and own.answer.reference.is_refined_fit:
+            fit = own.answer.reference.fit or fit
+        names = self.for_effects.terms.structure.terms_by_variable
+        return [name for name in dict.fromkeys([*strongest_first(fit, fit.sample), *names]) if name in names]
+
+    @cached_property
+    def refuted(self) -> dict[str, str]:
+        """By predictor whose form an audit refutes, the cause."""
+        audits = [each for each in (self.audit, self.own_audit) if each and each.diagnosis in DIAGNOSES[:2]]
+        findings = [
+            finding for each in audits for finding in each.findings if finding.diagnosis == "misspecified"
+        ]
+        return {name: finding.cause for finding in reversed(findings) for name in finding.terms}
 
     @cached_property
     def evidence(self) -> Calibration | None:

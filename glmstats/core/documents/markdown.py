@@ -1,11 +1,21 @@
 """A document as Markdown with its images."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 from glmstats.core import text
-from glmstats.core.documents.model import Bullets, Cells, Code, Document, Gallery, Paragraph, Simple, in_order
+from glmstats.core.documents.model import (
+    Bullets,
+    Cells,
+    Code,
+    Document,
+    Gallery,
+    Paragraph,
+    Picture,
+    Simple,
+    in_order,
+)
 
 #: Characters that Markdown or its common extensions act on. An underscore inside a word, a bracket that
 #: opens no link and a "<" before a digit are harmless, and stay readable in the source.
@@ -31,9 +41,21 @@ def markdown(document: Document, folder: str) -> tuple[str, dict[str, str]]:
         parts.append(section.title and f"## {escaped(section.title)}")
         for block in in_order(section.blocks):
             parts.append("\n".join(_lines(block, folder)))
-            if isinstance(block, Gallery):
-                images |= {f"{picture.name}.svg": picture.svg for picture in block.pictures}
+            images |= {f"{picture.name}.svg": picture.svg for picture in _pictures(block)}
     return "\n\n".join(filter(None, [*parts, document.footer])) + "\n", images
+
+
+def _pictures(block: Simple) -> Iterable[Picture]:
+    if isinstance(block, Cells):
+        return block.pictures.values()
+    return block.pictures if isinstance(block, Gallery) else ()
+
+
+def _image(picture: Picture | None, folder: str) -> str:
+    if picture is None:
+        return ""
+    description = escaped(picture.description.replace("[", "(").replace("]", ")"))
+    return f"![{description}]({quote(folder)}/{picture.name}.svg)"
 
 
 def _lines(block: Simple, folder: str) -> Iterator[str]:
@@ -60,8 +82,10 @@ def _lines(block: Simple, folder: str) -> Iterator[str]:
             for row in block.rows
         ]
         rows = block._replace(rows=written).with_indents("&emsp;")
-        yield from (f"| {' | '.join(row)} |" for row in (list(map(escaped, block.header)), rule, *rows))
+        rows = [list(map(escaped, block.header)), *rows]
+        if block.pictures:
+            rule.append(":---")
+            rows = [[*row, _image(block.pictures.get(place), folder)] for place, row in enumerate(rows, -1)]
+        yield from (f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:]))
     else:
-        for picture in block.pictures:
-            description = escaped(picture.description.replace("[", "(").replace("]", ")"))
-            yield f"![{description}]({quote(folder)}/{picture.name}.svg)"
+        yield from (_image(picture, folder) for picture in block.pictures)

@@ -19,6 +19,8 @@ class Cells(NamedTuple):
     summary_from: int | None = None
     #: What each cell of a table of results was written from, unrounded.
     values: Sequence[Sequence[object]] = ()
+    #: By row, the picture in a last column. The header's row is -1.
+    pictures: Mapping[int, Picture] = {}
 
     @classmethod
     def of_facts(cls, facts: Mapping[str, str], *, numeric: bool = False) -> Cells:
@@ -28,6 +30,10 @@ class Cells(NamedTuple):
     @property
     def has_header(self) -> bool:
         return any(self.header)
+
+    def is_spanned(self, row: int) -> bool:
+        """Whether a row has only its label and a picture, which then takes all the other columns."""
+        return row >= 0 and row in self.pictures and not any(self.rows[row][1:])
 
     def with_indents(self, indent: str) -> list[list[str]]:
         return [
@@ -62,6 +68,13 @@ class Paragraph:
     tone: str = "plain"
     #: Words in bold, before the text.
     lead: str = ""
+
+
+@dataclass(frozen=True)
+class Figures:
+    """A strip of a few large figures, by what each is."""
+
+    values: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -105,7 +118,7 @@ class Illustrated:
 
 
 type Simple = Paragraph | Code | Bullets | Cells | Gallery
-type Block = Simple | Illustrated
+type Block = Simple | Figures | Illustrated
 
 
 def in_order(blocks: Iterable[Block]) -> Iterator[Simple]:
@@ -113,6 +126,10 @@ def in_order(blocks: Iterable[Block]) -> Iterator[Simple]:
     for block in blocks:
         if isinstance(block, Illustrated):
             yield from in_order([*block.blocks, Gallery([block.picture])])
+        elif isinstance(block, Figures):
+            yield Cells.of_facts(
+                {words[0].upper() + words[1:]: each for words, each in block.values.items()}, numeric=True
+            )
         else:
             yield block
 

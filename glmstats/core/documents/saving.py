@@ -11,6 +11,7 @@ from glmstats.core import text
 from glmstats.core.documents.latex import latex_table
 from glmstats.core.documents.markdown import markdown
 from glmstats.core.documents.model import Document, Picture
+from glmstats.core.documents.widths import panels
 from glmstats.core.errors import InputError
 from glmstats.core.storage import Location, check_target, file_errors, replacing
 lazy from glmstats.core.documents.spreadsheets import csv_file, workbook
@@ -18,6 +19,8 @@ lazy from glmstats.core.documents.word import word_file
 
 PAGE_FORMATS = (".html", ".md", ".docx")
 TABLE_FORMATS = (".docx", ".xlsx", ".tex", ".md", ".html", ".csv")
+#: A wider table is split, so that it fits a printed page.
+_DIGITS_IN_A_LINE = 135
 _OTHER_ENDINGS = {".htm": ".html", ".markdown": ".md"}
 
 
@@ -82,6 +85,9 @@ def html_page(document: Document) -> str:
         finalize=_printable,
     )
     environment.filters |= {"kind": lambda block: type(block).__name__, "inline": _inline}
+    environment.filters["panels"] = lambda cells: (
+        [cells] if cells.pictures else panels(cells, _DIGITS_IN_A_LINE)
+    )
     return environment.get_template("report.html").render(document=document)
 
 

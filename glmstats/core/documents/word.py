@@ -6,18 +6,31 @@ from typing import Any
 
 import docx
 from docx.enum.section import WD_ORIENT
+from docx.enum.table import WD_CELL_VERTICAL_ALIGNMENT
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
 from docx.shared import Inches, Pt, RGBColor
 
 from glmstats.core import text
-from glmstats.core.documents.model import Bullets, Cells, Code, Document, Gallery, Paragraph, Simple, in_order
+from glmstats.core.documents.model import (
+    Bullets,
+    Cells,
+    Code,
+    Document,
+    Gallery,
+    Paragraph,
+    Picture,
+    Simple,
+    in_order,
+)
 from glmstats.core.documents.widths import GAP, INDENT, column_widths, least_width, panels
 
 #: In inches.
 _MARGIN = 1
 _WIDTH = 6.5
+#: A table's column of pictures.
+_PICTURES = 2.3
 #: A table's type shrinks between these sizes. If that is not enough, it turns, and then splits.
 _TABLE_POINTS = 9.5
 _LEAST_POINTS = 7
@@ -68,7 +81,8 @@ def _add(file: Any, block: Simple) -> None:
     if isinstance(block, Paragraph):
         _add_paragraph(file, block)
     elif isinstance(block, Cells):
-        for place, panel in enumerate(panels(block, _room(file, _LEAST_POINTS))):
+        room = _room(file, _LEAST_POINTS, has_pictures=bool(block.pictures))
+        for place, panel in enumerate(panels(block, room)):
             if place:
                 file.add_paragraph()  # or Word would join the tables
             _add_table(file, panel)
@@ -79,12 +93,16 @@ def _add(file: Any, block: Simple) -> None:
         paragraph = file.add_paragraph()
         for picture in block.pictures:
             width = Inches(min(picture.width, _WIDTH if len(block.pictures) == 1 else _WIDTH / 2 - 0.05))
-            shape = paragraph.add_run().add_picture(io.BytesIO(picture.image("png")), width)
-            shape._inline.docPr.set("descr", text.printable(picture.description))
+            _add_picture(paragraph, picture, width)
     else:
         run = file.add_paragraph().add_run("\n".join(map(text.printable, block.lines)))
         run.font.name = "Courier New"
         run.font.size = Pt(9)
+
+
+def _add_picture(paragraph: Any, picture: Picture, width: Any) -> None:
+    shape = paragraph.add_run().add_picture(io.BytesIO(picture.image("png")), width)
+    shape._inline.docPr.set("descr", text.printable(picture.description))
 
 
 def _add_paragraph(file: Any, block: Paragraph) -> None:
@@ -109,19 +127,24 @@ def _text_width(file: Any) -> float:
     return float(file.sections[0].page_width.pt - 2 * Inches(_MARGIN).pt)
 
 
-def _room(file: Any, points: float) -> float:
-    """The digits in a line, with type of some size."""
-    return _text_width(file) / (points / 2)
+def _room(file: Any, points: float, *, has_pictures: bool = False) -> float:
+    """The digits in a line, with type of some size, beside any column of pictures."""
+    return float(_text_width(file) - has_pictures * Inches(_PICTURES).pt) / (points / 2)
 
 
 def _add_table(file: Any, cells: Cells) -> None:
     rows = [cells.header, *cells.rows] if cells.has_header else cells.rows
     if not rows:
         return
-    fitting = 2 * _text_width(file) / least_width(cells)
+    has_pictures = bool(cells.pictures)
+    fitting = _room(file, 1, has_pictures=has_pictures) / least_width(cells)
     size = Pt(min(math.floor(2 * fitting) / 2, _TABLE_POINTS))  # Word has half points
     digit = size.pt / 2
-    widths = [Pt(digit * (each + GAP)) for each in column_widths(cells, _room(file, size.pt))]
+    widths = [
+        Pt(digit * (each + GAP))
+        for each in column_widths(cells, _room(file, size.pt, has_pictures=has_pictures))
+    ]
+    widths += [Pt(Inches(_PICTURES).pt)] if has_pictures else []
     table = file.add_table(0, len(widths))
     table.autofit = False
     margin = str(int(20 * digit * GAP / 2) - 10)  # in twentieths of a point, less some slack for rounding
@@ -137,17 +160,29 @@ def _add_table(file: Any, cells: Cells) -> None:
         rules = {"top": "10"} if values is rows[0] else {}
         if values is rows[-1] or place < 0:
             rules["bottom"] = "10" if values is rows[-1] else "5"
-        for number, (cell, value) in enumerate(zip(row.cells, values, strict=True)):
+        for number, (cell, value) in enumerate(zip(row.cells, [*values, ""], strict=False)):
             edges = (
                 _element(side, val="single", sz=weight, color="000000") for side, weight in rules.items()
             )
             cell._tc.get_or_add_tcPr().append(_element("tcBorders", *edges))
             paragraph = cell.paragraphs[0]
+            if has_pictures:
+                cell.vertical_alignment = WD_CELL_VERTICAL_ALIGNMENT.CENTER
+            if number == len(values) and place in cells.pictures and not cells.is_spanned(place):
+                _add_picture(paragraph, cells.pictures[place], Inches(_PICTURES) - Pt(digit * GAP))
             paragraph.add_run(text.printable(value)).font.size = size
             style = paragraph.paragraph_format
             style.space_before = Pt(7 if place == cells.summary_from else 1.5)
             style.space_after = Pt(1.5)
-            if cells.numeric[number]:
+            if number < len(values) and cells.numeric[number]:
                 style.alignment = WD_ALIGN_PARAGRAPH.RIGHT
             if number == 0 and place in cells.indented:
                 style.left_indent = Pt(digit * INDENT)
+        if cells.is_spanned(place):
+            spanning = row.cells[1].merge(row.cells[-1])
+            for spare in spanning.paragraphs[1:]:
+                spanning._tc.remove(spare._p)
+            picture = cells.pictures[place]
+            _add_picture(
+                spanning.paragraphs[0], picture, min(Inches(picture.width), sum(widths[1:]) - Pt(digit * GAP))
+            )

@@ -41,7 +41,8 @@ from glmstats.reporting.tables.named_models import by_name, check_known, known_t
 
 _SIZE = Column("n")
 _EVENTS = Column("Events")
-_P_VALUE = Column("p value")
+P_VALUE = Column("p value")
+COUNTS = _OBSERVATIONS, _EVENT_TOTAL = Line.total("Observations"), Line.total("Events")
 #: A footnote names this many of the predictors that are not shown.
 _MOST_NAMED = 15
 
@@ -172,8 +173,13 @@ def of_effects(
     effects: Mapping[str, Table],
     words: Mapping[str, Labels],
     options: TableOptions,
+    *,
+    names_others: bool = True,
 ) -> Table:
-    """Lays out each model's ``effects_table``. A model by itself has the name ""."""
+    """Lays out each model's ``effects_table``. A model by itself has the name "".
+
+    ``names_others`` is whether a footnote names the predictors that are not shown.
+    """
     named = {name: plan.variables.fit for name, plan in plans.items()}
     cells: TextCells = defaultdict(dict)
     columns = {name: _effect_column(name, fit, options) for name, fit in named.items()}
@@ -182,7 +188,8 @@ def of_effects(
     footnotes = {}
     for name, plan in plans.items():
         _add_effects(cells, name, plan, effects[name], options, with_counts=has_one_sample)
-        footnotes[name] = [*_on_effects(plan, effects[name], words[name]), *on_estimates(named[name])]
+        others = _on_others(plan, words[name]) if names_others else []
+        footnotes[name] = [*others, *_on_effects(effects[name]), *on_estimates(named[name])]
     if options.trend is not None:
         added = [
             _add_trends(cells, columns[name], plan, words[name], options.trend)
@@ -222,7 +229,7 @@ def of_effects(
         _EVENTS,
         *tariff.COLUMNS,
         *(each for name, column in columns.items() for each in (_crude_column(name, options.level), column)),
-        _P_VALUE,
+        P_VALUE,
     ]
     shown = {name: plan.terms for name, plan in plans.items()}
     return Table.of_text(cells, order, title, _by_model(footnotes), _warnings(named, shown))
@@ -285,23 +292,27 @@ def _add_effects(
             }
             line[_crude_column(name, options.level)] = _cell(comparison, alone, options.digits, "")
         if not name:
-            line[_P_VALUE] = text.cell("p_value", row["p_value"])
+            line[P_VALUE] = text.cell("p_value", row["p_value"])
         if with_counts and comparison.counted is not None:
             line |= {_SIZE: text.cell("n", row["n"]), _EVENTS: text.cell("n", row["events"])}
             line |= experience[place] if experience else {}
 
 
-def _on_effects(plan: EffectPlan, effects: Table, words: Labels) -> list[str]:
+def _on_effects(effects: Table) -> list[str]:
     footnotes = list(effects.footnotes)
     if is_corrected(effects):
         footnotes.append("Limits and tests are corrected for overdispersion.")
     elif "crude_corrected_low" in effects:
         footnotes.append("Crude limits are corrected for overdispersion, where their own model shows it.")
+    return footnotes
+
+
+def _on_others(plan: EffectPlan, words: Labels) -> list[str]:
     described = {name for predictor, _ in plan.predictors for name in predictor.variables}
     if hidden := [words.variable(name) for name in plan.variables.names if name not in described]:
         more = [f"{len(hidden) - _MOST_NAMED:,} more"] if len(hidden) > _MOST_NAMED else []
-        footnotes.insert(0, f"Adjusted for {text.joined([*hidden[:_MOST_NAMED], *more])}.")
-    return footnotes
+        return [f"Adjusted for {text.joined([*hidden[:_MOST_NAMED], *more])}."]
+    return []
 
 
 def _along_curves(plan: EffectPlan) -> list[int]:
@@ -347,9 +358,9 @@ def _add_trends(cells: TextCells, column: Column, plan: EffectPlan, words: Label
 def _add_totals(cells: TextCells, column: Column, fit: Fit) -> None:
     family = fit.likelihood.glm_family
     size, events = observed(fit.sample, fit.optimum)
-    cells[Line.total("Observations")][column] = text.count(size)
+    cells[_OBSERVATIONS][column] = text.count(size)
     if family is not None and family.counts_events and not is_fractional(fit):
-        cells[Line.total("Events")][column] = text.count(events)
+        cells[_EVENT_TOTAL][column] = text.count(events)
     for intercept in fit.random_intercepts:
         label = f"SD between {len(intercept.groups):,} groups of {intercept.groups.label}"
         cells[Line.total(label)][column] = text.figures(intercept.sd)[0]
