@@ -62,6 +62,11 @@ class Finding:
         return "imprecise" if self.code in _IMPRECISE else None if self.code == "balanced" else "misspecified"
 
     @property
+    def refutes_form(self) -> bool:
+        """Whether the effects of its ``terms`` mislead. Many small interactions leave each about right."""
+        return self.cause in ("nonlinearity", "interaction") and self.code != "several products"
+
+    @property
     def key(self) -> tuple[str, str, tuple[str, ...]]:
         return self.cause, self.code, self.terms
 

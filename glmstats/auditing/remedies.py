@@ -14,7 +14,7 @@ from glmstats.core.errors import ConvergenceError, listing
 from glmstats.core.spelling import either, option
 from glmstats.engine.families.registry import find_family
 from glmstats.engine.glm import solve
-from glmstats.models.capabilities import ALL_ROWS, NOT_POOLED, ONE_MEAN, TESTS, has
+from glmstats.models.capabilities import ALL_ROWS, MAXIMUM, NOT_POOLED, ONE_MEAN, TESTS, has
 from glmstats.models.kinds.glm import problem_of
 from glmstats.models.model import Model
 from glmstats.prediction.scored import Scored
@@ -57,6 +57,8 @@ class Adviser:
         match kind:
             case _ if kind in _REFIT_KINDS and self._is_corrected_resample:
                 return self._resampling()
+            case _ if kind in _REFIT_KINDS and self._is_parallel_maximum:
+                return self._not_proportional()
             case "line" | "curve" if terms == (OFFSET,):
                 return self._offset()
             case "line" if self.scored.is_held_out:
@@ -208,13 +210,20 @@ class Adviser:
         what = f"The outputs are too timid, so high ones are too low and low ones too high{measured}."
         return Finding("shrinkage", (), what, f"{repair} on held-out rows, or {advice}.")
 
+    @property
+    def _is_parallel_maximum(self) -> bool:
+        """Whether only proportional odds can keep these outputs from the best fit of their own class."""
+        fit = self.scored.own_fit
+        return fit is not None and fit.likelihood.stack(1).is_parallel and has(fit, MAXIMUM)
+
+    def _not_proportional(self) -> Finding:
+        what = "The predictors act on this class otherwise than proportional odds allow."
+        return Finding(
+            "link", (), what, "Fit a multinomial model, which gives each class its own slopes.", code="apart"
+        )
+
     def _gap(self) -> Finding:
         model = self.scored.model
-        if model is not None and model.likelihood.stack(1).is_parallel:
-            what = "The predictors act on this class otherwise than proportional odds allow."
-            return Finding(
-                "link", (), what, "Fit a multinomial model, which gives each class its own slopes."
-            )
         what = "The coefficients are further from the best fit of these rows than chance explains."
         if model is not None and model.penalty is not None:
             return Finding("shrinkage", (), what, "Weaken the penalty.", code="penalty")

@@ -17,6 +17,7 @@ from glmstats.core import text
 from glmstats.core.errors import InputError
 from glmstats.design.columns import Categories
 from glmstats.design.formula.rules import in_words
+from glmstats.inference.interpretation.labels import Labels
 from glmstats.models.capabilities import PROBABILITIES, Selection, as_model, needs_if_model
 from glmstats.models.model import Model
 from glmstats.plot import canvas
@@ -55,6 +56,10 @@ def audit(
         return reliability(calibration_of(answer.scored, 0.95, 0), ax)
     name, subsets = found
     labels = labels or {}
+    scored = answer.scored
+    outcome = scored.outcome
+    if scored.model is not None and not scored.is_part:
+        outcome = Labels.of(scored.model.terms, labels).outcome(scored.model.terms.outcome)
     ax = canvas.axes(ax, SQUARE)
     values = sorted({value for _, table in subsets for value in table["value"]}, key=_order(answer, name))
     is_factor = isinstance(answer.examined.features[name], Categories)
@@ -82,7 +87,7 @@ def audit(
     along = labels.get(name, name)
     if len(subsets) == 1 and subsets[0].conditions:
         along += f", where {in_words(subsets[0].conditions, labels)}"
-    return canvas.finish(ax, along, f"Share with {answer.scored.outcome}")
+    return canvas.finish(ax, along, f"Share with {outcome}")
 
 
 def _order(answer: Answer, name: str) -> Callable[[Any], float]:

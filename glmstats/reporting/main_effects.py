@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import AutoLocator
 
 from glmstats import plot
 from glmstats.core import text
@@ -115,6 +116,8 @@ def _drawn(subject: Subject, effect: Effect, number: int) -> Picture:
             ax.yaxis.set_major_formatter(percent)
         ax.set_title("", loc="left")
         ax.tick_params(labelsize="small")
+        if isinstance(ax.xaxis.get_major_locator(), AutoLocator):
+            ax.locator_params(axis="x", nbins=5)
         if reference is None:
             ax.locator_params(axis="y", nbins=4)
         if (legend := ax.get_legend()) is not None:

@@ -135,9 +135,7 @@ class Subject:
     def refuted(self) -> dict[str, str]:
         """By predictor whose form an audit refutes, the cause."""
         audits = [each for each in (self.audit, self.own_audit) if each and each.diagnosis in DIAGNOSES[:2]]
-        findings = [
-            finding for each in audits for finding in each.findings if finding.diagnosis == "misspecified"
-        ]
+        findings = [finding for each in audits for finding in each.findings if finding.refutes_form]
         return {name: finding.cause for finding in reversed(findings) for name in finding.terms}
 
     @cached_property

@@ -20,7 +20,7 @@ lazy from glmstats.core.documents.word import word_file
 PAGE_FORMATS = (".html", ".md", ".docx")
 TABLE_FORMATS = (".docx", ".xlsx", ".tex", ".md", ".html", ".csv")
 #: A wider table is split, so that it fits a printed page.
-_DIGITS_IN_A_LINE = 135
+_DIGITS_IN_A_LINE = 108
 _OTHER_ENDINGS = {".htm": ".html", ".markdown": ".md"}
 
 
