@@ -31,7 +31,7 @@ def _heading(subject: Subject) -> str:
 def of_model(subject: Subject, title: str | None) -> Document:
     effects = main_effects.chosen_effects(subject)
     listed = [name for effect in effects if not effect.is_drawn for name in effect.names]
-    drawn = [name for effect in effects if effect.is_drawn for name in effect.names]
+    drawn = [effect.predictor.name for effect in effects if effect.is_drawn and effect.by is None]
     first: dict[str, Iterable[Block]] = {
         "": chain(opening.scope(subject), opening.answer(subject), opening.warnings(subject)),
         "Effects": main_effects.effects_section(subject, effects),

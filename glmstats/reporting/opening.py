@@ -50,9 +50,11 @@ def findings(audit: Audit) -> Iterator[Block]:
 
 def _counts(subject: Subject) -> dict[str, str]:
     fit = subject.glm
-    if fit is None or not subject.is_binomial or is_fractional(fit):
+    if fit is None or not fit.family.counts_events or is_fractional(fit):
         return {"observations fitted": text.count(subject.model.nobs)}
     individuals, events = observed(fit.sample, fit.optimum)
+    if not subject.is_binomial:
+        return {"observations fitted": text.count(individuals), "events": text.count(events)}
     share = text.chance(events / individuals)
     if fit.terms.has_sampling_weights:
         share = f"{text.chance(mean(fit.sample.y, fit.sample.weights))} when weighted"

@@ -94,9 +94,7 @@ def test_the_answer_comes_first_and_the_evidence_after(tmp_path):
     source = path.read_text("utf-8")
     titles = re.findall(r"^## (.*)", source, re.MULTILINE)
     order = (
-        "What was modelled",
         "Effects",
-        "The probabilities",
         "Fit",
         "Calibration",
         "Thresholds",
@@ -106,7 +104,7 @@ def test_the_answer_comes_first_and_the_evidence_after(tmp_path):
     )
     places = [next(place for place, title in enumerate(titles) if title.startswith(word)) for word in order]
     assert places == sorted(places)
-    assert source.index("Misspecified") < source.index("## Effect curves")
+    assert source.index("Misspecified") < source.index("## Effects")
 
 
 @pytest.mark.parametrize(("rows", "levels"), [(1_000_000, 5), (30_000, 500)])

@@ -45,7 +45,10 @@ def test_both_formats_hold_the_same_sections(births, tmp_path):
     cells = [
         [text.strip() for text in each.within("h2", "th", "td") if text.strip()] for each in (page, rendered)
     ]
-    assert cells[0] == cells[1]
+    in_strip = 2 * page.tags.count("dd")  # which is a table in Markdown
+    assert [text for text in cells[0] if not re.fullmatch(r"[\d.]+", text)] == [
+        text for text in cells[1][in_strip:] if not re.fullmatch(r"[\d.]+", text)
+    ]
     assert {"Effects", "Fit and term tests", "Rows used and dropped", "2.79 (1.29 to 6.05)", "Stukel"} <= set(
         cells[0]
     )

@@ -110,6 +110,7 @@ def _add_paragraph(file: Any, block: Paragraph) -> None:
     if block.tone in _BOX_COLOURS:
         edge = _element("left", val="single", sz="18", space="6", color=_BOX_COLOURS[block.tone])
         paragraph._p.get_or_add_pPr().append(_element("pBdr", edge))
+        paragraph.paragraph_format.space_before = Pt(10)
     if block.lead:
         paragraph.add_run(text.printable(block.lead) + " ").bold = True
     run = paragraph.add_run(text.printable(block.text))
