@@ -43,6 +43,8 @@ def best_rule(groups: Sequence[Misfit], screen: Screen) -> Term | None:
     """The rule that would add most to a fit, if it gains more than the best of so many would by chance."""
     gains = screen.gains([rule_term(group.conditions) for group in groups])
     gain, group = max(zip(gains, groups, strict=True), key=lambda pair: pair[0] - log(pair[1].tried))
+    if gain <= 0:  # curves and pairs have mended it
+        return None
     # The search finds the rows that are most surely off, which may be only the core of the group.
     conditions = group.conditions
     for place, condition in enumerate(group.conditions):
