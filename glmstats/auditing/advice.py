@@ -62,12 +62,12 @@ def advised(answer: Answer) -> Advice:
     if reason is None or reason.code == "few_events":
         if not (_can_refine(scored) and answer.evidence.has_many_coefficients):
             return Advice(f"{_enough_rows(answer)}.")
-        shrinking = f"{_refine_call()} shrinks the estimates"
+        shrinking = f"refining the model ({refine_call()}) shrinks the estimates"
         return Advice(f"{_enough_rows(answer)}; until then, {shrinking}.", partial(_refined, answer))
     if scored.is_held_out and (scored.model is None or has(scored.model, ONE_MEAN)):
         return _recalibration(answer) or Advice(reason.advice)
     if _can_refine(scored) and (refining := _refining(answer)):
-        return Advice(f"Refine the model: {_refine_call()} {refining}.", partial(_refined, answer))
+        return Advice(f"Refine the model ({refine_call()}): that {refining}.", partial(_refined, answer))
     if reason.terms and scored.model is not None and not has(scored.model, TESTS):
         return Advice(f"Refining has left this, so mend it by hand if it matters to you. {reason.remedy}")
     return Advice(reason.advice)
@@ -105,7 +105,7 @@ def _promise(answer: Answer, after: float) -> str:
 # A fit's own rows
 
 
-def _refine_call() -> str:
+def refine_call() -> str:
     return either(python="gs.refine", shell="--refine")
 
 
@@ -177,18 +177,22 @@ def _recalibration(answer: Answer) -> Advice | None:
     return Advice(words, partial(_recalibrated, answer, method), method)
 
 
+def repair_means(scored: Scored, method: str) -> str:
+    """What a method of recalibration gives these outputs."""
+    if method == "refine" and scored.features.names:
+        return f"a correction that reads the {'features' if scored.model is None else 'predictors'}"
+    return METHODS[method]
+
+
 def recalibration_words(scored: Scored, method: str) -> str:
-    """The start of a sentence, up to the call that is its subject."""
+    """The start of a sentence, up to what the repair should do."""
     arguments = f'method="{method}"'
     if scored.model is not None:
         arguments = f"model, data, {arguments}"
     else:
         arguments = "y, p, features" if method == "refine" and scored.features.names else f"y, p, {arguments}"
-    means = METHODS[method]
-    if method == "refine" and scored.features.names:
-        means = f"a correction that reads the {'features' if scored.model is None else 'predictors'}"
-    call = either(python=f"gs.recalibrate({arguments})", shell="the repair from --save-repair")
-    return f"Repair the outputs with {means}: {call}"
+    call = either(python=f"gs.recalibrate({arguments})", shell="--save-repair")
+    return f"Repair the outputs with {repair_means(scored, method)} ({call}): that"
 
 
 def _recalibrated(answer: Answer, method: str) -> Any:
@@ -226,6 +230,8 @@ def _enough_rows(answer: Answer) -> str:
     if answer.few_clusters:
         return f"About {_roughly(growth * answer.few_clusters)} clusters like these would be enough"
     rows = growth * scored.size
-    share, noun = (scored.rate, "events") if scored.rate <= 0.5 else (1 - scored.rate, "non-events")
     kind = "held-out rows" if scored.is_held_out else "rows"
+    if scored.sample.is_fractional:
+        return f"About {_roughly(rows)} {kind} would be {enough}"
+    share, noun = (scored.rate, "events") if scored.rate <= 0.5 else (1 - scored.rate, "non-events")
     return f"About {_roughly(rows * share)} {noun}, in {_roughly(rows)} {kind}, would be {enough}"

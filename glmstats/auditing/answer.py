@@ -81,7 +81,7 @@ class Answer:
         fewer, noun = (scored.events, "event") if scored.events <= others else (others, "non-event")
         if self.few_clusters:
             fewer, noun = self.few_clusters, "cluster"
-        elif scored.sample.has_shares and scored.sample.variance_weights is None:  # which count no events
+        elif scored.sample.is_fractional:
             fewer, noun = scored.size, "row"
         verb = "is" if round(fewer) == 1 else "are"
         few = f"{text.counted(round(fewer), noun)} {verb} too few"

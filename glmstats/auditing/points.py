@@ -14,7 +14,7 @@ from glmstats.engine.threads import serial_blas
 from glmstats.models.fit import Fit
 
 #: So many draws are made, each on about so many rows.
-_DRAWS = 200
+DRAWS = 200
 _ROWS = 8000
 #: The draws' 90% limits are widened by this factor, since they ignore the choice of terms and of strengths.
 #: It was chosen so that they hold at least nine times in ten, on real predictors with known truths.
@@ -61,7 +61,7 @@ def measured(
     least, most = np.quantile(gaps, [ALPHA, 1 - ALPHA])
     # The draws give the pattern of the gaps. The tests may know more of their size.
     finite = np.flatnonzero(np.isfinite(logits))
-    first = slice(_DRAWS // 10)
+    first = slice(DRAWS // 10)
     of_finite = np.abs(differences[first, finite]) @ weights[finite]
     per_log_error = np.median(of_finite) / np.median(
         log_error(logits[finite], truths[first, finite], weights[finite])
@@ -98,7 +98,7 @@ def _draws(fit: Fit, rows: slice) -> Matrix:
     errors = np.sqrt(covariance.diagonal())
     values, axes = np.linalg.eigh(covariance / np.outer(errors, errors))
     root = (axes * np.sqrt(np.maximum(values, 0))) @ axes.T * errors
-    shifts = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(errors))) @ root
+    shifts = np.random.default_rng(0).standard_normal((DRAWS // 2, len(errors))) @ root
     moves = passes.times_each(fit.coefs.basis.apply(fit.sample.design.rows(rows)), shifts)
-    eta = fit.eta[rows] + np.stack([moves, -moves], axis=1).reshape(_DRAWS, -1)
+    eta = fit.eta[rows] + np.stack([moves, -moves], axis=1).reshape(DRAWS, -1)
     return floats(special.logit(np.clip(fit.family.link.mean(eta.ravel()), 0, 1)).reshape(eta.shape))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from glmstats.auditing.advice import refine_call, repair_means
 from glmstats.auditing.combining import MisfitTest
 from glmstats.auditing.examined import OFFSET
 from glmstats.auditing.findings import Finding
@@ -126,7 +127,7 @@ class Adviser:
     def _product(self, kind: str, terms: tuple[str, ...]) -> Finding:
         first, *others = terms
         way = ", in a curved way" if kind == "higher" and len(terms) == 2 else ""
-        what = f"The effect of {first} depends on {' and '.join(others)}{way}."
+        what = f"The effect of {first} depends on {text.joined(others)}{way}."
         return Finding("interaction", terms, what, "Add their interaction.")
 
     def _grid(self, terms: tuple[str, ...]) -> Finding:
@@ -165,15 +166,19 @@ class Adviser:
         if self.scored.own_fit is None or not self._is_glm or self.scored.own_fit.likelihood.shrinks:
             return Finding("link", (), what, f"{self._recalibrate('isotonic')} on held-out rows.")
         if link := self._better_link():
-            advice = f"Refit with {option('link', link)}, which fits these rows better"
+            advice = f"Refit with the {link} link ({option('link', link)}), which fits these rows better"
         else:
             advice = "Check for mislabelled outcomes"
-        remedy = f"{advice}, or recalibrate with {option('method', 'isotonic')} on held-out rows."
+        remedy = f"{advice}, or recalibrate with {self._means('isotonic')} on held-out rows."
         return Finding("link", (), what, remedy)
 
     def _recalibrate(self, method: str) -> str:
         subject = "" if self.scored.model is None or self._is_glm else " the predicted probabilities"
-        return f"Recalibrate{subject} with {option('method', method)}"
+        return f"Recalibrate{subject} with {self._means(method)}"
+
+    def _means(self, method: str) -> str:
+        """A recalibration in words, and then as an option."""
+        return f"{repair_means(self.scored, method)} ({option('method', method)})"
 
     def _calibration_intercept(self) -> Finding:
         assert self.calibration is not None
@@ -182,7 +187,7 @@ class Adviser:
         stated = float(ranked.trials @ ranked.probability / ranked.trials.sum())
         what = (
             f"The outputs are too {'high' if self.calibration.intercept_only.intercept < 0 else 'low'}, at "
-            f"{text.chance(stated)} on average where the rate of events is "
+            f"{text.chance(stated)} on average where the observed share is "
             f"{text.chance(scored.prevalence or scored.rate)}, as happens with resampled rows, class weights "
             "or a new population."
         )
@@ -239,8 +244,9 @@ class Adviser:
 
 
 def too_few_events(scored: Scored, coefficients: int, size: float) -> Finding:
+    noun = "rows" if scored.sample.is_fractional else "events"
     what = (
-        f"There are too few events for {text.counted(coefficients, 'coefficient')}, so chance alone makes "
+        f"There are too few {noun} for {text.counted(coefficients, 'coefficient')}, so chance alone makes "
         "the estimates too noisy."
     )
     is_plain = scored.model is not None and scored.model.penalty is None and has(scored.model, TESTS)
@@ -250,18 +256,17 @@ def too_few_events(scored: Scored, coefficients: int, size: float) -> Finding:
 
 def balanced(scored: Scored) -> Finding:
     if scored.is_held_out:
-        declare = either(python="pass prevalence to the audit", shell="give --prevalence")
+        declare = f"give the audit the real share of events ({option('prevalence')})"
     else:
-        declare = either(
-            python="refit with sampling=CaseControl(prevalence)", shell="refit with --prevalence"
-        )
+        call = either(python="sampling=CaseControl(prevalence)", shell="--prevalence")
+        declare = f"refit with the real share of events ({call})"
     return Finding(
         "base_rate",
         (),
         "The two classes are of equal size, as if the rows had been balanced. Outputs that fit such rows "
         "are wrong wherever events are rarer or commoner.",
-        f"If they were, {declare}, with the real share of events. If half is the real share, "
-        f"{either(python='pass prevalence=0.5 to the audit', shell='give --prevalence 0.5')}.",
+        f"If they were, {declare}. If half is the real share, tell the audit so "
+        f"({option('prevalence', 0.5)}).",
         code="balanced",
     )
 
@@ -269,8 +274,8 @@ def balanced(scored: Scored) -> Finding:
 def _for_separation(model: Model) -> str:
     allows = {name: value for note in model.findings for name, value in note.values.items()}
     remedies = {
-        either(python="gs.refine", shell="--refine"): has(model, ALL_ROWS, ONE_MEAN, NOT_POOLED),
-        option("method", "firth"): allows.get("allows_firth"),
+        f"a refined model ({refine_call()})": has(model, ALL_ROWS, ONE_MEAN, NOT_POOLED),
+        f"Firth's method ({option('method', 'firth')})": allows.get("allows_firth"),
         "a penalty": allows.get("allows_penalty"),
     }
     usable = " or ".join(remedy for remedy, runs in remedies.items() if runs)

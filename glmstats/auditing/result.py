@@ -135,7 +135,8 @@ class Audit(Judgement, Shown):
     @property
     def basis(self) -> str:
         which = "held-out " if self.is_held_out else ""
-        events = "" if self.by_class else f", with {text.counted(round(self.events), 'event')}"
+        has_events = not (self.by_class or self.answer.scored.sample.is_fractional)
+        events = f", with {text.counted(round(self.events), 'event')}" if has_events else ""
         basis = f"This rests on {text.count(round(self.rows))} {which}observations{events}."
         if math.isnan(self.p_value) or math.isinf(self.gain):
             return basis

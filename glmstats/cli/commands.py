@@ -14,8 +14,9 @@ from glmstats.cli.output import show, standard_output, tell
 from glmstats.core.errors import ConvergenceError, InputError, check_choice
 from glmstats.core.spelling import command_line
 from glmstats.core.storage import check_target, replacing
+from glmstats.core.text import joined
 lazy from glmstats.cli.fitting import fits_of
-lazy from glmstats.cli.loading import frame_for_models, frames_to_score
+lazy from glmstats.cli.loading import frame_for_models, frames_to_score, load_model
 lazy from glmstats.cli.results import RESULTS, ResultOptions, fit_as_data
 lazy from glmstats.cli.scoring import scorer_of
 lazy from glmstats.core.documents.saving import check_path
@@ -79,7 +80,8 @@ main.add_command(using.sql)
 
 @main.command()
 @click.argument("data")
-@click.argument("formulas", metavar="FORMULA...", nargs=-1, required=True)
+@click.argument("formulas", metavar="[FORMULA]...", nargs=-1)
+@click.option("--model", metavar="FILE", help="In place of a formula: a saved model, to judge on DATA.")
 @click.option(
     "-o", "--output", default="report.html", help="A .html, .md or .docx file; report.html by default."
 )
@@ -94,34 +96,58 @@ main.add_command(using.sql)
 def report(
     data: str,
     formulas: tuple[str, ...],
+    model: str | None,
     output: str,
     title: str | None,
     external: str | None,
     tolerance: float,
     **given: Any,
 ) -> None:
-    """Write a cross-checked report. Several formulas give a comparison."""
+    """Write a cross-checked report. Several formulas give a comparison.
+
+    With --model, nothing is fitted, and the rows of DATA are taken as held out.
+    """
+    if bool(formulas) == (model is not None):
+        raise InputError("Give either a FORMULA to fit to DATA, or a saved --model to judge on it.")
     check_path(output)
-    guards.check_report_not_input(output, data, external)
+    guards.check_report_not_input(output, data, external, model)
     settings = options.take_effects(given) | {
         "seed": given["seed"],
         "focus": given.pop("focus"),
         "unseen": given.pop("unseen"),
     }
     reading = options.take_reading(dict(given))
-    results = fits_of(data, formulas, given)
-    fits = [each.fit for each in results]
-    held_out, notes = (None, []) if external is None else frame_for_models(external, fits, reading)
-    gs.report(
-        [each.whole for each in results] if len(results) > 1 else results[0].whole,
-        output,
-        data=held_out,
-        title=title,
-        tolerance=tolerance,
-        **settings,
-    )
-    tell(*dict.fromkeys(note for each in fits for note in (*each.notes, *each.input_notes)), *notes)
+    settings |= {"title": title, "tolerance": tolerance}
+    if model is None:
+        results = fits_of(data, formulas, given)
+        fits = [each.fit for each in results]
+        held_out, notes = (None, []) if external is None else frame_for_models(external, fits, reading)
+        reported = [each.whole for each in results] if len(results) > 1 else results[0].whole
+        gs.report(reported, output, data=held_out, **settings)
+        tell(*dict.fromkeys(note for each in fits for note in (*each.notes, *each.input_notes)), *notes)
+    else:
+        _check_nothing_to_fit(external)
+        loaded = load_model(model)
+        held_out, notes = frame_for_models(data, [loaded], reading)
+        gs.report(loaded, output, data=held_out, prevalence=given["prevalence"], **settings)
+        tell(*loaded.notes, *notes)
     click.echo(f"Wrote {output}")
+
+
+def _check_nothing_to_fit(external: str | None) -> None:
+    """The seed and the prevalence bear on held-out rows too. Crude effects and profiles need refits."""
+    if external is not None:
+        raise InputError("With --model, DATA holds the held-out rows. Leave out --external.")
+    ctx = click.get_current_context()
+    refused = [flag for flag in options.typed_for_fitting(ctx) if flag not in ("--seed", "--prevalence")]
+    refused += [f"--{name}" for name in ("crude", "focus") if ctx.params[name]]
+    if ctx.params["interval"] == "profile":
+        refused.append("--interval profile")
+    if refused:
+        raise InputError(
+            f"A saved model is not fitted again. Leave out {joined(refused)}, or give a formula in "
+            "place of --model."
+        )
 
 
 @main.command()

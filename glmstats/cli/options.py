@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from glmstats.core.errors import InputError
 lazy from glmstats.files.raw_table import ReadOptions, separator_character
@@ -216,6 +217,18 @@ effect_options = _group(
     ),
     label_option,
 )
+
+
+def typed_for_fitting(ctx: click.Context) -> list[str]:
+    """The options on this command line that only say how to fit a model."""
+    names = {each.name for each in click.command()(model_options(lambda: None)).params}
+    typed = [
+        each.opts[0]
+        for each in ctx.command.params
+        if each.name in names and ctx.get_parameter_source(str(each.name)) is ParameterSource.COMMANDLINE
+    ]
+    typed += [f"--missing {each}" for each in ctx.params["missing"] if each in _HANDLINGS]
+    return typed + [f"--codes {each}" for each in ctx.params["codes"] if each in _CODE_KINDS]
 
 
 def take_reading(given: dict[str, Any]) -> ReadOptions:

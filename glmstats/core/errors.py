@@ -8,6 +8,8 @@ from typing import Any
 lazy import numpy as np
 lazy from numpy.typing import NDArray
 
+from glmstats.core import text
+
 #: The share of their letters that a name and its misspelling have in common: one wrong letter in five.
 _SLIP = 0.8
 #: A name of up to this many letters is likely to be an acronym.
@@ -29,8 +31,10 @@ class ConvergenceError(RuntimeError):
 def listing(items: Iterable[object], most: int = 6) -> str:
     """Join the first few items, and count the rest."""
     every = list(items)
-    shown = ", ".join(str(item) for item in every[:most])
-    return shown if len(every) <= most else f"{shown} and {len(every) - most:,} more"
+    shown = [str(item) for item in every[:most]]
+    if len(every) <= most:
+        return text.separated(shown)
+    return text.joined([*shown, f"{len(every) - most:,} more"])
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

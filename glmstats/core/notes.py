@@ -122,7 +122,8 @@ def stopped(*, distance: float | None) -> str:
         where = f"{text.number(distance)} standard errors short of the maximum"
     return (
         f"Stopped: gradient descent ended {where}. The coefficients depend on where it stopped, so they "
-        f"have no errors or p-values. Let it run longer, or refit with {option('solver', 'auto')}."
+        "have no errors or p-values. Let it run longer, or refit with the default solver "
+        f"({option('solver', 'auto')})."
     )
 
 
@@ -161,7 +162,7 @@ def separating_curve(*, terms: Sequence[str], rows: int, used: int) -> str:
     return (
         f"Separation: with {listing(terms)} the outcome is predicted almost perfectly in {rows:,} of "
         f"{used:,} rows. Only the penalty keeps the curve finite there, so its size means little, and its "
-        "limits and test can hide a real effect. Put bands, as from cut(), in its place."
+        "limits and test can hide a real effect. Put bands in its place (with cut())."
     )
 
 
@@ -212,7 +213,7 @@ def odds_not_proportional(*, p_value: float, terms: Sequence[str]) -> str:
     where = f", most of all for {listing(terms, 3)}" if terms else ""
     return (
         f"The odds may not be proportional ({text.p_phrase(p_value)}){where}: the odds ratios differ between "
-        "cuts of the outcome, and those shown are averages. Compare with multinomial."
+        "cuts of the outcome, and those shown are averages. Compare with a multinomial model."
     )
 
 
@@ -263,8 +264,8 @@ def constant_within_sets(*, columns: Sequence[str]) -> str:
 def small_sets(*, factor: str, levels: int, size: float) -> str:
     return (
         f"{factor} has {levels:,} levels of about {text.counted(round(size), 'observation')} each. A dummy "
-        f"for each makes the other effects too large. In a plain logistic fit, write strata({factor}) for "
-        f"matched sets, or (1 | {factor}) for other groups."
+        "for each makes the other effects too large. In a plain logistic fit, condition on matched sets, as "
+        f"in strata({factor}), or give other groups a random intercept, as in (1 | {factor})."
     )
 
 
@@ -278,7 +279,7 @@ def filled(*, values: Mapping[str, object], can_impute: bool = False) -> str:
         f"{'a level of its own' if value == '(missing)' else f'{text.plain(value)}, with an indicator'}"
         for name, value in values.items()
     )
-    remedy = f" For those, use {option('missing', 'impute')}." if can_impute else ""
+    remedy = f" For those, use multiple imputation ({option('missing', 'impute')})." if can_impute else ""
     return (
         f"Missing values are filled ({'; '.join(each)}). That suits predictions, but can bias the effects."
         f"{remedy}"
@@ -336,7 +337,8 @@ def overdispersion(
 def unequal_variances(*, factor: float) -> str:
     return (
         "Unequal variances: the residuals are largest in the rows that weigh most on a slope, whose error "
-        f"should be about {factor:.1f} times as large. Refit with {option('cov_type', 'HC3')}."
+        f"should be about {factor:.1f} times as large. Refit with robust errors "
+        f"({option('cov_type', 'HC3')})."
     )
 
 
@@ -356,8 +358,8 @@ def lone_rows(*, cov_type: str, rows: int) -> str:
 @warning
 def few_clusters(*, clusters: int) -> str:
     return (
-        f"With only {clusters} clusters, CR1 errors tend to be too small. Leave out {option('cov_type')} for "
-        "errors and tests that allow for that."
+        f"With only {clusters} clusters, CR1 errors tend to be too small. The default cluster errors and "
+        f"tests allow for that (leave out {option('cov_type')})."
     )
 
 
@@ -374,7 +376,7 @@ def lone_strata(*, strata: int) -> str:
     which = "One stratum has" if strata == 1 else f"{strata:,} strata have"
     return (
         f"{which} a single sampling unit, which is centred on the grand mean. That tends to make the errors "
-        f"too large. If the rows were filtered, pass them all with {option('subset')}."
+        f"too large. If the rows were filtered, pass them all and mark those to use ({option('subset')})."
     )
 
 
@@ -482,8 +484,8 @@ def gain_unknown() -> str:
 @information
 def sampling_weights() -> str:
     return (
-        f"With robust errors, {option('var_weights')} are sampling weights: each row counts as one sampled "
-        "unit, and their scale changes nothing."
+        f"With robust errors, the weights ({option('var_weights')}) are sampling weights: each row counts as "
+        "one sampled unit, and their scale changes nothing."
     )
 
 
@@ -539,7 +541,9 @@ def streamed(*, rows: int, held: int) -> str:
 
 @information
 def votes() -> str:
-    return "Votes and distances choose a class. They are not probabilities: for those, use multinomial."
+    return (
+        "Votes and distances choose a class. They are not probabilities: for those, fit a multinomial model."
+    )
 
 
 @information

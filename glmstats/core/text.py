@@ -4,7 +4,7 @@ import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,6 +17,8 @@ _END = r"-?(?:\d+\.?\d*(?:e[-+]?\d+)?|[iI]nf)"
 _BAND = re.compile(rf"[(\[](?P<low>{_END}), ?(?P<high>{_END})[)\]]")
 #: Control characters, and the others that XML forbids: lone surrogates and two that are no characters.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+#: A comma that could be taken for the end of an item: it is outside brackets, and marks no thousands.
+_LOOSE_COMMA = re.compile(r",(?!\d{3}\b)(?![^()\[\]]*[)\]])")
 #: Columns that hold counts, which print in full.
 _COUNTS = ("n", "events", "df", "rows", "parameters", "rank")
 
@@ -110,8 +112,20 @@ def counted(value: float, noun: str) -> str:
     return f"{count(value)} {noun if value == 1 else noun + 's'}"
 
 
+def _has_commas(items: Iterable[str]) -> bool:
+    return any(map(_LOOSE_COMMA.search, items))
+
+
+def separated(items: Iterable[str]) -> str:
+    """As in "a, b, c"; or with semicolons, if an item has a comma of its own."""
+    items = list(items)
+    return ("; " if _has_commas(items) else ", ").join(items)
+
+
 def joined(words: Sequence[str]) -> str:
-    """As in "a, b and c"."""
+    """As in "a, b and c", or "age, in years; sex; and dose"."""
+    if len(words) > 1 and _has_commas(words):
+        return f"{'; '.join(words[:-1])}; and {words[-1]}"
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 

@@ -155,9 +155,9 @@ def adjusted_risks(
     """Standardised risks at values of one predictor, with their differences and ratios.
 
     Each risk is the average prediction with every row given that value and keeping its others. For a
-    family that is not binomial they are means. Errors are by the delta method; the limits of a risk
-    are formed on the logit scale, and those of a ratio or a positive mean on the log scale. A survey's
-    errors also allow for the sampling of the other predictors, as in R's ``svypredmeans``.
+    family that is not binomial, or a fractional outcome, they are means. Errors are by the delta method; the
+    limits of a risk are formed on the logit scale, and those of a ratio or a positive mean on the log scale.
+    A survey's errors also allow for the sampling of the other predictors, as in R's ``svypredmeans``.
 
     Parameters
     ----------
@@ -192,7 +192,8 @@ def adjusted_risks(
     in_each = [
         [means[0] for means in means_along(each, variable, values)] for each in map(Averages, fit.completions)
     ]
-    word = "risk" if fit.family.is_binomial or fit.measure.quantity == "risk" else "mean"
+    is_risk = fit.family.is_binomial or fit.measure.quantity == "risk"
+    word = "risk" if is_risk and not fit.sample.is_fractional else "mean"
     labels = [text.plain(value) for value in values]
     pairs = [f"{label} vs {labels[0]}" for label in labels[1:]]
 

@@ -274,4 +274,4 @@ class Variables:
 
 
 def describe(setting: Setting) -> str:
-    return ", ".join(f"{name} = {text.plain(value)}" for name, value in setting.items())
+    return text.separated(f"{name} = {text.plain(value)}" for name, value in setting.items())

@@ -18,6 +18,7 @@ _OF_METHOD = {
     kind.code
     for kind in (
         notes.refined,
+        notes.gain_on_folds,
         notes.matched_sets,
         notes.imputed,
         notes.pooled,

@@ -25,7 +25,7 @@ def of_model(model: Parts) -> Iterator[Line]:
     offsets = [offset.label for offset in model.terms.offsets]
     offsets += [f"{option} {name or 'from an array'}" for option, name in model.terms.offset_options.items()]
     if offsets:
-        yield "Offset", ", ".join(offsets)
+        yield "Offset", text.separated(offsets)
 
 
 def observed(sample: Sample, optimum: Optimum) -> tuple[float, float]:
@@ -46,7 +46,7 @@ def of_rows(model: Parts, sample: Sample, optimum: Optimum) -> Iterator[Line]:
     if sample.frequencies is not None:
         repeats = float(sample.frequencies.sum()) if optimum.pilot is None else model.nobs
         rows += f", standing for {text.counted(repeats, 'observation')}"
-    if family is not None and family.is_binomial:
+    if family is not None and family.is_binomial and not sample.is_fractional:
         size, events = observed(sample, optimum)
         rows += f", with {text.counted(events, 'event')}"
         if sample.variance_weights is not None:

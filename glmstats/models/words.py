@@ -123,9 +123,11 @@ class GlmWords(Words):
     def modelled(self, outcome: Outcome) -> str:
         if outcome.event is not None:
             return f"the probability that {outcome.describe()}"
-        return (
-            f"the {'probability of a success in' if self.family.is_binomial else 'mean of'} {outcome.label}"
-        )
+        if not self.family.is_binomial:
+            return f"the mean of {outcome.label}"
+        if self.family.quasi:  # which also takes shares of no stated trials
+            return f"the expected proportion in {outcome.label}"
+        return f"the probability of a success in {outcome.label}"
 
     @property
     def measure(self) -> Measure:

@@ -2,7 +2,9 @@
 
 import io
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -29,6 +31,7 @@ MOST_POINTS = 1500
 _LETTERS_PER_INCH = 13
 _SHORTEST_LINE = 30
 _SERIES = "glmstats-series"
+_STANDS_ALONE = ContextVar("stands_alone", default=True)
 _WIDE_FONTS = (
     *("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "Microsoft YaHei", "PingFang SC"),
     *("Hiragino Sans GB", "WenQuanYi Zen Hei", "SimHei", "Malgun Gothic", "Arial Unicode MS"),
@@ -121,9 +124,21 @@ def series(ax: Axes) -> list[Line2D]:
     return [line for line in ax.lines if line.get_gid() == _SERIES]
 
 
+@contextmanager
+def without_cautions() -> Iterator[None]:
+    """For plots on a page that states the fit's warnings itself."""
+    token = _STANDS_ALONE.set(False)
+    try:
+        yield
+    finally:
+        _STANDS_ALONE.reset(token)
+
+
 def caution(status: str | None) -> str:
     """The title that a plot of a fit needs, if any."""
-    return "Separation: some estimates are infinite; see Firth's method" if status == "separated" else ""
+    if status == "separated" and _STANDS_ALONE.get():
+        return "Separation: some estimates are infinite; see Firth's method"
+    return ""
 
 
 def data_and_axes(rest: Sequence[Any], data: Any, ax: Axes | None) -> tuple[Any, Axes | None]:

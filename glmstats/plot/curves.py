@@ -172,7 +172,7 @@ def effect(
                 remarks.append(f"Test for a curve: {text.p_phrase(test.p_value)}")
     ax = canvas.axes(ax)
     named = [
-        (", ".join(filter(None, (str(name), words.setting(group)))), as_corrected(frame))
+        (text.separated(filter(None, (str(name), words.setting(group)))), as_corrected(frame))
         for name, group, frame in curves
     ]
     no_effect = np.nan if reference is None else float(fit.measure.is_ratio)

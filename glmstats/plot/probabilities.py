@@ -131,9 +131,7 @@ def reliability(
     canvas.add_series(
         ax, line, "observed" if label is None and others else _name(ax, label), "upper left", others
     )
-    return canvas.finish(
-        ax, "Stated probability", "Observed share of events", f"Reliability, {_rows(evidence)}"
-    )
+    return canvas.finish(ax, "Stated probability", "Observed share", f"Reliability, {_rows(evidence)}")
 
 
 @needs_if_model(BINOMIAL)

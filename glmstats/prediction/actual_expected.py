@@ -91,7 +91,7 @@ def experience_table(
         groupings = [_grouped(column, exposure, int(bands), is_rate=by is None) for _, column in columns]
         groups, names = _combined(groupings)
         frame = totals(_with_group_effects(scored), groups, level)
-    frame.index = pd.Index(names, name=", ".join(name for name, _ in columns))
+    frame.index = pd.Index(names, name=text.separated(name for name, _ in columns))
     plain = (frame["exposure"] == frame["n"]).all()
     return Table.of(
         frame,
@@ -100,9 +100,9 @@ def experience_table(
         scored.model_notes,
         layout=Layout(
             estimate="ratio",
-            counts=("observed",) if scored.family.counts_events else (),
+            counts=("observed",) if scored.family.counts_events and not scored.sample.is_fractional else (),
             unprinted=("exposure",) if plain else (),
-            measure="Share of events" if scored.family.is_binomial else "Mean" if plain else "Rate",
+            measure="Share" if scored.family.is_binomial else "Mean" if plain else "Rate",
         ),
     )
 
@@ -212,7 +212,7 @@ def _combined(groupings: Sequence[tuple[Indices, list[Any]]]) -> tuple[Indices, 
     parts = [[names[code] for code in codes[examples]] for codes, names in groupings]
     if len(parts) == 1:
         return groups, parts[0]
-    return groups, [", ".join(map(text.plain, each)) for each in zip(*parts, strict=True)]
+    return groups, [text.separated(map(text.plain, each)) for each in zip(*parts, strict=True)]
 
 
 def _ranges(ends: list[tuple[float, float]]) -> list[str]:

@@ -178,7 +178,7 @@ class Scored:
         if self.looks_balanced:
             cautions.append(
                 "The two classes are of equal size, as if the rows had been balanced. If so, give the real "
-                f"share of events as {option('prevalence')}, or these figures will not hold in use."
+                f"share of events ({option('prevalence')}), or these figures will not hold in use."
             )
         if self.prevalence is not None:
             cautions.append(f"The rows are reweighted to a prevalence of {text.percent(self.prevalence)}.")

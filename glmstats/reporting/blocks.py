@@ -18,7 +18,7 @@ from glmstats.core.documents.model import Block, Paragraph, Picture, Section
 from glmstats.core.intervals import is_corrected
 from glmstats.core.quiet import ignoring_warnings
 from glmstats.core.tables import Table
-lazy from glmstats.plot.canvas import COLOURS, axes
+lazy from glmstats.plot.canvas import COLOURS, axes, without_cautions
 
 FOOTER = f"Made with glmstats {__version__}."
 #: Matplotlib's style belongs to the whole process, so one picture is drawn at a time.
@@ -46,7 +46,7 @@ def picture(
         "axes.titley": 1.0,
         "axes.prop_cycle": cycler(color=COLOURS),
     }
-    with _DRAWING, style.context(["default", settings]):
+    with _DRAWING, style.context(["default", settings]), without_cautions():
         figure = Figure(size, dpi=_POINTS_PER_INCH, subplotpars=SubplotParams(*_USUAL_MARGINS))
         FigureCanvasSVG(figure)
         draw(axes(figure.add_subplot()))

@@ -131,6 +131,6 @@ def checks_of_form(subject: Subject) -> Iterator[Block]:
         yield Paragraph(str(finding), "warning", f"{finding.title}.")
     if not findings and subject.model.status == "converged":
         yield Paragraph(
-            "The audit's tests for curvature, interactions and a wrong link found nothing. With few events "
+            "The audit's tests for curvature, interactions and a wrong link found nothing. In a small sample "
             "they can miss a real one."
         )

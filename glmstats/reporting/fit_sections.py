@@ -26,16 +26,25 @@ _MOST_CONFUSED = 20
 _MOST_TERMS = 1000
 
 
+def _testable_terms(fit: Fit) -> int:
+    return len([term for term in fit.terms.structure.terms if term]) if applies(anova, fit) else 0
+
+
+def has_term_tests(fit: Fit) -> bool:
+    """Whether there are terms to test, and time to test them."""
+    terms = _testable_terms(fit)
+    return 0 < terms <= _MOST_TERMS and (not uses_likelihood_ratio(fit) or affords(fit, terms))
+
+
 def _terms(fit: Fit) -> Iterator[Block]:
-    terms = len([term for term in fit.terms.structure.terms if term])
-    if not terms or not applies(anova, fit):
-        return
-    if terms > _MOST_TERMS or (uses_likelihood_ratio(fit) and not affords(fit, terms)):
-        yield Paragraph(
-            "Term tests need a refit for each term, which is slow at this size. anova gives them.", "note"
-        )
-    else:
+    if has_term_tests(fit):
         yield from table_blocks(anova(fit))
+    elif _testable_terms(fit):
+        yield Paragraph(
+            "Term tests need a refit for each term, which is slow at this size. Run them separately "
+            "(gs.anova).",
+            "note",
+        )
 
 
 def _confusion(fit: Fit) -> Table:

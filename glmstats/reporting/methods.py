@@ -1,17 +1,22 @@
 """The methods paragraph of a report, and the model's equation."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from glmstats import __version__
+from glmstats.auditing.points import DRAWS
 from glmstats.core import text
 from glmstats.core.documents.model import Block, Code, Paragraph
+from glmstats.inference.anova import uses_likelihood_ratio
 from glmstats.inference.profile_intervals import limits_name
-from glmstats.models.capabilities import NO_REPAIRS, ONE_MEAN, as_fit, has
+from glmstats.models.capabilities import ALL_ROWS, NO_REPAIRS, ONE_MEAN, ONE_PREDICTOR, as_fit, has
 from glmstats.models.how_made import estimation, how_made
 from glmstats.models.model import Model
 from glmstats.models.summaries import observed
+from glmstats.reporting.fit_sections import has_term_tests
+from glmstats.reporting.probability_sections import validation_plan
 from glmstats.reporting.subject import Subject
 
 #: An equation is written out up to this many terms.
@@ -51,7 +56,49 @@ def _errors(subject: Subject) -> Iterator[str]:
         yield "Tests are on Barnard and Rubin's degrees of freedom, and joint tests are D1."
 
 
-def _paragraph(subject: Subject) -> Iterator[str]:
+def _effects(subject: Subject) -> Iterator[str]:
+    if (fit := subject.for_effects) is None:
+        return
+    if has(fit, ALL_ROWS, ONE_PREDICTOR) and (
+        subject.crude if subject.focus is None else len(fit.terms.predictors) > 1
+    ):
+        yield "Crude effects come from refits without the other predictors."
+    if subject.prevalence is not None and subject.needs_prevalence_correction and subject.for_risks:
+        yield f"Absolute risks were corrected to a prevalence of {text.percent(subject.prevalence)}."
+
+
+def _audit(subject: Subject) -> Iterator[str]:
+    defects = "for curvature, interactions and a wrong link"
+    if (audit := subject.audit) is None:
+        if subject.focus is None and subject.external is not None:
+            size = text.counted(round(subject.external.size), "held-out observation")
+            yield f"We compared the predictions with the outcomes of {size}."
+        return
+    if subject.focus is not None:
+        yield f"We tested the model {defects}."
+        return
+    rows = text.counted(round(audit.rows), "held-out observation") if audit.is_held_out else "the rows fitted"
+    yield f"We tested the probabilities {defects} on {rows}."
+    if math.isnan(audit.points.estimate):
+        return
+    source = "those tests"
+    if audit.answer.reference.fit is not None:
+        source += f" and {DRAWS} posterior draws from a more flexible model of the same rows"
+    yield (
+        "Their error in percentage points is the mean gap between the stated and the true probability, "
+        f"estimated from {source}, with bounds of about 90%."
+    )
+
+
+def _validation(subject: Subject) -> Iterator[str]:
+    if (plan := validation_plan(subject)) is None:
+        return
+    ways = [f"{plan.resamples} bootstrap resamples, to correct for optimism,"] if plan.resamples else []
+    ways.append(f"{plan.folds}-fold cross-validation")
+    yield f"We estimated the performance on new rows by {' and by '.join(ways)} (seed {subject.seed})."
+
+
+def _paragraph(subject: Subject, is_compared: bool) -> Iterator[str]:
     model = subject.model
     fit = as_fit(model)
     size = model.nobs if fit is None else observed(fit.sample, fit.optimum)[0]
@@ -65,14 +112,13 @@ def _paragraph(subject: Subject) -> Iterator[str]:
         yield f"We left out {text.counted(fit.rows.missing, 'row')} with a missing value."
     yield from how_made(model)
     yield from _errors(subject)
-    if subject.focus is not None and subject.audit is not None:
-        yield "We tested the model for curvature, interactions and a wrong link."
-    elif (audit := subject.audit) is not None:
-        yield (
-            "We tested the probabilities for curvature, interactions and a wrong link on "
-            f"{'held-out' if audit.is_held_out else 'the fitted'} rows, and judged their error against a "
-            f"tolerance of a factor of {text.plain(audit.tolerance)} on the odds."
-        )
+    yield from _effects(subject)
+    is_full = subject.focus is None and not is_compared
+    if is_full and fit is not None and has_term_tests(fit):
+        yield f"Terms were tested by {'likelihood ratio' if uses_likelihood_ratio(fit) else 'Wald'} tests."
+    yield from _audit(subject)
+    if is_full:
+        yield from _validation(subject)
     if subject.check is not None and subject.check.agrees:
         yield f"We used glmstats {__version__}, and confirmed the estimates with statsmodels."
     else:
@@ -90,8 +136,9 @@ def equation(model: Model) -> list[str]:
     return model.words.equation(model.terms, values)
 
 
-def methods(subject: Subject) -> Iterator[Block]:
-    yield Paragraph(" ".join(_paragraph(subject)))
+def methods(subject: Subject, *, is_compared: bool = False) -> Iterator[Block]:
+    """A comparison of models has neither term tests nor the bootstrap, so it does not claim them."""
+    yield Paragraph(" ".join(_paragraph(subject, is_compared)))
     if lines := equation(subject.model):
         yield Code(lines)
         if any(factor.levels is not None for factor in subject.model.terms.structure.factors):

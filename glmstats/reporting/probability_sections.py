@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,9 @@ from glmstats.core import text
 from glmstats.core.documents.model import Block, Gallery, Paragraph
 from glmstats.core.tables import Table
 from glmstats.models.capabilities import LIKELIHOOD, has
+from glmstats.models.fit import Fit
 from glmstats.models.procedure import refit_cost
+from glmstats.models.rows.folds import for_resampling, most_folds
 from glmstats.plot.canvas import as_typed
 from glmstats.prediction.actual_expected import experience_table
 from glmstats.prediction.calibration import Calibration, calibration_of
@@ -54,17 +57,26 @@ def audit_details(audit: Audit) -> Iterator[Block]:
     yield from small_print([*audit.footnotes, BLIND_SPOTS])
 
 
-def _validation(subject: Subject) -> Table | None:
+class ValidationPlan(NamedTuple):
+    """The arguments of ``validate``."""
+
+    fit: Fit
+    resamples: int | None
+    folds: int
+
+
+def validation_plan(subject: Subject) -> ValidationPlan | None:
     """As much of ``validate`` as takes a few seconds."""
     # Its figures would be at another base rate than those beside them.
-    if subject.needs_prevalence_correction:
+    if subject.needs_prevalence_correction or subject.evidence is None:
         return None
     if (fit := subject.fit_for(validate)) is None or fit.iterations > 200:
         return None
     cost = refit_cost(fit)
+    most = most_folds(for_resampling(fit.sample, fit.family, False))
     if cost == 1 and affords(fit, 250):
-        return validate(fit, seed=subject.seed)
-    return validate(fit, resamples=None, folds=5, seed=subject.seed) if affords(fit, 6 * cost) else None
+        return ValidationPlan(fit, resamples=200, folds=min(10, most))
+    return ValidationPlan(fit, resamples=None, folds=min(5, most)) if affords(fit, 6 * cost) else None
 
 
 def _column(evidence: Calibration) -> dict[str, float]:
@@ -79,7 +91,7 @@ def _column(evidence: Calibration) -> dict[str, float]:
 def evidence_blocks(evidence: Calibration) -> Iterator[Block]:
     rows = "held-out rows" if evidence.is_held_out else "rows fitted"
     draws = (
-        ("reliability", "Observed share of events against the stated probability", plot.reliability),
+        ("reliability", "Observed share against the stated probability", plot.reliability),
         ("roc", "ROC curve", plot.roc),
         ("precision-recall", "Precision against recall", plot.precision_recall),
     )
@@ -112,14 +124,19 @@ def _performance(subject: Subject) -> Iterator[Block]:
     if subject.external and subject.apparent:
         evidence["apparent"] = calibration_of(subject.apparent, subject.level, subject.seed)
     frame = pd.DataFrame({name: _column(each) for name, each in evidence.items()})
-    if (validated := _validation(subject)) is not None:
+    validated = None
+    if (plan := validation_plan(subject)) is not None:
+        validated = validate(plan.fit, resamples=plan.resamples, folds=plan.folds, seed=subject.seed)
         frame = frame.join(validated.filter(["corrected", "cross_validated"]))
     frame = frame.filter(_SOURCES).dropna(how="all").rename(index=_MEASURES)
     footnotes = [" ".join(filter(None, map(_SOURCES.get, frame)))]
     if validated is not None:
         footnotes += validated.footnotes
     elif subject.fit_for(validate) is not None and not subject.needs_prevalence_correction:
-        footnotes.append("validate gives corrected figures, which take too long for this report.")
+        footnotes.append(
+            "Figures corrected for optimism take too long for this report. Validate the model separately "
+            "(gs.validate)."
+        )
     yield from Table.of(frame, "Performance", footnotes).blocks()
     yield from evidence_blocks(subject.evidence)
 
@@ -190,5 +207,7 @@ def decision_blocks(scored: Scored, level: float = 0.95) -> Iterator[Block]:
 
 
 def decisions(subject: Subject) -> Iterator[Block]:
-    if subject.is_binomial and (scored := subject.external or subject.apparent) is not None:
+    """A share of no stated trials has no events to flag."""
+    scored = subject.external or subject.apparent
+    if subject.is_binomial and scored is not None and not scored.sample.is_fractional:
         yield from decision_blocks(scored, subject.level)

@@ -80,8 +80,8 @@ def _probabilities(subjects: Mapping[str, Subject]) -> Iterator[Block]:
     if rows:
         is_held_out = all(each.audit.is_held_out for each in subjects.values() if each.audit is not None)
         note = (
-            "These are the rows fitted, which flatter the larger models. Pass held-out rows as "
-            f"{either(python='data', shell='--external')}."
+            "These are the rows fitted, which flatter the larger models. Judge them on held-out rows "
+            f"({either(python='data', shell='--external')})."
         )
         yield from table_blocks(
             Table.of(
@@ -141,7 +141,9 @@ def of_several(
     }
     detail: dict[str, Iterable[Block]] = {
         "Methods": (
-            block for name, each in subjects.items() for block in (Paragraph(name, "caption"), *methods(each))
+            block
+            for name, each in subjects.items()
+            for block in (Paragraph(name, "caption"), *methods(each, is_compared=True))
         ),
         "Cross-check and versions": [checks, fit_sections.versions(first.seed)],
     }

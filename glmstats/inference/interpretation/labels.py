@@ -63,7 +63,9 @@ class Labels:
         return self.words.get(f"{name}[{text.plain(value)}]", text.level(value))
 
     def setting(self, at: Setting) -> str:
-        return ", ".join(f"{self.variable(name)} = {self.level(name, value)}" for name, value in at.items())
+        return text.separated(
+            f"{self.variable(name)} = {self.level(name, value)}" for name, value in at.items()
+        )
 
     def renamed(self, outcome: Outcome) -> Outcome:
         if outcome.label.startswith("I(") and outcome.label not in self.words and outcome.event == "True":

@@ -115,10 +115,9 @@ def predictors(variables: Variables) -> list[Predictor]:
 
 
 def is_fractional(fit: Fit) -> bool:
-    """Whether a binomial outcome is a share of no stated trials, and so counts no events."""
+    """Whether a family for events was fitted to shares of no stated trials, or to amounts."""
     family = fit.likelihood.glm_family
-    sample = fit.sample
-    return family is not None and family.is_binomial and sample.has_shares and sample.variance_weights is None
+    return family is not None and family.counts_events and fit.sample.is_fractional
 
 
 def counts_by_code(

@@ -124,6 +124,14 @@ class Sample:
         return np.ones_like(self.y) if weights is None else weights
 
     @property
+    def is_fractional(self) -> bool:
+        """Whether the outcome counts no events: it is a share of no stated trials, or an amount."""
+        if self.has_trials:
+            return self.has_shares and self.variance_weights is None
+        # A rate that is weighted by its exposure stands for a count.
+        return not any(np.allclose(each, each.round(), rtol=0, atol=1e-3) for each in (self.y, self.events))
+
+    @property
     def has_shares(self) -> bool:
         """Whether a binomial outcome is ever a share of several trials."""
         return bool(self.y @ (1 - self.y))
