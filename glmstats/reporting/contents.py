@@ -16,6 +16,7 @@ from glmstats.reporting import (
     probability_sections,
 )
 from glmstats.reporting.blocks import FOOTER, sections_of
+from glmstats.reporting.calculator import calculator
 from glmstats.reporting.methods import methods
 from glmstats.reporting.subject import Subject
 
@@ -35,6 +36,7 @@ def of_model(subject: Subject, title: str | None) -> Document:
     first: dict[str, Iterable[Block]] = {
         "": chain(opening.scope(subject), opening.answer(subject), opening.warnings(subject)),
         "Effects": main_effects.effects_section(subject, effects),
+        "Work out a prediction": calculator(subject),
     }
     experience = {"Actual against expected": probability_sections.actual_expected(subject)}
     is_validation = subject.external is not None and subject.audit is None

@@ -1,13 +1,10 @@
 """A report on each kind of model, as a browser shows it."""
 
-import os
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 import glmstats as gs
 from tests.data import drawn, linear
@@ -52,15 +49,6 @@ KINDS = {
 def written(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("reports") / f"{request.param}.html"
     return gs.report(KINDS[request.param][0](), path)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if path is None and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 def words(path):

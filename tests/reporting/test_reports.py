@@ -60,7 +60,7 @@ def test_both_formats_hold_the_same_sections(births, tmp_path):
 
 def test_the_page_needs_no_network(births, tmp_path):
     html = gs.report(gs.logit("low ~ age + lwt", births), tmp_path / "report.html").read_text("utf-8")
-    assert not re.search(r"https?:|<script|<link|<img|@import", html)
+    assert not re.search(r"https?:|<script |<link|<img|@import", html)
     assert "decision boundary" in html
 
 
@@ -75,7 +75,8 @@ def test_labels_appear_as_typed(table, tmp_path):
         Page(fit._repr_html_()),
     )
     for each in (page, rendered, notebook):
-        assert not {"b", "i", "u", "em", "script"} & set(each.tags)
+        assert not {"b", "i", "u", "em"} & set(each.tags)
+        assert each.tags.count("script") == (each is page)  # the calculator's
         assert {f"<i>|$[T.{label}]" for label in sorted(LABELS)[1:]} <= set(each.within("th", "td"))
     assert set(LABELS) <= set(page.within("text"))
     figure = gs.plot.effect(fit, "<i>|$")

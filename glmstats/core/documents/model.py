@@ -117,8 +117,36 @@ class Illustrated:
     picture: Picture
 
 
+class Control(NamedTuple):
+    """A list of ``levels`` to choose from, or with none a box for a number."""
+
+    name: str
+    label: str
+    #: The number, or the place of the level.
+    start: str
+    levels: Sequence[str] = ()
+    hint: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calculator:
+    """A form that adds up a prediction. A document has at most one."""
+
+    #: What is predicted; and its value before any control is changed.
+    quantity: str
+    start: str
+    controls: Sequence[Control]
+    #: The names of the parts that belong to several controls.
+    joint_parts: Sequence[str]
+    #: The JSON that calculator.js reads.
+    tables: str
+    notes: Sequence[str]
+    #: Gives what stands in its place in a format that runs no script.
+    on_paper: Callable[[], Iterable[Block]]
+
+
 type Simple = Paragraph | Code | Bullets | Cells | Gallery
-type Block = Simple | Figures | Illustrated
+type Block = Simple | Calculator | Figures | Illustrated
 
 
 def in_order(blocks: Iterable[Block]) -> Iterator[Simple]:
@@ -130,6 +158,8 @@ def in_order(blocks: Iterable[Block]) -> Iterator[Simple]:
             yield Cells.of_facts(
                 {words[0].upper() + words[1:]: each for words, each in block.values.items()}, numeric=True
             )
+        elif isinstance(block, Calculator):
+            yield from in_order(block.on_paper())
         else:
             yield block
 

@@ -1,8 +1,11 @@
 """Writes a document in the format that its file's name asks for."""
 
+import base64
+import hashlib
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
+from importlib import resources
 from pathlib import Path
 
 lazy from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -10,7 +13,7 @@ lazy from jinja2 import Environment, PackageLoader, StrictUndefined
 from glmstats.core import text
 from glmstats.core.documents.latex import latex_table
 from glmstats.core.documents.markdown import markdown
-from glmstats.core.documents.model import Document, Picture
+from glmstats.core.documents.model import Calculator, Document, Picture
 from glmstats.core.documents.widths import panels
 from glmstats.core.errors import InputError
 from glmstats.core.storage import Location, check_target, file_errors, replacing
@@ -88,7 +91,16 @@ def html_page(document: Document) -> str:
     environment.filters["panels"] = lambda cells: (
         [cells] if cells.pictures else panels(cells, _DIGITS_IN_A_LINE)
     )
-    return environment.get_template("report.html").render(document=document)
+    script = _script(document)
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return environment.get_template("report.html").render(document=document, script=script, digest=digest)
+
+
+def _script(document: Document) -> str:
+    """Only a page with a calculator has one."""
+    if not any(isinstance(block, Calculator) for section in document.sections for block in section.blocks):
+        return ""
+    return resources.read_text("glmstats.core.documents", "templates/calculator.js", encoding="utf-8")
 
 
 def _printable(value: object) -> object:

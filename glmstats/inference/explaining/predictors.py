@@ -38,6 +38,11 @@ class Predictor:
     has_gaps: bool = False
 
     @property
+    def is_number(self) -> bool:
+        """Whether it takes any value in its range, even if the model then cuts that into bands."""
+        return bool(self.ends) and all(isinstance(level, Band) for level in self.levels)
+
+    @property
     def listed(self) -> list[Level]:
         """Its levels, its bands, or round values over its range; and then any gap."""
         values = list(self.levels) or (self._over_range() if self.ends else [])
