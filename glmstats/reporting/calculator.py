@@ -76,8 +76,17 @@ def _form(decomposition: Decomposition, labels: Labels) -> Calculator:
         joint_parts=[heading(part, labels) for part in decomposition.parts[len(controls) :]],
         tables=script_input,
         notes=list(_notes(decomposition, tables)),
-        on_paper=lambda: table_blocks(scorecard(model, labels=labels.words), _MOST_ROWS),
+        on_paper=lambda: _on_paper(model, labels),
     )
+
+
+def _on_paper(model: Model, labels: Labels) -> Iterator[Block]:
+    try:
+        yield from table_blocks(scorecard(model, labels=labels.words), _MOST_ROWS)
+    except InputError:
+        yield Paragraph(
+            "This model has no scorecard at round values. The HTML report has a calculator.", "note"
+        )
 
 
 def _for_one_unit(model: Model) -> str:
@@ -102,7 +111,8 @@ def _control(predictor: Predictor, labels: Labels) -> Control:
     most = text.rounded(floor(round(high * scale(high), 6)) / scale(high), 15)
     median = float(predictor.reference)
     start = np.clip(round(median * 10 * scale(median)) / (10 * scale(median)), low, high)
-    hint = f"{least} to {most}{', or empty' if predictor.has_gaps else ''}"
+    span = "0 or 1" if predictor.is_whole and (low, high) == (0, 1) else f"{least} to {most}"
+    hint = f"{span}, or empty" if predictor.has_gaps else span
     return Control(name, labels.variable(name), f"{start:.15g}", hint=hint)
 
 

@@ -93,7 +93,7 @@ def opened(tab, tmp_path):
 
 
 def calculated(page, rows):
-    typed = rows.assign(flag=rows.flag.map({True: "Yes", False: "No"})).astype(object).fillna("")
+    typed = rows.assign(flag=rows.flag.astype(int)).astype(object).fillna("")
     return np.array(page.evaluate(ENTER, typed.map(str).to_dict("records")), dtype=float)
 
 

@@ -100,7 +100,7 @@ class Decomposition:
 
     # The reference row
 
-    def rows_at(self, values: Mapping[str, Sequence[Level]]) -> NewRows:
+    def rows_at(self, values: Mapping[str, Sequence[Level]], unseen: str = "error") -> NewRows:
         """The reference row with each of some values in turn, and with no offset."""
         size = max(map(len, values.values()), default=1)
         columns = {
@@ -110,7 +110,7 @@ class Decomposition:
             for name, predictor in self.predictors.items()
         }
         terms = replace(self.model.terms, offsets=(), row_options={})
-        return NewRows.read(pd.DataFrame(columns, range(size)), terms, {})
+        return NewRows.read(pd.DataFrame(columns, range(size)), terms, {}, unseen)
 
     @cached_property
     def _reference(self) -> NewRows:

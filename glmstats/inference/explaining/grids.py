@@ -7,7 +7,7 @@ sides of every break. Points are added where the part bends or jumps, and droppe
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 from math import prod
 from typing import NamedTuple
 
@@ -53,7 +53,10 @@ class Grid(NamedTuple):
 
     @property
     def table(self) -> PartTable:
-        return PartTable(self.part, list(product(*self.axes)), self.values.ravel())
+        """The cells at which the part is defined."""
+        values = self.values.ravel()
+        is_defined = ~np.isnan(values)
+        return PartTable(self.part, list(compress(product(*self.axes), is_defined)), values[is_defined])
 
 
 def where_defined(decomposition: Decomposition) -> Decomposition:
@@ -64,7 +67,7 @@ def where_defined(decomposition: Decomposition) -> Decomposition:
         for share in _RETREATS:
             value = end + share * (median - end)
             with suppress(UndefinedError):
-                decomposition.rows_at({predictor.name: [value]})
+                decomposition.rows_at({predictor.name: [value]}, unseen="missing")
                 return value
         return median
 
@@ -143,11 +146,9 @@ def _evaluated(decomposition: Decomposition, part: Part, axes: Sequence[Sequence
     shape = list(map(len, axes))
     if prod(shape) > MOST_CELLS:
         raise TooIntricateError
-    rows = decomposition.rows_at(dict(zip(part.predictors, zip(*product(*axes), strict=True), strict=True)))
+    columns = dict(zip(part.predictors, zip(*product(*axes), strict=True), strict=True))
+    rows = decomposition.rows_at(columns, unseen="missing")  # as in a band that had no rows
     *_, (_, values) = decomposition.split(rows, decomposition.within(part))
-    if all(decomposition.predictors[name].is_number for name in part.predictors):
-        for is_in_no_band in rows.unseen.values():
-            values = np.where(is_in_no_band, np.nan, values)
     return floats(rows.scattered(values).reshape(shape))
 
 
