@@ -33,7 +33,7 @@ def verdict(audit: Audit, labels: Mapping[str, str], outputs: str = "the outputs
         _TONES.get(audit.diagnosis, "open"),
         f"Are {outputs} true probabilities{where}?",
     )
-    words = "Stated probabilities beside the shares of events observed"
+    words = "Stated probabilities beside the shares observed"
     drawn = picture("audit", words, _ANSWER, partial(plot.audit, audit, labels=labels))
     return Illustrated([answer, Paragraph(f"{audit.worth} {GIVEN}", "note")], drawn)
 
@@ -45,7 +45,8 @@ def findings(audit: Audit) -> Iterator[Block]:
             finding.description, "open" if audit.diagnosis == "sound" else "warning", f"{finding.title}."
         )
     if len(others) > _MOST_FINDINGS:
-        yield Paragraph(f"audit lists {len(others) - _MOST_FINDINGS} more findings.", "note")
+        more = text.counted(len(others) - _MOST_FINDINGS, "more finding")
+        yield Paragraph(f"The full audit (gs.audit) lists {more}.", "note")
 
 
 def _counts(subject: Subject) -> dict[str, str]:
@@ -108,9 +109,7 @@ def _on_prevalence(subject: Subject) -> str:
             f"{text.percent(subject.prevalence)}."
         )
     remedy = either(python="sampling=CaseControl(prevalence)", shell=option("prevalence"))
-    return (
-        f"{risks} The coefficients are those of the model as fitted. To correct it too, refit with {remedy}."
-    )
+    return f"{risks} The coefficients are those of the model as fitted. To correct it too, refit with the real share of events ({remedy})."
 
 
 def answer(subject: Subject) -> Iterator[Block]:
