@@ -109,7 +109,10 @@ def _on_prevalence(subject: Subject) -> str:
             f"{text.percent(subject.prevalence)}."
         )
     remedy = either(python="sampling=CaseControl(prevalence)", shell=option("prevalence"))
-    return f"{risks} The coefficients are those of the model as fitted. To correct it too, refit with the real share of events ({remedy})."
+    return (
+        f"{risks} The coefficients are those of the model as fitted. To correct it too, refit with the real "
+        f"share of events ({remedy})."
+    )
 
 
 def answer(subject: Subject) -> Iterator[Block]:

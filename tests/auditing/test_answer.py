@@ -173,10 +173,12 @@ def test_an_audit_survives_pickling_and_json():
     assert plain["findings"][0]["formula"] == "y ~ a + b + s(c) + g"
 
 
-def test_a_report_keeps_the_answers_of_own_and_held_out_rows(tmp_path):
+def test_held_out_rows_supply_the_one_answer_of_a_report(tmp_path):
     fit = gs.logit(FORMULA, drawn(1, 3000, linear))
     page = gs.report(fit, tmp_path / "report.md", data=drawn(2, 3000, lambda d: linear(d) - 1)).read_text()
-    assert re.search(r"held-out rows\?\W+Miscalibrated.*rows fitted\?\W+Sound", page, re.DOTALL)
+    assert re.findall(r"true probabilities(.*?)\?\W+(\w+):", page) == [
+        (" on the held-out rows", "Miscalibrated")
+    ]
 
 
 def test_a_far_tail_that_is_off_by_a_trifle_is_not_named():

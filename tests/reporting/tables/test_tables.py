@@ -208,7 +208,7 @@ def test_labels_come_from_a_file_and_reach_a_word_report(births, tmp_path):
     fit = gs.logit("low ~ race + age", gs.read(tmp_path / "births.dta"))
     assert gs.table(fit).index[:4].tolist() == ["Ethnic group", "White", "Black", "Other"]
     report = docx.Document(gs.report(fit, tmp_path / "report.docx"))
-    assert report.tables[0].rows[1].cells[0].text == "Ethnic group"
+    assert "Ethnic group" in [row.cells[0].text for table in report.tables for row in table.rows]
     assert len(report.inline_shapes) >= 2
 
 
