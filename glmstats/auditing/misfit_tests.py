@@ -28,6 +28,8 @@ _CALIBRATION_WEIGHT = 0.2
 #: The most defects of form that are named; and the widest model that is refitted to look for the next.
 _MOST_NAMED = 4
 _MOST_COLUMNS_TO_LOOK_AGAIN = 600
+#: A curve is named in place of a wrong link if it explains this share of what the link does.
+_CURVE_FOR_LINK = 0.9
 
 
 class CalibrationFits(NamedTuple):
@@ -147,7 +149,7 @@ def _name_defects(
     A further defect needs a tenth of the first one's deviance, or half of what the tolerance allows, so that
     the remains of a large defect are not named as others.
     """
-    top = strongest(tests)
+    top = _clearest(tests)
     defects = [_with_names(top, tests)]
     least = min(top.noncentrality / 10, tolerated_deviance / 2)
     while (
@@ -163,11 +165,20 @@ def _name_defects(
         tests = tester.smooth_tests(alternatives) + tester.grid_tests(gridded)
         if not combined_p_value(tests) < ALPHA:
             break
-        top = strongest(tests)
+        top = _clearest(tests)
         if top.noncentrality < least or any(top.terms == defect.terms for defect in defects):
             break
         defects.append(_with_names(top, tests))
     return defects
+
+
+def _clearest(tests: Sequence[MisfitTest]) -> MisfitTest:
+    """The strongest test. Where one predictor drives the outputs, its curve passes for a wrong link."""
+    top = strongest(tests)
+    if top.kind != "link":
+        return top
+    least = _CURVE_FOR_LINK * top.noncentrality
+    return strongest([test for test in tests if test.kind == "curve" and test.noncentrality > least] or [top])
 
 
 def _with_names(test: MisfitTest, tests: Sequence[MisfitTest]) -> MisfitTest:

@@ -92,7 +92,7 @@ def test_the_answer_comes_first_and_the_evidence_after(tmp_path):
     )
     places = [next(place for place, title in enumerate(titles) if title.startswith(word)) for word in order]
     assert places == sorted(places)
-    assert source.index("Misspecified") < source.index("## Effects")
+    assert source.index("true probabilities on the held-out rows?") < source.index("## Effects")
 
 
 @pytest.mark.parametrize(("rows", "levels"), [(1_000_000, 5), (30_000, 500)])

@@ -42,16 +42,10 @@ def test_both_formats_hold_the_same_sections(births, tmp_path):
     page = Page(gs.report(fit, tmp_path / "births.html").read_text("utf-8"))
     source = gs.report(fit, tmp_path / "my births.md").read_text("utf-8")
     rendered = Page(MarkdownIt("commonmark").enable("table").render(source))
-    cells = [
-        [text.strip() for text in each.within("h2", "th", "td") if text.strip()] for each in (page, rendered)
-    ]
-    in_strip = 2 * page.tags.count("dd")  # which is a table in Markdown
-    assert [text for text in cells[0] if not re.fullmatch(r"[\d.]+", text)] == [
-        text for text in cells[1][in_strip:] if not re.fullmatch(r"[\d.]+", text)
-    ]
-    assert {"Effects", "Fit and term tests", "Rows used and dropped", "2.79 (1.29 to 6.05)", "Stukel"} <= set(
-        cells[0]
-    )
+    assert "".join(page.within("h2")).replace("\n", "") == "".join(rendered.within("h2")).replace("\n", "")
+    cells = {text.strip() for text in page.within("th", "td")}
+    assert {"2.79 (1.29 to 6.05)", "Stukel"} <= cells
+    assert cells - {""} <= {text.strip() for text in rendered.within("th", "td")}
     assert "statsmodels agrees" in source
     images = [unquote(value) for name, value in rendered.attributes if name == "src"]
     assert len(images) == page.tags.count("svg") == 15

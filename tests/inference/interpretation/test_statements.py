@@ -43,7 +43,7 @@ def test_a_contrast_is_that_of_the_repaired_predictions(table):
 def test_a_report_that_is_told_the_prevalence_prints_the_population_s_risks(table, tmp_path):
     def risks(fit, **options):
         page = gs.report(fit, tmp_path / "report.md", **options).read_text("utf-8")
-        return re.search(r"## Effects(.*?)## The probabilities", page, re.DOTALL)[1]
+        return re.search(r"## Effects(.*?)## Work out", page, re.DOTALL)[1]
 
     corrected = gs.logit("y ~ x + h", table, sampling=gs.CaseControl(0.01))
     assert risks(gs.logit("y ~ x + h", table), prevalence=0.01) == risks(corrected)
