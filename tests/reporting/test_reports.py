@@ -48,7 +48,7 @@ def test_both_formats_hold_the_same_sections(births, tmp_path):
     assert cells - {""} <= {text.strip() for text in rendered.within("th", "td")}
     assert "statsmodels agrees" in source
     images = [unquote(value) for name, value in rendered.attributes if name == "src"]
-    assert page.tags.count("svg") > len(images) >= 15  # only the page has marks in its rows
+    assert len(images) == page.tags.count("svg") > 15
     assert all(ElementTree.parse(tmp_path / image).getroot().tag.endswith("svg") for image in images)
 
 
