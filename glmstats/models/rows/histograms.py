@@ -1,5 +1,6 @@
 """How a column's values were spread in the rows fitted. It holds shares, and no rows."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -7,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glmstats.core.arguments import Level
-from glmstats.core.arrays import Indices, Mask, Vector, count, evenly_spaced, floats, quantiles
+from glmstats.core.arrays import Indices, Mask, Vector, as_repeats, count, evenly_spaced, floats, quantiles
 from glmstats.design.columns import Categories, Column
 from glmstats.design.formula.levels import MISSING, positions
 
 #: Deciles are placed on about this many rows. Their shares are of all rows.
 _ROWS_FOR_DECILES = 100_000
+_TENTHS = np.arange(1, 10) / 10
 #: Values this near, as a share of the range, differ only by rounding.
 _TIED = 1e-9
 #: A cut stands clear of a tied value by between these shares of the spread, so that float32 cannot cross it.
@@ -28,7 +30,7 @@ _CUT_DIGITS = 6
 def _rounded_up(value: float, spread: float, digits: int) -> float:
     if not spread > 0:
         return value
-    decimals = digits - int(np.floor(np.log10(spread)))
+    decimals = digits - math.floor(math.log10(spread))
     nearest = round(value, decimals)
     return nearest if nearest >= value else max(round(nearest + 10.0**-decimals, decimals), value)
 
@@ -36,23 +38,53 @@ def _rounded_up(value: float, spread: float, digits: int) -> float:
 def _clearance(value: float, gap: float, spread: float) -> float:
     """How far a cut stands from a tied value, whose neighbour is ``gap`` away."""
     least, most = _CLEARANCE
-    return float(np.clip(max(gap / 2, _FLOAT32_STEP * abs(value)), least * spread, most * spread))
+    return float(min(max(gap / 2, _FLOAT32_STEP * abs(value), least * spread), most * spread))
 
 
-def _cuts(values: Vector, weights: Vector | None, deciles: Vector, spread: float) -> Iterator[float]:
+def _cuts(ordered: Vector, weights: Vector | None, deciles: Vector, spread: float) -> Iterator[float]:
     """The deciles, each moved just above any tied value that it is on; and a cut just below each heap."""
-    ordered = np.sort(values)
     rounding = _TIED * (ordered[-1] - ordered[0])
+    heap = _HEAP * count(ordered, weights)
     previous = -np.inf
-    for decile in np.unique(deciles).tolist():
-        first = np.searchsorted(ordered, decile - rounding)
-        after = np.searchsorted(ordered, decile + rounding, side="right")
-        tied = after - first if weights is None else weights[np.abs(values - decile) <= rounding].sum()
-        if tied > _HEAP * count(values, weights) and first > 0 and ordered[first - 1] > previous:
+    for decile in sorted(set(deciles.tolist())):
+        first = ordered.searchsorted(decile - rounding)
+        after = ordered.searchsorted(decile + rounding, side="right")
+        tied = after - first if weights is None else weights[first:after].sum()
+        if tied > heap and first > 0 and ordered[first - 1] > previous:
             yield decile - _clearance(decile, decile - ordered[first - 1], spread)
         if after < len(ordered):
             previous = decile + _clearance(decile, ordered[after] - decile, spread) if tied > 1 else decile
             yield previous
+
+
+def _deciles(values: Vector, weights: Vector | None) -> tuple[Vector, Vector | None, Vector]:
+    """Some of the values in rising order, their weights, and their deciles."""
+    some = evenly_spaced(len(values), _ROWS_FOR_DECILES)
+    if weights is None:
+        ordered = np.sort(values[some])
+        return ordered, None, np.interp(_TENTHS * (len(ordered) - 1), np.arange(len(ordered)), ordered)
+    order = np.argsort(values[some])
+    ordered, weights = values[some][order], weights[some][order]
+    return ordered, weights, quantiles(ordered, weights, _TENTHS)
+
+
+def _median(values: Vector) -> float:
+    """NumPy selects one rank several times as fast as the two that its own median asks for."""
+    middle = len(values) // 2
+    parted = np.partition(values, middle)
+    return float(parted[middle] if len(values) % 2 else parted[:middle].max() / 2 + parted[middle] / 2)
+
+
+def _weighted_median(values: Vector, weights: Vector, low: float, high: float) -> float:
+    """It is expected between ``low`` and ``high``. The rows beyond each count as one, to save sorting."""
+    weights = as_repeats(weights)
+    is_below, is_above = values < low, values > high
+    between = np.flatnonzero(~(is_below | is_above))
+    lumped_values = np.append(values[between], [-np.inf, np.inf])
+    lumped_weights = np.append(weights[between], [weights @ is_below, weights @ is_above])
+    with np.errstate(invalid="ignore"):
+        median = quantiles(lumped_values, lumped_weights, 0.5)
+    return float(median if np.isfinite(median) else quantiles(values, weights, 0.5))
 
 
 class Oddities(NamedTuple):
@@ -89,25 +121,34 @@ class Distribution:
         if isinstance(column, Categories):
             empty = cls(levels=tuple(level for level in column.levels if level != MISSING), counts=())
         else:
-            is_known = np.isfinite(column)
-            values = column[is_known] if is_known.any() else np.zeros(1)
-            some = evenly_spaced(len(values), _ROWS_FOR_DECILES)
-            own = None if weights is None or not is_known.any() else weights[is_known][some]
-            low, high = float(values.min()), float(values.max())
-            deciles = quantiles(values[some], own, np.arange(1, 10) / 10)
-            spread = float(np.ptp(deciles))
-            if spread <= _TIED * (high - low):
-                spread = high - low
-            kept = {
-                _rounded_up(cut, spread, _CUT_DIGITS) for cut in _cuts(values[some], own, deciles, spread)
-            }
-            ends = (0 - _rounded_up(-low, spread, _END_DIGITS), _rounded_up(high, spread, _END_DIGITS))
-            every = None if weights is None or own is None else weights[is_known]
-            median = float(quantiles(values, every, 0.5))
-            empty = cls(cuts=tuple(sorted(kept)), ends=ends, counts=(), median=median)
+            column = np.ascontiguousarray(column)
+            empty = cls._without_counts(column, weights)
         counts = empty.tally(column, weights)[:-1]
         counts[-1] += dropped
         return replace(empty, counts=tuple(counts.tolist()))
+
+    @classmethod
+    def _without_counts(cls, values: Vector, weights: Vector | None) -> Distribution:
+        """The cuts, ends and median of a number."""
+        is_known = np.isfinite(values)
+        if not is_known.any():
+            values, weights = np.zeros(1), None
+        elif not is_known.all():
+            values, weights = values[is_known], None if weights is None else weights[is_known]
+        low, high = float(values.min()), float(values.max())
+        ordered, ordered_weights, deciles = _deciles(values, weights)
+        spread = float(deciles[-1] - deciles[0])
+        if spread <= _TIED * (high - low):
+            spread = high - low
+        cuts = _cuts(ordered, ordered_weights, deciles, spread)
+        return cls(
+            cuts=tuple(sorted({_rounded_up(cut, spread, _CUT_DIGITS) for cut in cuts})),
+            ends=(0 - _rounded_up(-low, spread, _END_DIGITS), _rounded_up(high, spread, _END_DIGITS)),
+            counts=(),
+            median=_median(values)
+            if weights is None
+            else _weighted_median(values, weights, deciles[3], deciles[5]),
+        )
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> Distribution:
@@ -151,7 +192,10 @@ class Distribution:
     def cells(self, column: Column) -> Indices:
         """Each row's cell. After the fitted ones come one for no value, and one for a new level."""
         if not isinstance(column, Categories):
-            return np.where(np.isnan(column), self.size, np.searchsorted(self.cuts, column))
+            cells = np.isnan(column) * np.min_scalar_type(self.size).type(self.size)
+            for cut in self.cuts:  # for so few cuts this is several times as fast as a search
+                cells += column > cut
+            return np.asarray(cells, dtype=np.intp)
         places = positions(column.levels, self.levels or ())
         places[places < 0] = self.size + 1
         places[[level == MISSING for level in column.levels]] = self.size
