@@ -8,7 +8,6 @@ from typing import Literal
 
 lazy from matplotlib import style
 lazy from matplotlib.axes import Axes
-lazy from matplotlib.backends.backend_svg import FigureCanvasSVG
 lazy from matplotlib.figure import Figure, SubplotParams
 lazy from matplotlib.layout_engine import TightLayoutEngine
 lazy from matplotlib.rcsetup import cycler
@@ -19,6 +18,7 @@ from glmstats.core.intervals import is_corrected
 from glmstats.core.quiet import ignoring_warnings
 from glmstats.core.tables import Table
 lazy from glmstats.plot.canvas import COLOURS, axes, without_cautions
+lazy from glmstats.reporting.svg import Canvas, svg_of
 
 FOOTER = f"Made with glmstats {__version__}."
 #: Matplotlib's style belongs to the whole process, so one picture is drawn at a time.
@@ -48,21 +48,21 @@ def picture(
     }
     with _DRAWING, style.context(["default", settings]), without_cautions():
         figure = Figure(size, dpi=_POINTS_PER_INCH, subplotpars=SubplotParams(*_USUAL_MARGINS))
-        FigureCanvasSVG(figure)
+        Canvas(figure)
         draw(axes(figure.add_subplot()))
-        with ignoring_warnings():  # a figure with an engine of its own would be measured four times
-            TightLayoutEngine(pad=_PADDING).execute(figure)
+        # With a rectangle the figure would be measured twice, and with an engine of its own four times.
+        with ignoring_warnings():
+            TightLayoutEngine(pad=_PADDING, rect=None).execute(figure)  # type: ignore[arg-type]
 
     @cache
     def image(form: Literal["svg", "png"]) -> bytes:
-        stream = io.BytesIO()
-        unstamped = dict.fromkeys(("Creator", "Date", "Format", "Type") if form == "svg" else ("Software",))
         # The warnings are of missing glyphs, which the reader's browser supplies.
         with _DRAWING, style.context(["default", settings]), ignoring_warnings():
-            figure.savefig(
-                stream, format=form, dpi=_PRINT_DPI if form == "png" else _POINTS_PER_INCH, metadata=unstamped
-            )
-        return stream.getvalue()
+            if form == "svg":
+                return svg_of(figure)
+            stream = io.BytesIO()
+            figure.savefig(stream, format=form, dpi=_PRINT_DPI, metadata={"Software": None})
+            return stream.getvalue()
 
     return Picture(name, description, image, size[0])
 
