@@ -9,7 +9,7 @@ import numpy as np
 from glmstats.auditing.bounds import Error
 from glmstats.auditing.examined import Examined
 from glmstats.auditing.findings import Diagnosis, Evidence, Finding
-from glmstats.auditing.points import Points, measured
+from glmstats.auditing.points import Points, is_only_noise, measured
 from glmstats.auditing.reference import Reference
 from glmstats.core import text
 from glmstats.prediction.scored import Scored
@@ -51,6 +51,13 @@ class Answer:
     @cached_property
     def points_and_noise(self) -> tuple[Points, float]:
         return measured(self.reference, self.error, self.evidence.log_noise, has_defect=self.has_defect)
+
+    @property
+    def has_draws(self) -> bool:
+        """Whether the points rest on posterior draws from the reference model."""
+        if is_only_noise(self.reference, self.error, has_defect=self.has_defect):
+            return False
+        return self.reference.fit is not None
 
     @property
     def few_clusters(self) -> int:

@@ -78,15 +78,21 @@ def audit(
     >>> gs.audit(gs.logit("y ~ x + I(x**2)", rows)).diagnosis
     'sound'
     """
-    _check_tolerance(tolerance)
     if has(fit, BINOMIAL):
-        scored = without_imputed(of_model(fit, data, prevalence, options))
-        return judge(scored, tolerance)
+        return audit_of(of_model(fit, data, prevalence, options), tolerance)
+    _check_tolerance(tolerance)
     if prevalence is not None:
         raise InputError(
             "prevalence is for a binary outcome. Audit a model of many classes on untouched rows."
         )
     return of_model_of_classes(fit, _judge_each(dict(by_class(fit, data, options)), tolerance))
+
+
+@serial_blas()
+def audit_of(scored: Scored, tolerance: float) -> Audit:
+    """The audit of a binomial model, on rows that it has scored."""
+    _check_tolerance(tolerance)
+    return judge(without_imputed(scored), tolerance)
 
 
 def _judge_each(parts: Mapping[str, Scored], tolerance: float) -> dict[str, Audit]:

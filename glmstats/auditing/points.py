@@ -31,6 +31,15 @@ class Points(NamedTuple):
     high: float
 
 
+def is_only_noise(reference: Reference, error: Error, *, has_defect: bool) -> bool:
+    """Whether a large fit's own rows show no defect, and bound its error.
+
+    A model of some of those rows would then add nothing: the gaps are normal, as the estimates' noise is.
+    """
+    is_large_fit = not (reference.has_all_rows or reference.scored.is_held_out)
+    return is_large_fit and not has_defect and bool(np.isfinite(error.high))
+
+
 @serial_blas()
 @np.errstate(all="ignore")
 def measured(
@@ -51,6 +60,9 @@ def measured(
     per_log_error: float = 100 * np.sqrt(2 / np.pi) * float(weights @ (stated * (1 - stated)))
     noise = per_log_error * log_noise
     log_errors = np.log(floats(error))
+    if is_only_noise(reference, error, has_defect=has_defect):
+        _, low, high = per_log_error * log_errors
+        return _ordered(noise, min(low, noise / _WIDENING**2), high), noise
     if reference.fit is None:
         return _ordered(*(per_log_error * log_errors)), noise
 

@@ -21,6 +21,8 @@ _CURRENCY_WORDS = (
     *("nok", "dkk", "pln", "czk", "huf", "brl", "mxn", "zar", "krw", "rub", "aed", "kes", "ngn", "idr"),
     *("rs", "kr", "rp", "rm", "fr", "ksh", "zł"),
 )
+#: So many cells mostly show that a column is text, or has fractions, without a pass over the rest.
+_FIRST_CELLS = 50
 #: Up to this many distinct numbers with a unit are doses or grades. More are a measurement.
 _MOST_GRADES = 12
 #: An affix is a column's if this share of the cells have it or are bare numbers. That allows for "unknown".
@@ -69,7 +71,7 @@ def plain_numbers(cells: ArrowColumn, decimal: str) -> ArrowColumn | None:
     if pc.any(is_empty).as_py():
         cells = pc.if_else(is_empty, None, cells)
     try:
-        pc.cast(cells[:50], pa.float64())  # text fails here at once
+        pc.cast(cells[:_FIRST_CELLS], pa.float64())  # text fails here at once
         numbers = pc.cast(cells, pa.float64())
     except pa.ArrowInvalid:
         return None
@@ -78,10 +80,12 @@ def plain_numbers(cells: ArrowColumn, decimal: str) -> ArrowColumn | None:
 
 def _narrowed(cells: ArrowColumn, numbers: ArrowColumn) -> ArrowColumn:
     """Integers, if the cells spell only those. Codes with leading zeros or too long for a float stay text."""
-    has_fractions = pc.any(pc.not_equal(numbers, pc.floor(numbers))).as_py()
-    if has_fractions or not pc.all(pc.match_substring_regex(cells, r"^[-+]?\d+$")).as_py():
+    if any(pc.any(pc.not_equal(some, pc.floor(some))).as_py() for some in (numbers[:_FIRST_CELLS], numbers)):
         return numbers
-    if matches(cells, r"^0\d|\d{16}").any():
+    distinct = pc.unique(cells)
+    if not pc.all(pc.match_substring_regex(distinct, r"^[-+]?\d+$")).as_py():
+        return numbers
+    if matches(distinct, r"^0\d|\d{16}").any():
         return cells
     return pc.cast(numbers, pa.int64())
 

@@ -1,6 +1,7 @@
 """Plots that check a fit: binned residuals, QQ and influence."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
@@ -111,11 +112,15 @@ def influence(fit: Fit, ax: Axes | None = None) -> Figure:
     >>> len(gs.plot.influence(gs.ols("income ~ age", gs.datasets.election())).axes[0].texts)
     3
     """
-    table = table_of_influence(fit).dropna(subset=["cooks_distance", "standardised_residual"])
+    return draw_influence(table_of_influence(fit), ax)
+
+
+def draw_influence(table: pd.DataFrame, ax: Axes | None) -> Figure:
+    table = table.dropna(subset=["cooks_distance", "standardised_residual"])
     leverage, residual, cook = (
         table[name].to_numpy() for name in ("leverage", "standardised_residual", "cooks_distance")
     )
-    largest = np.argsort(-cook)[: canvas.MOST_POINTS // 10]
+    largest = pd.Series(cook).nlargest(canvas.MOST_POINTS // 10).index.to_numpy()
     shown = np.union1d(some_rows(len(table), canvas.MOST_POINTS), largest)
     ax = canvas.axes(ax)
     ax.axhline(0, color=canvas.FAINT, linewidth=0.8)

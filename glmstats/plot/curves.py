@@ -69,7 +69,8 @@ def _spread_rows(fit: Fit) -> Sample:
     if len(rows.y) <= _MOST_ROWS or rows.strata is not None:
         return rows
     order = fit.population_order if has(fit, ONE_MEAN) else np.argsort(rows.y)
-    reached = np.cumsum(rows.or_ones(rows.population_weights)[order])
+    weights = rows.population_weights
+    reached = np.arange(1.0, len(order) + 1) if weights is None else np.cumsum(weights[order])
     chosen = order[np.searchsorted(reached, (np.arange(_MOST_ROWS) + 0.5) * reached[-1] / _MOST_ROWS)]
     return replace(rows.rows(np.sort(chosen)), frequencies=None, variance_weights=None, sampling_weights=None)
 

@@ -22,7 +22,7 @@ from glmstats.models.capabilities import PROBABILITIES, Selection, as_model, nee
 from glmstats.models.model import Model
 from glmstats.plot import canvas
 from glmstats.plot.probabilities import SQUARE, percent, reliability
-from glmstats.prediction.calibration import calibration_of
+from glmstats.prediction.calibration import Calibration, calibration_of
 
 #: Bands are spaced evenly if half of them would crowd into this share of the axis.
 _CROWDED = 0.15
@@ -51,9 +51,15 @@ def audit(
         result = audit_of(model)
     if not isinstance(result, Audit):
         raise InputError(f"This plot takes a fit or the result of audit, not a {type(result).__name__}.")
-    answer = result.answer
+    return draw_answer(result.answer, ax, labels=labels)
+
+
+def draw_answer(
+    answer: Answer, ax: Axes | None, *, labels: Mapping[str, str] | None, evidence: Calibration | None = None
+) -> Figure:
+    """``evidence`` is the calibration of the rows audited, if that is at hand."""
     if (found := rates_along(answer)) is None:
-        return reliability(calibration_of(answer.scored, 0.95, 0), ax)
+        return reliability(evidence or calibration_of(answer.scored, 0.95, 0), ax)
     name, subsets = found
     labels = labels or {}
     scored = answer.scored

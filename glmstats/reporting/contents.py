@@ -89,5 +89,7 @@ def of_predictions(scored: Scored, audit: Audit, title: str | None) -> Document:
         "Thresholds and decisions": probability_sections.decision_blocks(scored),
         "Versions": [fit_sections.versions(0)],
     }
-    sections = sections_of({"The answer": [opening.verdict(audit, {})]}) + sections_of(detail, is_detail=True)
+    sections = sections_of({"The answer": [opening.verdict(audit, {}, evidence)]}) + sections_of(
+        detail, is_detail=True
+    )
     return Document(title or f"Probability audit of {scored.outcome}", "", sections, FOOTER)

@@ -18,6 +18,7 @@ from glmstats.inference.diagnostics.vif import vif
 from glmstats.models.capabilities import CLASSES, ONE_MEAN, applies, as_fit, has
 from glmstats.models.fit import Fit
 from glmstats.models.outputs import outputs
+from glmstats.plot.checks import draw_influence
 from glmstats.prediction.glm_cv import CrossValidation
 from glmstats.reporting.blocks import SMALL, THIRD, picture, small_print, table_blocks
 from glmstats.reporting.subject import Subject, affords
@@ -113,24 +114,29 @@ def diagnostics(subject: Subject) -> Iterator[Block]:
         or len(fit.coefs.basis.kept) == 0
     ):
         return
+    estimated = fit.as_estimated
+    drawn = subject.sampled or estimated
     plots: list[tuple[str, str, Callable[..., object]]] = [
-        ("binned-residuals", "Average residuals in bins of the fitted value", plot.binned_residuals),
+        (
+            "binned-residuals",
+            "Average residuals in bins of the fitted value",
+            partial(plot.binned_residuals, drawn),
+        ),
         (
             "qq",
             "Quantiles of the residuals against the normal distribution",
-            partial(plot.qq, seed=subject.seed),
+            partial(plot.qq, drawn, seed=subject.seed),
         ),
     ]
-    if applies(influence, fit):
+    # Always of all rows, since a sample would miss the few that matter.
+    by_row = influence(fit) if applies(influence, fit) else None
+    if by_row is not None:
         words = "Residuals against leverage, with the most influential rows labelled"
-        plots.append(("influence", words, plot.influence))
-    estimated = fit.as_estimated
-    yield Gallery([picture(name, words, THIRD, partial(draw, estimated)) for name, words, draw in plots])
-    if not applies(influence, fit):
+        plots.append(("influence", words, partial(draw_influence, by_row)))
+    yield Gallery([picture(name, words, THIRD, draw) for name, words, draw in plots])
+    if by_row is None:
         return
-    rows = (
-        influence(fit).replace(np.inf, np.nan).dropna(subset="cooks_distance").nlargest(5, "cooks_distance")
-    )
+    rows = by_row[np.isfinite(by_row["cooks_distance"])].nlargest(5, "cooks_distance").replace(np.inf, np.nan)
     yield from table_blocks(
         Table.of(rows.set_axis(rows.index.to_flat_index().rename("row")), "The most influential rows")
     )

@@ -16,6 +16,7 @@ from glmstats.models.how_made import estimation, how_made
 from glmstats.models.model import Model
 from glmstats.models.summaries import observed
 from glmstats.reporting.fit_sections import has_term_tests
+from glmstats.reporting.opening import on_sampling
 from glmstats.reporting.probability_sections import validation_plan
 from glmstats.reporting.subject import Subject
 
@@ -82,7 +83,7 @@ def _audit(subject: Subject) -> Iterator[str]:
     if math.isnan(audit.points.estimate):
         return
     source = "those tests"
-    if audit.answer.reference.fit is not None:
+    if audit.answer.has_draws:
         source += f" and {DRAWS} posterior draws from a more flexible model of the same rows"
     yield (
         "Their error in percentage points is the mean gap between the stated and the true probability, "
@@ -119,6 +120,7 @@ def _paragraph(subject: Subject, is_compared: bool) -> Iterator[str]:
     yield from _audit(subject)
     if is_full:
         yield from _validation(subject)
+        yield from on_sampling(subject)
     if subject.check is not None and subject.check.agrees:
         yield f"We used glmstats {__version__}, and confirmed the estimates with statsmodels."
     else:

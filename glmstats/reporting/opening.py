@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from glmstats import plot
 from glmstats.auditing.result import GIVEN, Audit
 from glmstats.core import text
 from glmstats.core.arrays import mean
@@ -16,6 +15,8 @@ from glmstats.core.spelling import either, option
 from glmstats.inference.interpretation.settings import is_fractional
 from glmstats.models.capabilities import CLASSES, LIKELIHOOD, as_fit, has
 from glmstats.models.summaries import observed
+from glmstats.plot.defect import draw_answer
+from glmstats.prediction.calibration import Calibration
 from glmstats.reporting.blocks import picture
 from glmstats.reporting.subject import Subject
 
@@ -25,7 +26,9 @@ _ANSWER = (4.0, 3.0)
 _TONES = {"sound": "good", "miscalibrated": "warning", "misspecified": "warning"}
 
 
-def verdict(audit: Audit, labels: Mapping[str, str], outputs: str = "the outputs") -> Block:
+def verdict(
+    audit: Audit, labels: Mapping[str, str], evidence: Calibration | None, outputs: str = "the outputs"
+) -> Block:
     """The audit's answer, beside its picture."""
     where = " on the held-out rows" if audit.is_held_out else ""
     answer = Paragraph(
@@ -34,7 +37,9 @@ def verdict(audit: Audit, labels: Mapping[str, str], outputs: str = "the outputs
         f"Are {outputs} true probabilities{where}?",
     )
     words = "Stated probabilities beside the shares observed"
-    drawn = picture("audit", words, _ANSWER, partial(plot.audit, audit, labels=labels))
+    drawn = picture(
+        "audit", words, _ANSWER, partial(draw_answer, audit.answer, labels=labels, evidence=evidence)
+    )
     return Illustrated([answer, Paragraph(f"{audit.worth} {GIVEN}", "note")], drawn)
 
 
@@ -118,7 +123,10 @@ def _on_prevalence(subject: Subject) -> str:
 def answer(subject: Subject) -> Iterator[Block]:
     if subject.audit is not None:
         outputs = "the outputs" if has(subject.model, LIKELIHOOD) else "the binary fits' outputs"
-        yield verdict(subject.audit, subject.labels.words, outputs)
+        # The audit of an imputed fit has rows of its own.
+        has_same_rows = subject.audit.answer.scored is (subject.external or subject.apparent)
+        evidence = subject.evidence if has_same_rows else None
+        yield verdict(subject.audit, subject.labels.words, evidence, outputs)
 
 
 def warnings(subject: Subject) -> Iterator[Block]:
@@ -133,8 +141,23 @@ def warnings(subject: Subject) -> Iterator[Block]:
         yield Paragraph(_on_prevalence(subject), "open")
 
 
+def on_sampling(subject: Subject) -> Iterator[str]:
+    """What rests on a sample. A report on one exposure has none of that."""
+    if subject.focus is None and subject.glm is not None and subject.sampled is not None:
+        yield (
+            "The calibration and discrimination in the rows fitted, with any cross-validation, and the "
+            "binned and quantile plots of residuals, share one random sample of "
+            f"{subject.sampled.rows.used:,} of the {subject.glm.rows.used:,} rows (seed {subject.seed})."
+        )
+
+
 def information(subject: Subject) -> Iterator[Block]:
-    if notes := [sentence for sentence, severity in subject.notes.items() if severity != Severity.WARNING]:
+    notes = [sentence for sentence, severity in subject.notes.items() if severity != Severity.WARNING]
+    notes += [
+        f"{sentence} The figures at the top, the effects, the coefficients and all counts are of all rows."
+        for sentence in on_sampling(subject)
+    ]
+    if notes:
         yield Bullets(notes)
 
 

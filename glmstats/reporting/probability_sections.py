@@ -42,7 +42,7 @@ _MEASURES = {
 }
 #: The columns of the table of performance, in order, with what each needs said.
 _SOURCES = {
-    "apparent": "Apparent figures are from the rows fitted, and flatter the model.",
+    "apparent": "Apparent figures are from the {own_rows}, and flatter the model.",
     "corrected": "Corrected ones take off the optimism of 200 bootstrap resamples.",
     "cross_validated": "",
     "external": "External ones are from the held-out rows.",
@@ -72,9 +72,11 @@ def validation_plan(subject: Subject) -> ValidationPlan | None:
         return None
     if (fit := subject.fit_for(validate)) is None or fit.iterations > 200:
         return None
+    fit = subject.sampled or fit
     cost = refit_cost(fit)
     most = most_folds(for_resampling(fit.sample, fit.family, False))
-    if cost == 1 and affords(fit, 250):
+    # The bootstrap corrects a fit of the very rows that it draws from.
+    if cost == 1 and subject.sampled is None and affords(fit, 250):
         return ValidationPlan(fit, resamples=200, folds=min(10, most))
     return ValidationPlan(fit, resamples=None, folds=min(5, most)) if affords(fit, 6 * cost) else None
 
@@ -88,8 +90,8 @@ def _column(evidence: Calibration) -> dict[str, float]:
     }
 
 
-def evidence_blocks(evidence: Calibration) -> Iterator[Block]:
-    rows = "held-out rows" if evidence.is_held_out else "rows fitted"
+def evidence_blocks(evidence: Calibration, own_rows: str = "rows fitted") -> Iterator[Block]:
+    rows = "held-out rows" if evidence.is_held_out else own_rows
     draws = (
         ("reliability", "Observed share against the stated probability", plot.reliability),
         ("roc", "ROC curve", plot.roc),
@@ -121,15 +123,16 @@ def calibration(subject: Subject) -> Iterator[Block]:
 def _performance(subject: Subject) -> Iterator[Block]:
     assert subject.evidence is not None
     evidence = {"external" if subject.external else "apparent": subject.evidence}
-    if subject.external and subject.apparent:
-        evidence["apparent"] = calibration_of(subject.apparent, subject.level, subject.seed)
+    if subject.own_evidence is not None:
+        evidence["apparent"] = subject.own_evidence
+    own_rows = "rows fitted" if subject.sampled is None else "sample of the rows fitted"
     frame = pd.DataFrame({name: _column(each) for name, each in evidence.items()})
     validated = None
     if (plan := validation_plan(subject)) is not None:
         validated = validate(plan.fit, resamples=plan.resamples, folds=plan.folds, seed=subject.seed)
         frame = frame.join(validated.filter(["corrected", "cross_validated"]))
     frame = frame.filter(_SOURCES).dropna(how="all").rename(index=_MEASURES)
-    footnotes = [" ".join(filter(None, map(_SOURCES.get, frame)))]
+    footnotes = [" ".join(filter(None, map(_SOURCES.get, frame))).format(own_rows=own_rows)]
     if validated is not None:
         footnotes += validated.footnotes
     elif subject.fit_for(validate) is not None and not subject.needs_prevalence_correction:
@@ -138,7 +141,7 @@ def _performance(subject: Subject) -> Iterator[Block]:
             "(gs.validate)."
         )
     yield from Table.of(frame, "Performance", footnotes).blocks()
-    yield from evidence_blocks(subject.evidence)
+    yield from evidence_blocks(subject.evidence, own_rows)
 
 
 def diagrams(

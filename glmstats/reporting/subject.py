@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from glmstats.auditing.audit import audit
+from glmstats.auditing.audit import audit, audit_of
 from glmstats.auditing.findings import DIAGNOSES
 from glmstats.auditing.result import Audit
 from glmstats.core.arguments import Labelled
@@ -27,6 +27,7 @@ from glmstats.prediction.calibration import Calibration, calibration_of
 from glmstats.prediction.glm_cv import CrossValidation
 from glmstats.prediction.scored import Scored
 from glmstats.prediction.scoring import HeldOutOptions, has_own_rows, of_model
+from glmstats.reporting.sampling import on_sample
 
 #: A part that needs a pass or a refit for each level, term or resample is left out when it would touch
 #: more numbers than this, which takes a few seconds. The report then names the call that gives it.
@@ -139,10 +140,25 @@ class Subject:
         return {name: finding.cause for finding in reversed(findings) for name in finding.terms}
 
     @cached_property
+    def sampled(self) -> Fit | None:
+        """A large fit on the report's one sample of its rows. Held-out rows are never sampled."""
+        return None if self.glm is None else on_sample(self.glm, self.seed)
+
+    @cached_property
     def evidence(self) -> Calibration | None:
         """The calibration that the audit's answer is about."""
-        scored = self.external or self.apparent
-        return None if scored is None else calibration_of(scored, self.level, self.seed)
+        if self.external is None:
+            return self.own_evidence
+        return calibration_of(self.external, self.level, self.seed)
+
+    @cached_property
+    def own_evidence(self) -> Calibration | None:
+        """The calibration in the rows fitted, or in the sample of them."""
+        if (scored := self.apparent) is None:
+            return None
+        if self.sampled is not None:
+            scored = of_model(self.sampled, None, scored.prevalence, {})
+        return calibration_of(scored, self.level, self.seed)
 
     @cached_property
     def check(self) -> CrossCheck | None:
@@ -154,9 +170,9 @@ class Subject:
         """On the held-out rows if there are any, and else on the model's own."""
         if not applies(audit, self.model) or (self.data is None and not has_own_rows(self.model)):
             return None
-        return audit(
-            self.model, self.data, tolerance=self.tolerance, prevalence=self.prevalence, **self.held_out
-        )
+        if self.is_binomial:
+            return audit_of(self._judged, self.tolerance)
+        return audit(self.model, self.data, tolerance=self.tolerance, **self.held_out)
 
     @cached_property
     def own_audit(self) -> Audit | None:
@@ -169,14 +185,18 @@ class Subject:
     def apparent(self) -> Scored | None:
         if not (has(self.model, ONE_MEAN) and has_own_rows(self.model)):
             return None
-        return of_model(self.model, None, self.prevalence if self.data is None else None, {})
+        return self._judged if self.data is None else of_model(self.model, None, None, {})
 
     @cached_property
     def external(self) -> Scored | None:
         if not has(self.model, ONE_MEAN) or self.data is None:
             return None
-        scored = of_model(self.model, self.data, self.prevalence, self.held_out)
-        return scored if scored.is_held_out or not has_own_rows(self.model) else None
+        return self._judged if self._judged.is_held_out or not has_own_rows(self.model) else None
+
+    @cached_property
+    def _judged(self) -> Scored:
+        """The predictions that all sections share: for any ``data``, or else for the rows fitted."""
+        return of_model(self.model, self.data, self.prevalence, self.held_out)
 
 
 def affords(fit: Fit, refits: float) -> bool:

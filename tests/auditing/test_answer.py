@@ -185,3 +185,14 @@ def test_a_far_tail_that_is_off_by_a_trifle_is_not_named():
     rows = drawn(3, 300_000, lambda d: logit(ndtr(0.8 * d.a).clip(1e-12, 1 - 1e-12)))
     audit = gs.audit(gs.logit("y ~ a", rows))
     assert (audit.worst, audit.verdict, audit.diagnosis) == (None, "supported", "sound")
+
+
+def test_a_large_sound_fit_is_measured_with_no_second_model(monkeypatch):
+    monkeypatch.setattr(reference, "_MOST_ROWS", 8000)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=20_000)
+    truth = 1 / (1 + np.exp(1 - x))
+    fit = gs.logit("y ~ x", {"x": x, "y": rng.random(len(x)) < truth})
+    result = gs.audit(fit)
+    assert not result.answer.has_draws
+    assert result.points.low <= 100 * np.abs(fit.fittedvalues - truth).mean() <= result.points.high

@@ -167,10 +167,11 @@ def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
     no_tests = _why_no_tests(fit)
     with np.errstate(all="ignore"):
         values = _measures(fit)
-        values |= _scores(fit) if fit.family.is_binomial else {}
+        ranked = _ranked(fit) if fit.family.is_binomial else None
+        values |= {} if ranked is None else _scores(fit, ranked)
         values |= _without_likelihood(fit)
         if not no_tests:
-            values |= _tests(fit.as_estimated, bins=groups)
+            values |= _tests(fit.as_estimated, ranked if fit.as_estimated is fit else None, bins=groups)
     notes = [no_tests] if no_tests else _on_errors(fit)
     if not no_tests and fit.inflation != 1 and fit.family.is_binomial:
         notes.append("The le Cessie, Stukel and link tests allow for the overdispersion.")
@@ -272,7 +273,8 @@ def _measures(fit: Fit) -> dict[str, Any]:
     )
 
 
-def _tests(fit: Fit, bins: int) -> dict[str, Test | None]:
+def _tests(fit: Fit, ranked: Ranked | None, bins: int) -> dict[str, Test | None]:
+    """``ranked`` is this fit's ranking of its rows, if that is at hand."""
     local = fit if has(fit, ALL_ROWS) else refit(fit, rows=np.arange(len(fit.sample.y)))
     family = fit.family
     score_tests = ScoreTests(local)
@@ -285,7 +287,9 @@ def _tests(fit: Fit, bins: int) -> dict[str, Test | None]:
         tests |= _linear(fit, local)
     if family.is_binomial:
         tests |= {"le_cessie": score_tests.le_cessie(), "stukel": score_tests.stukel()}
-        tests |= {} if family.quasi else {"hosmer_lemeshow": _ranked(local).hosmer_lemeshow(bins)}
+        if not family.quasi:
+            ranked = ranked if ranked is not None and local is fit else _ranked(local)
+            tests["hosmer_lemeshow"] = ranked.hosmer_lemeshow(bins)
     return tests if family.estimates_scale else tests | _residual_tests(fit)
 
 
@@ -303,8 +307,7 @@ def _ranked(fit: Fit) -> Ranked:
     return Ranked.of(link.logits(eta), link.mean(eta), fit.population.y, fit.population.weights)
 
 
-def _scores(fit: Fit) -> dict[str, float]:
-    ranked = _ranked(fit)
+def _scores(fit: Fit, ranked: Ranked) -> dict[str, float]:
     totals = fit.optimum.totals  # which, unlike a streamed fit's sample, are of all rows
     log_loss = (
         ranked.log_loss
