@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import pairwise, product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,18 +11,20 @@ import numpy as np
 
 from glmstats.core.arrays import Indices, Vector
 from glmstats.core.errors import InputError
+from glmstats.design.binned import Binned, BrokenLines, Lookup
 from glmstats.design.columns import Columns
 from glmstats.design.formula.expressions import Expression
 from glmstats.design.formula.parsing import MOST_COEFFICIENTS, Term, term_label
 from glmstats.design.layout import Piece, Subterm
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded, Dense, Part
-from glmstats.design.splines.basis import Binned, Lookup
 
 #: The most numbers that a formula may expand to, beyond the data's own: 8 GB.
 MOST_NUMBERS = 10**9
 #: A factor with no more columns than this is faster as numbers than as codes.
 _FEW_COLUMNS = 2
+#: Curves with no more numbers than this are faster as numbers than as bins.
+_FEW_NUMBERS = 2_000_000
 #: Codes take a slot for every combination of levels, so they are used only up to this many for each column.
 _MOST_CELLS_PER_COLUMN = 8
 
@@ -39,30 +41,6 @@ def assemble(
     Its parts are the columns' block, which is not copied; then dummies, as codes; then one dense part with
     all other columns; and then any binned curves.
     """
-    if not any(isinstance(each, Lookup) for each in values.values()):
-        return _in_full(subterms, values, columns, is_whole)
-    lookups = [_lookups(subterm, values) for subterm in subterms]
-    others = [subterm for subterm, binned in zip(subterms, lookups, strict=True) if not binned]
-    design = _in_full(others, values, columns, is_whole)
-    if any(lookups):
-        design = design.beside(Design(len(columns), (Binned(tuple(filter(None, lookups))),)))
-    is_binned = np.repeat(list(map(bool, lookups)), [len(subterm.columns) for subterm in subterms])
-    order = np.argsort(np.argsort(is_binned, kind="stable"))
-    return replace(design.select(order), spans_references=is_whole)
-
-
-def _lookups(subterm: Subterm, values: FactorValues) -> tuple[Lookup, ...]:
-    """The subterm as a product of lookups, or nothing if it is not one."""
-    lookups = []
-    for factor, _ in subterm.pieces:
-        column = values[factor.expression]
-        if not (factor.is_centred or isinstance(column, Lookup)):
-            return ()
-        lookups.append(Lookup(factor.centred_dummies, column) if factor.is_centred else column)
-    return tuple(lookups)
-
-
-def _in_full(subterms: Sequence[Subterm], values: FactorValues, columns: Columns, is_whole: bool) -> Design:
     size = len(columns)
     if is_whole:
         _check_size(subterms, values, size)
@@ -72,6 +50,7 @@ def _in_full(subterms: Sequence[Subterm], values: FactorValues, columns: Columns
     # Each column's slot. The dense part's first slot is not known yet, so its columns count from -1 down.
     slots: list[int] = []
     taken: set[int] = set()
+    binned: dict[type[Binned], dict[int, tuple[Lookup, ...]]] = {}  # each kind's terms, by their first column
     for subterm in subterms:
         if _is_in_block(subterm, values):
             slot = columns.slots[str(subterm.pieces[0].factor.expression.bare)]
@@ -80,6 +59,11 @@ def _in_full(subterms: Sequence[Subterm], values: FactorValues, columns: Columns
                 taken.add(slot)
                 slots.append(slot)
                 continue
+        if lookups := _lookups(subterm, values):
+            kind = BrokenLines if len(lookups) == 1 and lookups[0].shares is not None else Binned
+            binned.setdefault(kind, {})[len(slots)] = lookups
+            slots += [0] * len(subterm.columns)
+            continue
         multiplicands, codes, cells = _crossing(subterm, values, columns)
         first_slots: dict[tuple[int, ...], int] = {}  # of the coded part for each product of vectors
         for choice in product(*reversed(multiplicands)):
@@ -97,8 +81,36 @@ def _in_full(subterms: Sequence[Subterm], values: FactorValues, columns: Columns
     if dense_products:
         parts.append(_dense_part(dense_products, size))
     chosen = np.array([slot if slot >= 0 else next_slot - 1 - slot for slot in slots], dtype=np.intp)
+    next_slot += len(dense_products)
+    for kind, terms in binned.items():
+        parts.append(part := kind(tuple(terms.values())))
+        for first, (start, end) in zip(terms, pairwise(part.ends), strict=True):
+            chosen[first : first + end - start] = np.arange(next_slot + start, next_slot + end)
+        next_slot += part.slots
     design = Design(size, tuple(parts), chosen, spans_references=is_whole)
     return design if is_whole else design.select(np.arange(design.width))
+
+
+def worked_out(design: Design) -> Design:
+    """For a design that will be read many times: with its binned curves as numbers, if those are few."""
+    parts = (
+        Dense(part.values) if isinstance(part, Binned) and design.size * part.slots <= _FEW_NUMBERS else part
+        for part in design.parts
+    )
+    return replace(design, parts=tuple(parts))
+
+
+def _lookups(subterm: Subterm, values: FactorValues) -> tuple[Lookup, ...]:
+    """The subterm as a product of lookups, or nothing if it is not one."""
+    if not any(isinstance(values[factor.expression], Lookup) for factor, _ in subterm.pieces):
+        return ()
+    lookups = []
+    for factor, _ in subterm.pieces:
+        column = values[factor.expression]
+        if not (factor.is_centred or isinstance(column, Lookup)):
+            return ()
+        lookups.append(Lookup(factor.centred_dummies, column) if factor.is_centred else column)
+    return tuple(lookups)
 
 
 def _is_in_block(subterm: Subterm, values: FactorValues) -> bool:
@@ -191,7 +203,7 @@ def _check_size(subterms: Sequence[Subterm], values: FactorValues, size: int) ->
         return
     stored: Counter[Term] = Counter()
     for subterm in subterms:
-        if _is_in_block(subterm, values):
+        if _is_in_block(subterm, values) or _lookups(subterm, values):
             continue
         vectors = len(subterm.columns)
         if _stays_coded(subterm):  # one vector then serves all the dummies

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from glmstats.core.arguments import Level
-from glmstats.core.arrays import Indices, Mask, Vector
+from glmstats.core.arrays import Indices, Mask, Vector, floats
 from glmstats.core.errors import InputError, listing, nearest
-from glmstats.design.assembly import FactorValues, assemble
+from glmstats.design.assembly import FactorValues, assemble, worked_out
+from glmstats.design.binned import Lookup
 from glmstats.design.columns import Categories, Column, Columns
 from glmstats.design.formula import levels as level_rules
 from glmstats.design.formula.evaluation import Evaluator
@@ -23,7 +24,7 @@ from glmstats.design.formula.shrunk_terms import as_factor_margin
 from glmstats.design.layout import Factor, Subterm, lay_out
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Dense, Part
-from glmstats.design.splines.basis import Lookup, State
+from glmstats.design.splines.basis import State
 
 #: Text with more levels than this is far too wide to fit, so they are not searched for dates and numbers.
 _MOST_LEVELS_CHECKED = 10 * MOST_COEFFICIENTS
@@ -126,7 +127,16 @@ class Encoder:
         structure = _cached_structure(terms, tuple(factors), absorbs_constant)
         if len(structure.names) == 0:
             raise InputError("The model has no coefficients. Add a term or the intercept.")
-        return cls(structure, evaluator.state), assemble(structure.subterms, values, columns, is_whole=True)
+        design = assemble(structure.subterms, values, columns, is_whole=True)
+        return cls(structure, evaluator.state), worked_out(design)
+
+    @cached_property
+    def _state_in_arrays(self) -> dict[str, State]:
+        """Converting a spline's lists would take longer than predicting a few rows does."""
+        return {
+            call: state | {name: floats(state[name]) for name in ("knots", "mix") if name in state}
+            for call, state in self.state.items()
+        }
 
     def _held(self, columns: Columns) -> Columns:
         """The columns, with each value that lies beyond its range moved to the end of it."""
@@ -159,7 +169,7 @@ class Encoder:
         given: Mapping[str, Categories] | None = None,
     ) -> FactorValues:
         """The values on these rows of every factor that the subterms use, except ``skipped``."""
-        evaluator = Evaluator(columns, self.state)
+        evaluator = Evaluator(columns, self._state_in_arrays)
         values: FactorValues = {}
         used = (piece.factor for subterm in subterms for piece in subterm.pieces)
         for factor in dict.fromkeys(each for each in used if each is not skipped):
@@ -265,7 +275,7 @@ def _learn_factor(expression: Expression, evaluator: Evaluator, observations: fl
     if not isinstance(node, Call) or (not isinstance(values, Lookup) and values.ndim == 1):
         return Factor(expression), values
     state = evaluator.state[node.text]
-    width = values.table.shape[1] if isinstance(values, Lookup) else len(values)
+    width = values.width if isinstance(values, Lookup) else len(values)
     fields = tuple(str(state["first"] + index) for index in range(width))
     return Factor(expression, fields, spans=state.get("spans", False)), values
 

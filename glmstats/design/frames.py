@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -23,9 +24,10 @@ from glmstats.design.columns import (
     copied_block,
     matrix_block,
 )
-from glmstats.design.parts import BORROWED_FROM, Borrowed, Dense
+from glmstats.design.parts import Borrowed, Dense
 
-_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+#: The usual values of one row, which are quick to tell from columns.
+_SCALARS = (float, int, str)
 
 
 def is_frame(data: Any) -> bool:
@@ -43,12 +45,15 @@ class Frame:
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, Mapping):
-            data = _from_mapping(data)
-        elif _is_records(data):
-            data = pd.DataFrame(list(map(dict, data)))
+            is_one_row = all(isinstance(value, _SCALARS) or np.ndim(value) == 0 for value in data.values())
+            data = [data] if is_one_row else _from_mapping(data)
         self._is_pandas = isinstance(data, pd.DataFrame)
-        self._data = data if self._is_pandas else narwhals_frame(data)
-        self._all_keys = data.columns.tolist() if self._is_pandas else self._data.columns
+        if _is_records(data):
+            self._data = data
+            self._all_keys = list(dict.fromkeys(chain(*data)))
+        else:
+            self._data = data if self._is_pandas else narwhals_frame(data)
+            self._all_keys = data.columns.tolist() if self._is_pandas else self._data.columns
         self._keys = {str(key): key for key in self._all_keys}
         self.labels: Sequence[Any] = data.index if self._is_pandas else range(len(data))
 
@@ -75,11 +80,18 @@ class Frame:
     def __contains__(self, name: object) -> bool:
         return name in self._keys
 
-    def raw(self, name: str) -> Any:
+    def raw(self, name: str) -> pd.Series:
+        column = self._column(name)
+        return column if isinstance(column, pd.Series) else pd.Series(column, name=name)
+
+    def _column(self, name: str) -> Any:
+        """A Series, or an array."""
         if name not in self._keys:
             raise missing_column(name, self._keys)
         if len(self._keys) < len(self._all_keys) and Counter(map(str, self._all_keys))[name] > 1:
             raise InputError(f"Several columns are named {name!r}. Rename all but one.")
+        if isinstance(self._data, list | tuple):
+            return _from_cells([row.get(self._keys[name], np.nan) for row in self._data])
         series = self._data[self._keys[name]]
         return series if self._is_pandas else pandas_series(series.to_native(), name)
 
@@ -91,7 +103,7 @@ class Frame:
         kinds: dict[str, Kind] = {}
         numbers: dict[str, Vector] = {}
         for name in names:
-            column, kinds[name] = read_column(series := self.raw(name), name)
+            column, kinds[name] = read_column(series := self._column(name), name)
             if isinstance(column, Categories):
                 values[name] = column
             elif name in shared:
@@ -101,7 +113,7 @@ class Frame:
                 values[name] = column.astype(np.float64)
         slots = {name: slot for slot, name in enumerate(numbers)}
         arrays = list(numbers.values())
-        is_large = len(arrays) * len(self.labels) > (SHARED_FROM if _COPIES_ON_WRITE else BORROWED_FROM)
+        is_large = len(arrays) * len(self.labels) > SHARED_FROM
         if is_large and (block := block_in_place(arrays)):
             return Columns(
                 self.labels, values, kinds, block, slots, is_borrowed=True, owners=owners, codes=self.codes
@@ -111,6 +123,14 @@ class Frame:
         )
 
 
+def _from_cells(cells: list[Any]) -> Any:
+    """A column. Plain numbers or text need no Series, which takes longer to make than a row does to score."""
+    types = set(map(type, cells))
+    if types == {str}:
+        return np.array(cells, dtype=object)
+    return np.array(cells) if types <= {float, int, bool, np.float64, np.int64} else pd.Series(cells)
+
+
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
     columns = {}
     for name, values in data.items():
@@ -118,7 +138,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
         is_converted = is_foreign and not isinstance(values, pd.Series) and not is_frame(values)
         columns[name] = _as_column(values, str(name)).array if is_converted else values
     try:
-        return pd.DataFrame(columns, index=None if any(map(np.ndim, columns.values())) else [0])
+        return pd.DataFrame(columns)
     except ValueError as error:
         raise InputError(f"The data's columns do not form a table: {error}.") from None
 
@@ -137,10 +157,10 @@ _INFERRED: dict[str, Kind] = {
 
 
 def read_column(series: Any, name: str) -> tuple[Column, Kind]:
-    """A pandas Series as codes, or as numbers that may still have a narrow type and share its memory."""
+    """A Series or an array as codes, or as numbers that may have a narrow type and share its memory."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in _KINDS:
-        return series.values, _kind(dtype)
+        return getattr(series, "values", series), _kind(dtype)
     if isinstance(dtype, pd.CategoricalDtype):
         codes = series.array.codes.astype(np.intp)
         levels = _json_levels(dtype.categories.tolist())

@@ -9,7 +9,9 @@ import numpy as np
 lazy from scipy import sparse
 
 from glmstats.core.arrays import Indices, Mask, Matrix, Rows, SparseMatrix, Vector, floats
-from glmstats.design.parts import Bundle, Coded, Dense, Part, Single, Sparse, cross, row_products
+from glmstats.design.binned import BrokenLines
+from glmstats.design.parts import Bundle, Coded, Dense, Part, Single, Sparse
+from glmstats.design.products import cross, row_products
 
 #: The most combinations, and levels, in a bundle: its table must stay small beside a block of rows.
 _BUNDLE_CELLS = 3000
@@ -189,7 +191,7 @@ class Design:
             return self.transposed_times(values[0])[None]
         sums = [np.zeros((len(values), 0))]
         for part in self.parts:
-            if isinstance(part, Dense | Sparse):
+            if isinstance(part, Dense | Sparse) and not isinstance(part, BrokenLines):
                 sums.append(values @ part.values)
             elif len(values) > _ONE_BY_ONE:
                 sums.append(part.totals(values.T, np.ones(self.size)).T)

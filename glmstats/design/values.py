@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 from glmstats.core import arrays
 from glmstats.core.arrays import Vector, floats
 
+#: A ranked curve needs a few knots for its shortest wave.
+_RANKED_KNOTS = 60
+
 
 @dataclass
 class Values:
@@ -57,3 +60,26 @@ class Values:
             return np.nan
         variance = float(self.totals(lambda x: (x - middle) ** 2)[0] / degrees_of_freedom)
         return float(variance**0.5)
+
+    @cached_property
+    def ranked_knots(self) -> tuple[Vector, Vector, Vector]:
+        """Knots, the share of the rows around each, and its place from 0 to 1.
+
+        The place is the mean of its rank among the rows and among the distinct values. The first leaves room
+        for a jump beside a heap, such as one at 0, and the second for a curve among the rest.
+        """
+        if self.weights is None:  # which needs only a sort
+            distinct, counts = np.unique(self.held, return_counts=True)
+            shares = counts / self.count
+        else:
+            distinct, codes = np.unique(self.held, return_inverse=True)
+            shares = np.bincount(codes, self.weights) / self.count
+        by_rows = np.cumsum(shares) - shares / 2
+        ranks = ((by_rows - by_rows[0]) / (by_rows[-1] - by_rows[0]) + np.linspace(0, 1, len(distinct))) / 2
+        chosen = np.arange(len(distinct))
+        if len(distinct) > _RANKED_KNOTS:
+            after = np.searchsorted(ranks, np.linspace(0, 1, _RANKED_KNOTS)).clip(max=len(distinct) - 1)
+            is_jump = ranks[after] - ranks[after - 1] > 1 / _RANKED_KNOTS
+            chosen = np.union1d(after, after[is_jump] - 1)
+        nearest = np.interp(ranks, ranks[chosen], np.arange(len(chosen))).round().astype(np.intp)
+        return distinct[chosen], floats(np.bincount(nearest, shares)), ranks[chosen]

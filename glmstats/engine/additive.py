@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 lazy from scipy import sparse
 
-from glmstats.core.arrays import Indices, SparseMatrix, Vector, evenly_spaced, floats, total
+from glmstats.core.arrays import Indices, Matrix, SparseMatrix, Vector, evenly_spaced, floats, total
 from glmstats.core.errors import ConvergenceError, InputError
 from glmstats.core.spelling import either
 from glmstats.design.matrix import Design
-from glmstats.engine.basis import WEAK, Basis, check_range
+from glmstats.engine.basis import WEAK, Basis, check_range, is_strong
+from glmstats.engine.cholesky import Cholesky
 from glmstats.engine.driver import Solution, on_all_rows
 from glmstats.engine.families.base import Information
 from glmstats.engine.glm import solve, stopping_rule
@@ -21,11 +22,14 @@ from glmstats.engine.newton import Stopping
 from glmstats.engine.problem import Problem, compacted, half_deviance
 from glmstats.engine.separation.estimability import NonEstimable
 from glmstats.engine.shrinkage import SETTLED, Blocks, Hyperprior, Shrunk, shrink
+from glmstats.engine.starts import Subsample
 
 #: A dispersion below this share of the outcome's mean square is only rounding.
 _EXACT_FIT = 1e-18
 #: The columns' lengths, which only scale the steps, are taken from about this many rows.
 _ROWS_FOR_LENGTHS = 5000
+#: From this many operations, a Hessian costs more than the further rounds that an old one needs.
+_COSTLY_FROM = 3e8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,6 +161,18 @@ class DispersionRule:
         )
 
 
+def _first_hessian(problem: Problem, blocks: Blocks, beta: Vector) -> Matrix | None:
+    """Where Hessians are costly, one to begin with: a subsample's, if that has what the penalty lacks."""
+    if problem.design.size * problem.design.row_size**2 < _COSTLY_FROM:
+        return None
+    if (subsample := Subsample.of(problem)) is not None:
+        hessian = half_deviance(subsample.problem, Information.EXPECTED)(beta, True).hessian
+        free = np.flatnonzero(blocks.block_of < 0)
+        if hessian is not None and is_strong(Cholesky.of(hessian[np.ix_(free, free)])):
+            return hessian
+    return half_deviance(problem, Information.EXPECTED)(beta, True).hessian
+
+
 def solve_additive(
     problem: Problem,
     blocks: Blocks,
@@ -185,5 +201,6 @@ def solve_additive(
             strengths=strengths,
             prior=prior,
             settled=settled,
+            guess=_first_hessian(rows, unpenalised.blocks, beta),
         )
         return unpenalised.solution(shrunk, rows.predictor(shrunk.beta))

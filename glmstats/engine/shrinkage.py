@@ -30,6 +30,8 @@ _MOST_WEAKENING = 0.05
 #: The two kinds of step can circle each other. After this many rounds the strengths stay as they are.
 _FREE_ROUNDS = 30
 _MOST_ROUNDS = 300
+#: An old Hessian serves while each round gains less than this share of what the one before did.
+_FAST_ENOUGH = 0.2
 #: A block's first strength, as a share of its coefficients' mean information.
 _FIRST_STRENGTH = 0.05
 
@@ -121,17 +123,21 @@ def shrink(
     strengths: Vector | None = None,
     prior: Hyperprior | None = None,
     settled: float = SETTLED,
+    guess: Matrix | None = None,
 ) -> Shrunk:
     """Minimise a penalised objective from ``beta``, and choose the strengths.
 
     ``dispersion_at`` takes the coefficients and their effective number. ``strengths`` is a place to start.
+    Where Hessians are costly, give a ``guess`` at the first. Each is then kept for as long as the rounds
+    converge fast, but the last point always has its own.
     """
-    objective = _remembering(objective)
-    point = objective(beta, True)
+    objective = _Remembering(objective, beta, guess)
+    point = objective.point
     dispersion = dispersion_at(beta, float((blocks.block_of < 0).sum()))
     if strengths is None:
         strengths = _first_strengths(point, blocks) if prior is None else dispersion * np.exp(prior.centres)
     history = []
+    last_gain = np.inf
     for round_number in range(_MOST_ROUNDS):
         if point.hessian is None or not np.isfinite(point.value):
             break
@@ -140,6 +146,7 @@ def shrink(
         ridge = blocks.ridge(strengths)
         penalised = with_ridge(objective, np.zeros(len(beta)), ridge)
         rule = replace(stopping, move=np.inf, gain=settled * dispersion)
+        objective.keeps_hessian = guess is not None
         step = minimise(penalised, beta, rule, budget=2)
         history.append(2 * step.history[0])
         if step.factor is None:
@@ -151,7 +158,7 @@ def shrink(
             beta = step.beta
         inverse = step.factor.inverse()
         dispersion = dispersion_at(beta, float(len(beta) - ridge @ inverse.diagonal()))
-        if has_settled:
+        if has_settled and objective.has_own_hessian:
             return Shrunk(
                 beta=beta,
                 strengths=strengths,
@@ -160,6 +167,10 @@ def shrink(
                 dispersion=dispersion,
                 history=(*history, 2 * step.value),
             )
+        gain = step.history[0] - step.value
+        if step.converged or gain > _FAST_ENOUGH * last_gain:
+            objective.keeps_hessian = False
+        last_gain = gain if objective.keeps_hessian else np.inf
         point = objective(beta, True)
     raise ConvergenceError(
         "The model with shrunk terms did not converge. Try the family's default link or the log link, or "
@@ -167,19 +178,31 @@ def shrink(
     )
 
 
-def _remembering(objective: Objective) -> Objective:
-    """The objective, which is not worked out twice at the point where one round ends and the next begins."""
-    last: list[tuple[Vector, Point]] = []
+class _Remembering:
+    """The objective, which is not worked out twice at the point where one round ends and the next begins.
 
-    def remembered(beta: Vector, with_hessian: bool) -> Point:
-        if last and np.allclose(beta, last[0][0], rtol=1e-14, atol=0):
-            return last[0][1]
-        point = objective(beta, with_hessian)
-        if point.hessian is not None:
-            last[:] = [(beta, point)]
-        return point
+    While it ``keeps_hessian``, a new point gets the last Hessian in place of its own.
+    """
 
-    return remembered
+    def __init__(self, objective: Objective, beta: Vector, guess: Matrix | None) -> None:
+        self.objective = objective
+        self.keeps_hessian = False
+        self.beta = beta
+        self.point = (
+            objective(beta, True) if guess is None else objective(beta, False)._replace(hessian=guess)
+        )
+        self.has_own_hessian = guess is None
+
+    def __call__(self, beta: Vector, with_hessian: bool) -> Point:
+        if np.allclose(beta, self.beta, rtol=1e-14, atol=0) and (self.has_own_hessian or self.keeps_hessian):
+            return self.point
+        point = self.objective(beta, with_hessian and not self.keeps_hessian)
+        if not with_hessian:
+            return point
+        self.beta = beta
+        self.point = point._replace(hessian=self.point.hessian) if self.keeps_hessian else point
+        self.has_own_hessian = not self.keeps_hessian
+        return self.point
 
 
 def _first_strengths(point: Point, blocks: Blocks) -> Vector:

@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the libraries are listed)
@@ -16,6 +16,8 @@ from threadpoolctl import ThreadpoolController
 
 #: More threads than this only queue for memory and for the interpreter lock.
 _MOST_THREADS = 8
+#: With no more rows than this, BLAS's threads do less harm than it costs to hold them.
+_FEW_ROWS = 500
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -79,6 +81,11 @@ def serial_blas() -> Iterator[None]:
     finally:
         threads.set_blas(serial=False)
         threads.saved_limits = None
+
+
+def serial_blas_for(rows: int) -> AbstractContextManager[None]:
+    """``serial_blas``, unless the rows are few."""
+    return serial_blas() if rows > _FEW_ROWS else nullcontext()
 
 
 def in_parallel[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -1,7 +1,7 @@
 """Carries a plan out on some rows, for any likelihood. Folds, resamples and refits all come through here."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from glmstats.design.formula.evaluation import Evaluator
 from glmstats.design.formula.parsing import Term
 from glmstats.engine.basis import ExtremeColumnError
 from glmstats.engine.families.links import LOGIT
-from glmstats.engine.threads import serial_blas
+from glmstats.engine.threads import serial_blas, serial_blas_for
 from glmstats.models.aliasing import with_aliased_terms
 from glmstats.models.choose_likelihood import likelihood_for
 from glmstats.models.coefficients import Coefficients
@@ -30,9 +30,6 @@ from glmstats.models.rows.sample import Sample
 from glmstats.models.rows.terms import Terms
 from glmstats.models.variance.base import AtMaximum, Covariance, RowSource, Variance
 from glmstats.models.variance.heteroskedastic import Heteroskedastic
-
-#: With no more rows than this, BLAS's threads do less harm than it costs to hold them.
-_FEW_ROWS = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +93,7 @@ def prepared(given: Given, request: Request) -> tuple[Terms, Sample]:
 
 def fit_given(given: Given, request: Request) -> Fit:
     """Fit columns that are in memory."""
-    with serial_blas() if len(given.columns) > _FEW_ROWS else nullcontext():
+    with serial_blas_for(len(given.columns)):
         terms, sample = prepared(given, request)
         return estimate(terms, sample, request.likelihood(terms), request.plan)
 

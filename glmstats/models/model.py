@@ -18,7 +18,7 @@ from glmstats.core.storage import Location
 from glmstats.core.tables import Display, Layout, Shown, Table
 from glmstats.design.columns import Columns
 from glmstats.engine.families.base import Family
-from glmstats.engine.threads import serial_blas
+from glmstats.engine.threads import serial_blas_for
 from glmstats.models.kinds.additive import Additive
 from glmstats.models.kinds.classes import as_many_classes
 from glmstats.models.kinds.mixed import Mixed
@@ -351,8 +351,8 @@ class Model(Shown, Parts):
         if is_streamed(data):
             options = {"which": output, "interval": interval, "level": level, "unseen": unseen, **given}
             return predict_lazily(self._without_rows().predict, data, options)
-        with serial_blas():
-            rows = self._own_rows(given) if data is None else NewRows.read(data, self.terms, sources, unseen)
+        rows = self._own_rows(given) if data is None else NewRows.read(data, self.terms, sources, unseen)
+        with serial_blas_for(rows.design.size):
             predictions = predict_rows(self, rows, output, interval, level)
         if _has_index(data, rows):
             return predictions

@@ -113,7 +113,7 @@ class Parts:
         repairs = [
             replace(each, columns=columns) if isinstance(each, Correction) else each for each in self.repairs
         ]
-        return replace(self, repairs=tuple(repairs))
+        return replace(self, repairs=tuple(repairs)) if repairs else self
 
     def conditional_on(self, columns: Columns) -> Self:
         """The model for particular rows, with whatever it has learned of their groups."""

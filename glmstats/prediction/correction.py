@@ -34,8 +34,6 @@ from glmstats.prediction.scored import Scored
 
 #: Log-odds beyond this count no further in the line, though a curve may still tell them apart.
 _FURTHEST = 9
-#: Fewer than ``refine`` chooses on, since the stated outputs are one more predictor to search.
-_ROWS_FOR_CHOOSING = 100_000
 
 
 class Corrected(NamedTuple):
@@ -96,12 +94,7 @@ def corrected(scored: Scored, *, searched: tuple[str, ...] | None = None, with_e
     values = evaluator.numbers(line.node, line.label)
     intercept, slope = _centre(scored, values)
     offset = intercept + slope * values + (0 if scored.log_exposure is None else scored.log_exposure)
-    refinement = Refinement(
-        terms,
-        Glm(scored.family),
-        None if searched is None else (stated, *searched),
-        most_rows=_ROWS_FOR_CHOOSING,
-    )
+    refinement = Refinement(terms, Glm(scored.family), None if searched is None else (stated, *searched))
     sample = replace(sample, design=design, offset=offset)
     return Corrected(
         refinement.run(sample, plan_for(sample), with_errors=with_errors), line, intercept, slope

@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmstats.core.arrays import Vector
+from glmstats.core.arrays import Indices, Vector, floats
 from glmstats.core.errors import InputError, in_rows, listing, nearest
+from glmstats.design.binned import Lookup
 from glmstats.design.columns import Categories, Columns, Kind
 from glmstats.design.formula.bands import OUTSIDE
 from glmstats.design.formula.expressions import Call, Constant, Expression, Name, Node, walk
 from glmstats.design.formula.functions import FUNCTIONS, SUMMARIES
 from glmstats.design.formula.levels import as_number, as_numbers, positions
 from glmstats.design.formula.transforms import BANDING, BINNABLE, TRANSFORMS, derivative
-from glmstats.design.splines.basis import State, spline_lookup
+from glmstats.design.splines.basis import State, between_knots, is_broken_line, spline_lookup
 from glmstats.design.values import Values
 
 type Learner = Callable[[Call, Vector, dict[str, State]], Values]
@@ -48,6 +49,9 @@ class Evaluator:
     learner: Learner | None = None
     #: Whether these are only some of the rows, and so may lack a level that is compared with.
     is_partial: bool = False
+    #: A predictor is ranked once, and placed among its knots once, for all the curves that are made of it.
+    _learned_from: dict[Node, Values] = field(default_factory=dict, init=False)
+    _bins: dict[tuple[Node, bytes], tuple[Indices, Vector]] = field(default_factory=dict, init=False)
 
     def values(self, node: Node, label: str) -> Any:
         """Categories, a vector, or a basis with a row for each of its columns."""
@@ -64,13 +68,20 @@ class Evaluator:
             return self._finite(values, node, label)
 
     def basis(self, node: Node, label: str) -> Any:
-        """As ``values``, except that a binned curve on many rows is a ``Lookup``."""
+        """As ``values``, except that a broken line, or a binned curve on many rows, is a ``Lookup``."""
         if not isinstance(node, Call) or node.function not in BINNABLE:
             return self.values(node, label)
-        x = self.numbers(node.arguments[0], label)
+        (argument,) = node.arguments
+        x = self.numbers(argument, label)
         if self.learning and node.text not in self.state:
             self.state[node.text] = self._learn(node, x)
-        return spline_lookup(x, self.state[node.text]) or self.values(node, label)
+        state = self.state[node.text]
+        if not is_broken_line(state):
+            return spline_lookup(x, state) or self.values(node, label)
+        knots = floats(state["knots"][1:-1])
+        if (key := (argument, knots.tobytes())) not in self._bins:
+            self._bins[key] = between_knots(x, knots)
+        return Lookup(floats(state["mix"]), *self._bins[key])
 
     def numbers(self, node: Node, label: str) -> Vector:
         """The values of an expression that has to be one numeric column."""
@@ -209,7 +220,10 @@ class Evaluator:
         )
 
     def _learn(self, node: Call, x: Vector) -> State:
-        values = Values(x, self.frequencies) if self.learner is None else self.learner(node, x, self.state)
+        if self.learner is None:
+            values = self._learned_from.setdefault(node.arguments[0], Values(x, self.frequencies))
+        else:
+            values = self.learner(node, x, self.state)
         if node.function in SUMMARIES:
             return {"value": SUMMARIES[node.function](values)}
         positional, by_name = node.options

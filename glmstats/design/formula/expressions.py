@@ -5,7 +5,6 @@ Nothing is ever handed to ``eval``. An expression becomes a small tree of known 
 """
 
 import ast
-import copy
 import math
 import re
 from dataclasses import dataclass, field
@@ -234,12 +233,12 @@ class Masked:
 
     def typed(self, tree: ast.expr) -> str:
         """A syntax tree of the masked text, with its names and strings back."""
-        tree = copy.deepcopy(tree)
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Name) and node.id in self._typed:
-                typed = self._typed[node.id]
-                node.id = typed if node.id in self._columns else repr(ast.literal_eval(typed))
-        return ast.unparse(tree)
+
+        def spelled(match: re.Match[str]) -> str:
+            typed = self._typed.get(key := match[0], key)
+            return typed if key in self._columns or typed == key else repr(ast.literal_eval(typed))
+
+        return re.sub(r"\b_m\d+_\b", spelled, ast.unparse(tree))
 
     def _refusal(self, tree: ast.expr, reason: str = "") -> InputError:
         return InputError(

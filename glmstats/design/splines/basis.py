@@ -1,12 +1,12 @@
 """What a spline learns, and its values, which on large data are codes into a small table."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 lazy from scipy.interpolate import BSpline
 
-from glmstats.core.arrays import Indices, Matrix, Rows, Vector, floats
-from glmstats.design.parts import Dense
+from glmstats.core.arrays import Indices, Matrix, Vector, floats
+from glmstats.design.binned import Lookup
 
 #: What a transform has learned, in values that JSON can hold.
 type State = dict[str, Any]
@@ -15,6 +15,8 @@ MOST_COLUMNS = 100
 #: A binned variable is rounded to this many steps between neighbouring knots, and to more in proportion
 #: where they are further apart than on average, as in a tail.
 _STEPS = 1024
+#: To place many values among the knots, their range is cut into so many even cells.
+_CELLS = 4096
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
@@ -80,10 +82,45 @@ def _grid(state: State) -> Vector:
     return floats(np.interp(np.arange(places[-1] + 1), places, knots))
 
 
+def _interpolated(x: Vector, knots: Vector, heights: Vector) -> Vector:
+    """``np.interp``, in a third of its time: a value needs no search unless its cell holds a knot."""
+    if len(x) < _CELLS:
+        return floats(np.interp(x, knots, heights))
+
+    def cells(values: Vector) -> Indices:
+        return floats((values - knots[0]) * (_CELLS / (knots[-1] - knots[0]))).astype(np.intp)
+
+    knots_within = np.bincount(cells(knots))
+    knot_below = np.where(knots_within > 0, -1, knots_within.cumsum() - 1)
+    slopes = np.append(np.diff(heights) / np.diff(knots), 0)
+    result = floats(np.clip(x, knots[0], knots[-1]))
+    for some in np.array_split(result, len(x) // (4 * _CELLS) + 1):  # which stay in cache
+        below = knot_below.take(cells(some))
+        unsure = np.flatnonzero(below < 0)
+        below[unsure] = np.searchsorted(knots, some[unsure], side="right") - 1
+        some -= knots.take(below)
+        some *= slopes.take(below)
+        some += heights.take(below)
+    return result
+
+
 def _bins(x: Vector, state: State) -> Indices:
     """The nearest point of the grid to each x."""
     knots, places = knots_on_grid(state)
-    return np.interp(x, knots, places + 0.5).astype(np.intp)
+    return _interpolated(x, knots, places + 0.5).astype(np.intp)
+
+
+def is_broken_line(state: State) -> bool:
+    """Whether the basis is straight between its knots, and flat beyond them."""
+    return state["degree"] == 1 and state["beyond"] == "clip" and not state.get("binned")
+
+
+def between_knots(x: Vector, knots: Vector) -> tuple[Indices, Vector]:
+    """The last knot that is not above each x, and the share of the way from there to the next."""
+    places = _interpolated(x, knots, np.arange(float(len(knots))))
+    codes = places.astype(np.intp)
+    places -= codes
+    return codes, places
 
 
 def spline_lookup(x: Vector, state: State) -> Lookup | None:
@@ -97,75 +134,3 @@ def spline_lookup(x: Vector, state: State) -> Lookup | None:
         return None
     table = apply_spline(grid, state | {"binned": False}).T
     return Lookup(np.ascontiguousarray(table), _bins(x, state))
-
-
-class Lookup(NamedTuple):
-    """Columns whose row i is ``table[codes[i]]``."""
-
-    table: Matrix
-    codes: Indices
-
-    @property
-    def basis(self) -> Matrix:
-        """The values, with a row for each column."""
-        return self.table.take(self.codes, axis=0).T
-
-
-class Binned(Dense):
-    """Terms that each multiply one or more lookups. A block is worked out only when a pass reaches it.
-
-    A term's columns are all the products of one column from each lookup, with the first varying fastest.
-    """
-
-    __slots__ = ("terms",)
-    terms: tuple[tuple[Lookup, ...], ...]
-
-    def __init__(self, terms: tuple[tuple[Lookup, ...], ...]) -> None:
-        object.__setattr__(self, "terms", terms)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Binned, (self.terms,)
-
-    @property
-    def values(self) -> Matrix:
-        return self.rows(slice(None)).values
-
-    @property
-    def _shapes(self) -> list[list[int]]:
-        return [[lookup.table.shape[1] for lookup in term] for term in self.terms]
-
-    @property
-    def slots(self) -> int:
-        return sum(int(np.prod(shape)) for shape in self._shapes)
-
-    def column(self, slot: int) -> Vector:
-        for term, shape in zip(self.terms, self._shapes, strict=True):
-            if slot < np.prod(shape):
-                places = np.unravel_index(slot, shape, order="F")
-                factors = [
-                    table[:, place].take(codes) for (table, codes), place in zip(term, places, strict=True)
-                ]
-                return np.prod(factors, axis=0)
-            slot -= int(np.prod(shape))
-        raise IndexError(slot)
-
-    def columns(self, slots: Indices) -> Dense:
-        return Dense(np.array([self.column(slot) for slot in slots]).T)
-
-    def rows_in_place(self, rows: Indices) -> Dense:
-        return Binned(
-            tuple(tuple(Lookup(table, codes[rows]) for table, codes in term) for term in self.terms)
-        )
-
-    most_rows = rows_in_place
-
-    def rows(self, rows: Rows) -> Dense:
-        if not isinstance(rows, slice):
-            return self.rows_in_place(rows)
-        blocks = []
-        for term in self.terms:
-            block, *others = (table.take(codes[rows], axis=0) for table, codes in term)
-            for other in others:
-                block = (other[:, :, None] * block[:, None, :]).reshape(len(block), -1)
-            blocks.append(block)
-        return Dense(np.hstack(blocks))

@@ -12,14 +12,12 @@ from glmstats.design.values import Values
 _KNOTS = 40
 #: A margin of ``ti`` has a line and three curves.
 _MARGIN_DIMENSION = 5
-#: A ranked curve needs a few knots for its shortest wave.
-_RANKED_KNOTS = 60
 #: Each wave of a ranked curve is as tall as its length to this power. 1 would be a random walk, and 2 a
 #: spline.
 _DECAY = 1.2
 #: The size of the bend in x itself, on the scale where the longest wave has 0.7.
 _BEND = 0.25
-#: From this many rows a curve's variable is rounded to a grid, so that the design can hold codes.
+#: From this many rows a smooth's variable is rounded to a grid, so that the design can hold codes.
 BINNED_FROM = 100_000
 
 
@@ -84,39 +82,20 @@ def learn_ranked_curve(x: Values, /, waves: int = 12) -> State:
     The waves shrink as they shorten. They level off in the tails, so one bend in x itself joins them. Between
     the knots the curve is straight, and beyond them it is flat.
     """
-    knots, weights, ranks = _ranks(x)
+    knots, weights, ranks = x.ranked_knots
     line = (knots - x.mean) / x.deviation(ddof=0)
     bend = np.hypot(1, line)
     bend -= weights @ bend + (weights @ (bend * line)) / (weights @ line**2) * line
     bend *= _BEND / np.sqrt(weights @ bend**2)
     heights = np.column_stack([line, _waves(ranks, min(waves, len(knots) - 1)), bend])
-    return _broken_lines(x, knots, heights - weights @ heights)
+    return _broken_lines(knots, heights - weights @ heights)
 
 
 def learn_ranked_margin(x: Values, /, waves: int = 3) -> State:
     """One side of a product: the longest of those waves."""
-    knots, weights, ranks = _ranks(x)
+    knots, weights, ranks = x.ranked_knots
     heights = _waves(ranks, min(waves, len(knots) - 1))
-    return _broken_lines(x, knots, heights - weights @ heights)
-
-
-def _ranks(x: Values) -> tuple[Vector, Vector, Vector]:
-    """Knots, the share of the rows around each, and its place from 0 to 1.
-
-    The place is the mean of its rank among the rows and among the distinct values. The first leaves room for
-    a jump beside a heap, such as one at 0, and the second for a curve among the rest.
-    """
-    distinct, codes = np.unique(x.held, return_inverse=True)
-    shares = np.bincount(codes, x.weights) / x.count
-    by_rows = np.cumsum(shares) - shares / 2
-    ranks = ((by_rows - by_rows[0]) / (by_rows[-1] - by_rows[0]) + np.linspace(0, 1, len(distinct))) / 2
-    chosen = np.arange(len(distinct))
-    if len(distinct) > _RANKED_KNOTS:
-        after = np.searchsorted(ranks, np.linspace(0, 1, _RANKED_KNOTS)).clip(max=len(distinct) - 1)
-        is_jump = ranks[after] - ranks[after - 1] > 1 / _RANKED_KNOTS
-        chosen = np.union1d(after, after[is_jump] - 1)
-    nearest = np.interp(ranks, ranks[chosen], np.arange(len(chosen))).round().astype(np.intp)
-    return distinct[chosen], floats(np.bincount(nearest, shares)), ranks[chosen]
+    return _broken_lines(knots, heights - weights @ heights)
 
 
 def _waves(ranks: Vector, count: int) -> Matrix:
@@ -124,6 +103,5 @@ def _waves(ranks: Vector, count: int) -> Matrix:
     return floats(np.cos(np.pi * ranks[:, None] * frequencies) / frequencies**_DECAY)
 
 
-def _broken_lines(x: Values, knots: Vector, heights: Matrix) -> State:
-    state = spline_state(knots.tolist(), degree=1, coefficients=heights, beyond="clip")
-    return state | {"binned": len(x.held) >= BINNED_FROM}
+def _broken_lines(knots: Vector, heights: Matrix) -> State:
+    return spline_state(knots.tolist(), degree=1, coefficients=heights, beyond="clip")

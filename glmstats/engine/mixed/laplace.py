@@ -15,7 +15,8 @@ from scipy import sparse
 from glmstats.core.arrays import Indices, Matrix, Vector, dense, floats
 from glmstats.core.errors import InputError
 from glmstats.design.matrix import Design
-from glmstats.design.parts import Coded, cross
+from glmstats.design.parts import Coded
+from glmstats.design.products import cross
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky
 from glmstats.engine.families.base import Information

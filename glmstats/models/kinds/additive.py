@@ -68,7 +68,7 @@ class Additive(Glm):
     shrunk_terms: tuple[ShrunkTerm, ...] = ()
     #: Whether the terms were chosen on the rows fitted.
     is_refined: bool = False
-    #: For particular rows, the variance that their new levels add to the linear predictor.
+    #: For particular rows, the variance that their new levels add to the linear predictor. With none, 0.
     new_level_variance: Vector | float = field(default=0.0, repr=False)
 
     kind: ClassVar[str] = "additive"
@@ -89,14 +89,15 @@ class Additive(Glm):
         for term in self.shrunk_terms:
             if term.level_variance and (is_new := encoder.codes(factors[term.label], columns) < 0).any():
                 variance = variance + term.level_variance * is_new
-        return replace(self, new_level_variance=variance)
+        has_none = isinstance(variance, float) and isinstance(self.new_level_variance, float)
+        return self if has_none else replace(self, new_level_variance=variance)
 
     def _averaged(self, atoms: partial[Iterator[Atom]]) -> Link:
         return Averaged(self.family.link.name, self.family, atoms)
 
     @property
     def mean_link(self) -> Link:
-        if not np.any(self.new_level_variance):
+        if isinstance(self.new_level_variance, float):
             return self.family.link
         return self._averaged(partial(normal_atoms, self.family.link, 0.0, self.new_level_variance))
 

@@ -23,8 +23,10 @@ TRIED_SIZES = np.geomspace(0.05, 1.2, 10)
 
 #: Enough waves for a step or a spike. The short ones are shrunk most, so they cost a smooth curve nothing.
 CURVE_WAVES = 24
-#: A pair is tried with so many waves along each number, and the best is taken.
-PAIR_WAVES = (1, 3, 6)
+#: A pair is tried with so many waves along each number, and the best is taken. The most are tried only if
+#: fewer gain something.
+PAIR_WAVES = (1, 3)
+MOST_PAIR_WAVES = 6
 #: More pairs, or larger ones, would no longer read as a table.
 MOST_PAIRS = 15
 MOST_LEVELS_IN_PAIRS = 30
@@ -49,12 +51,18 @@ MOST_RULES = 3
 
 # Time and memory
 
-#: Every pair is screened roughly, and this many of the best are then tested exactly.
+#: Every curve and pair is screened roughly, and this many of the best are then tested exactly. So is any
+#: other curve whose rough gain is enough.
+CURVES_TESTED = 8
 PAIRS_TESTED = 16
+#: A curve whose rough gain is below this is not tested.
+HOPELESS = -2.0
 SCREENED_WAVES = 3
-TERMS_AT_ONCE = 16
-#: Terms are chosen on at most this many rows, and then fitted to all.
+TERMS_AT_ONCE = 32
+#: Terms are chosen on at most this many rows, and then fitted to all. Half as many do if they would have so
+#: many outcomes that are not 0, and so many that are not 1.
 MOST_ROWS = 200_000
+ENOUGH_EVENTS = 10_000
 #: The columns' spreads, which scale the penalties, are taken from about this many.
 ROWS_FOR_SPREADS = 50_000
 #: The mean predictor of a start is matched on about this many.

@@ -1,6 +1,6 @@
 """How much marginal likelihood a term would add to a fit, and how much one adds that is in it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import batched, chain, combinations, pairwise, starmap
 from math import prod
@@ -9,17 +9,14 @@ import numpy as np
 
 from glmstats.core.arrays import Indices, Matrix, Vector, floats
 from glmstats.design.encoder import Encoder
+from glmstats.design.formula.evaluation import Evaluator
 from glmstats.design.formula.expressions import Expression
 from glmstats.design.formula.parsing import Term
-from glmstats.design.matrix import Design
 from glmstats.engine import passes
 from glmstats.engine.score_tests import added_columns, product_sums
 from glmstats.engine.shrinkage import Shrunk
 from glmstats.models.fit import Fit
 from glmstats.prediction.refining import constants
-
-#: Builds the design of some terms on the rows of a fit.
-Builder = Callable[[Sequence[Term]], tuple[Encoder, Design]]
 
 
 def _log_bayes_factor(scores: Vector, information: Vector, variances: Vector) -> float:
@@ -37,11 +34,11 @@ def _unnamed(factor: Expression) -> Expression:
 class Screen:
     """Score tests of terms at a shrunk fit. ``unit`` is a large effect on its linear predictor."""
 
-    def __init__(self, fit: Fit, build: Builder, unit: float) -> None:
+    def __init__(self, fit: Fit, evaluator: Evaluator, unit: float) -> None:
         solution = fit.optimum.solution
         assert solution.shrunk is not None
         self.shrunk: Shrunk = solution.shrunk
-        self.build = build
+        self.evaluator = evaluator
         step = fit.optimum.last_step()
         self.design = step.design
         self.scores, self.weights = (
@@ -57,7 +54,9 @@ class Screen:
     def _gains(self, terms: Sequence[Term]) -> Iterator[float]:
         # Only the factors are built whole. Their products are formed a block of rows at a time.
         unnamed = [list(map(_unnamed, term)) for term in terms]
-        encoder, design = self.build([(each,) for each in dict.fromkeys(chain(*unnamed))])
+        encoder, design = Encoder.learn(
+            tuple((each,) for each in dict.fromkeys(chain(*unnamed))), self.evaluator, np.inf
+        )
         factors = [[encoder.structure.columns[each,] for each in term] for term in unnamed]
         ends = np.cumsum([0, *(prod(map(len, each)) for each in factors)])
         places = list(starmap(slice, pairwise(ends)))
@@ -82,15 +81,37 @@ class Screen:
             extra=max(ends[-1] - self.design.row_size, 0),
         )
         for place, variance in zip(places, added.variances, strict=True):
-            information, axes = np.linalg.eigh(variance)
-            size = added.squares[place].sum() / self.weights.sum() or 1.0
-            yield _log_bayes_factor(
-                added.scores[place] @ axes, np.maximum(information, 0), self.variances / size
-            )
+            yield self._gain(added.scores[place], variance, added.squares[place])
+
+    def _gain(self, scores: Vector, variance: Matrix, squares: Vector) -> float:
+        """From the sums of ``AddedColumns`` for one term."""
+        information, axes = np.linalg.eigh(variance)
+        size = squares.sum() / self.weights.sum() or 1.0
+        return _log_bayes_factor(scores @ axes, np.maximum(information, 0), self.variances / size)
+
+    def promising_curves(self, curves: Sequence[Term]) -> list[Term]:
+        """Those worth an exact test. A rough gain allows for only the intercept and the curve's own line."""
+        gains = {term: self._rough_gain(term[0]) for term in curves}
+        best = sorted(curves, key=lambda term: -gains[term])[: constants.CURVES_TESTED]
+        return [
+            term
+            for term in curves
+            if gains[term] > (constants.HOPELESS if term in best else constants.CURVE_GAIN)
+        ]
+
+    def _rough_gain(self, curve: Expression) -> float:
+        lookup = self.evaluator.basis(curve.node, curve.label)
+        lookup = lookup._replace(table=np.column_stack([np.ones(len(lookup.table)), lookup.table]))
+        gram = lookup.gram(self.weights)
+        scores = lookup.by_bin(self.scores) @ lookup.table
+        regression = np.linalg.lstsq(gram[:2, :2], gram[:2])[0]
+        return self._gain(
+            scores - scores[:2] @ regression, gram - gram[:, :2] @ regression, gram.diagonal()[1:]
+        )
 
     def promising_pairs(self, margins: Sequence[Term], most: int) -> list[tuple[int, int]]:
         """The pairs of margins with the best rough gains, which take the products' columns as independent."""
-        encoder, design = self.build(margins)
+        encoder, design = Encoder.learn(tuple(margins), self.evaluator, np.inf)
         scores, information = passes.add_up(
             design,
             lambda block, rows: product_sums(block.transposed(), self.scores[rows], self.weights[rows]),

@@ -52,8 +52,6 @@ class Refinement:
     glm: Glm
     #: The predictors that may get curves and pairs, if not all.
     searched: tuple[str, ...] | None = None
-    #: Terms are chosen on at most so many rows.
-    most_rows: int = field(default=constants.MOST_ROWS, kw_only=True)
     #: By number: 1 if predictions must never fall along it, or -1 if they must never rise.
     monotone: Mapping[str, int] = field(default_factory=dict)
 
@@ -74,7 +72,7 @@ class Refinement:
             self.monotone,
         )
         whole = _Fitter(self.plain, predictors, sample, plan, self.glm)
-        fitter = whole.for_choosing(self.most_rows)
+        fitter = whole.for_choosing()
         fit = first = fitter.fit(predictors.starting_terms)
         rounds = range(constants.ROUNDS)
         for number in rounds if label is None else with_progress(rounds, label):
@@ -139,6 +137,7 @@ class _Fitter:
         self.glm = glm
         self.groupings = (*plain.groupings, *predictors.groupings)
         self.state: dict[str, State] = dict(plain.encoder.state)
+        self._evaluators: dict[int, Evaluator] = {}
         link = glm.family.link
         #: A large effect on the linear predictor.
         self.unit = 1.0
@@ -146,16 +145,18 @@ class _Fitter:
             slope = link.slope(link.predictor(floats([mean(sample.y, sample.weights)])))[0]
             self.unit = deviation(sample.y, sample.weights, ddof=0) / abs(float(slope)) or 1.0
 
-    def for_choosing(self, most_rows: int) -> _Fitter:
+    def for_choosing(self) -> _Fitter:
         """The same on no more rows than a choice needs, and with any groups' effects and theta held fixed."""
-        sample = self.sample.at_most(most_rows)
+        rarer = min((self.sample.y != 0).mean(), (self.sample.y != 1).mean())
+        is_half_enough = rarer * constants.MOST_ROWS / 2 >= constants.ENOUGH_EVENTS
+        sample = self.sample.at_most(constants.MOST_ROWS // (2 if is_half_enough else 1))
         fitter = _Fitter(self.plain, self.predictors, sample, self.plan, self.glm)
+        if sample is self.sample:
+            fitter.state = self.state
         if sample.clusters is not None:
             fitter._hold_clusters()
         if fitter.groupings or fitter.glm.estimates_theta:
             fitter._hold(fitter.fit(self.predictors.starting_terms))
-        if sample is self.sample:
-            fitter.state = self.state
         return fitter
 
     def _hold(self, fit: Fit) -> None:
@@ -182,15 +183,20 @@ class _Fitter:
         with suppress(ConvergenceError, InputError):
             self._hold(fitter.fit(self.predictors.starting_terms))
 
-    def build(self, terms: Sequence[Term], sample: Sample | None = None) -> tuple[Encoder, Design]:
-        sample = sample or self.sample
-        evaluator = Evaluator(
-            sample.columns, self.state, learning=True, frequencies=sample.population_weights, is_partial=True
-        )
-        return Encoder.learn(tuple(terms), evaluator, np.inf)
+    def _evaluator(self, sample: Sample) -> Evaluator:
+        """One for each set of rows, since it keeps the predictors' ranks and bins."""
+        if (key := id(sample.columns)) not in self._evaluators:
+            self._evaluators[key] = Evaluator(
+                sample.columns,
+                self.state,
+                learning=True,
+                frequencies=sample.population_weights,
+                is_partial=True,
+            )
+        return self._evaluators[key]
 
     def screen(self, fit: Fit) -> Screen:
-        return Screen(fit, lambda terms: self.build(terms, fit.optimum.sample), self.unit)
+        return Screen(fit, self._evaluator(fit.optimum.sample), self.unit)
 
     def fit(
         self,
@@ -200,7 +206,7 @@ class _Fitter:
         settled: float = constants.ROUGHLY_SETTLED,
         with_errors: bool = False,
     ) -> Fit:
-        encoder, design = self.build(terms)
+        encoder, design = Encoder.learn(tuple(terms), self._evaluator(self.sample), np.inf)
         structure = encoder.structure
         used = {expression.source for expression in structure.by_expression}
         state = {
@@ -322,7 +328,7 @@ def _additions(fitter: _Fitter, fit: Fit, *, with_pairs: bool) -> list[Term]:
     predictors = fitter.predictors
     present = fit.terms.structure.columns
     screen = fitter.screen(fit)
-    curves = [term for term in predictors.curves if term not in present]
+    curves = screen.promising_curves([term for term in predictors.curves if term not in present])
     added = [
         term for term, gain in zip(curves, screen.gains(curves), strict=True) if gain > constants.CURVE_GAIN
     ]
@@ -337,15 +343,19 @@ def _additions(fitter: _Fitter, fit: Fit, *, with_pairs: bool) -> list[Term]:
         for first, second in screen.promising_pairs(margins, constants.PAIRS_TESTED + len(taken))
         if frozenset([names[first], names[second]]) not in taken
     ]
-    gains: dict[Term, float] = {}
-    for waves in constants.PAIR_WAVES:
-        pairs = [
+
+    def tested(pairs: list[tuple[str, str]], choices: Sequence[int]) -> dict[Term, float]:
+        terms = dict.fromkeys(
             predictors.pair(*pair, waves)
-            for pair in promising
+            for waves in choices
+            for pair in pairs
             if predictors.width(pair, waves) <= constants.MOST_PAIR_COLUMNS
-        ]
-        pairs = [term for term in pairs if term not in gains]
-        gains |= zip(pairs, screen.gains(pairs), strict=True)
+        )
+        return dict(zip(terms, screen.gains(list(terms)), strict=True))
+
+    gains = tested(promising, constants.PAIR_WAVES)
+    gaining = {term_variables(term) for term, gain in gains.items() if gain > 0}
+    gains |= tested([pair for pair in promising if pair in gaining], [constants.MOST_PAIR_WAVES])
     best: dict[str, Term] = {}
     for term in sorted(gains, key=lambda term: -gains[term]):
         if gains[term] > _pair_threshold(predictors):

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmstats as gs
+from glmstats.design.binned import Binned
 from glmstats.design.splines import smooths
-from glmstats.design.splines.basis import Binned
 from tests.data import R_SHRUNK, drawn, fit_as_r_did, repeated, simulated
 
 
