@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmstats as gs
+from glmstats.design import assembly
 from glmstats.design.binned import Binned
 from glmstats.design.splines import smooths
 from tests.data import R_SHRUNK, drawn, fit_as_r_did, repeated, simulated
@@ -52,6 +53,7 @@ def test_frequencies_are_repeated_rows():
 
 
 def test_binning_shows_in_no_printed_digit(monkeypatch):
+    monkeypatch.setattr(assembly, "_FEW_NUMBERS", 0)
     frame = drawn(3, 120_000, wavy)
     binned = gs.logit("y ~ s(a) + b", frame)
     monkeypatch.setattr(smooths, "BINNED_FROM", 10**9)
