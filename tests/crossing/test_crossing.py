@@ -243,7 +243,9 @@ LOWERED = {
     "engine.starts.SUBSAMPLE_ROWS": 20,
     "engine.starts.SUBSAMPLE_ROWS_EACH": 2,
     "models.kinds.multiclass._ROWS_AT_ONCE": 40,
-    "models.estimation._FEW_ROWS": 10,
+    "engine.threads._FEW_ROWS": 10,
+    "design.assembly._FEW_NUMBERS": 0,
+    "design.splines.basis._CELLS": 16,
     "models.variance.cluster_leverage._BATCH_NUMBERS": 100,
     "models.variance.cluster_leverage._LARGE_CLUSTER": 12,
 }
