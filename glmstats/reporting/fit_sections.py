@@ -12,7 +12,7 @@ from glmstats import __version__, plot
 from glmstats.core.documents.model import Block, Cells, Gallery, Paragraph
 from glmstats.core.tables import Layout, Table
 from glmstats.inference.anova import anova, uses_likelihood_ratio
-from glmstats.inference.diagnostics.goodness_of_fit import goodness_of_fit
+from glmstats.inference.diagnostics.goodness_of_fit import goodness_of, goodness_of_fit
 from glmstats.inference.diagnostics.influence import influence
 from glmstats.inference.diagnostics.vif import vif
 from glmstats.models.capabilities import CLASSES, ONE_MEAN, applies, as_fit, has
@@ -20,6 +20,7 @@ from glmstats.models.fit import Fit
 from glmstats.models.outputs import outputs
 from glmstats.plot.checks import draw_influence
 from glmstats.prediction.glm_cv import CrossValidation
+from glmstats.prediction.scored import Scored
 from glmstats.reporting.blocks import SMALL, THIRD, picture, small_print, table_blocks
 from glmstats.reporting.subject import Subject, affords
 
@@ -62,8 +63,9 @@ def _confusion(fit: Fit) -> Table:
     )
 
 
-def _goodness(fit: Fit, shown_already: set[str]) -> Iterator[Block]:
-    goodness = goodness_of_fit(fit)
+def _goodness(fit: Fit, scored: Scored | None, shown_already: set[str]) -> Iterator[Block]:
+    ranked = scored.ranked if scored and scored.is_maximum and scored.family.is_binomial else None
+    goodness = goodness_of(fit, ranked=ranked)
     measures = goodness.measure_cells(with_all_pseudo=False)
     yield measures._replace(rows=[row for row in measures.rows if row[0] not in shown_already])
     if len(tests := goodness.tests.dropna(subset="p_value")):
@@ -93,7 +95,7 @@ def quality(subject: Subject) -> Iterator[Block]:
     facts = fit.facts()
     yield facts
     if applies(goodness_of_fit, fit):
-        yield from _goodness(fit, shown_already={row[0] for row in facts.rows})
+        yield from _goodness(fit, subject.apparent, shown_already={row[0] for row in facts.rows})
     yield from _terms(fit)
     if fit.optimum.assumption_tests:
         yield from table_blocks(fit.proportional_odds)

@@ -162,12 +162,17 @@ def goodness_of_fit(fit: Fit, *, groups: int = 10) -> GoodnessOfFit:
     """
     if not isinstance(groups, Integral) or groups < 3:
         raise InputError(f"groups must be a whole number of at least 3, such as 10, not {groups!r}.")
+    return goodness_of(fit, groups=groups)
+
+
+def goodness_of(fit: Fit, *, groups: int = 10, ranked: Ranked | None = None) -> GoodnessOfFit:
+    """``ranked`` is a binomial fit's ranking of its rows, if that is at hand."""
     if not has(fit, ONE_MEAN):
         return _of_likelihood(fit)
     no_tests = _why_no_tests(fit)
     with np.errstate(all="ignore"):
         values = _measures(fit)
-        ranked = _ranked(fit) if fit.family.is_binomial else None
+        ranked = (ranked or _ranked(fit)) if fit.family.is_binomial else None
         values |= {} if ranked is None else _scores(fit, ranked)
         values |= _without_likelihood(fit)
         if not no_tests:

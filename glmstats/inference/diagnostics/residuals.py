@@ -60,7 +60,7 @@ def residual_values(fit: Fit, kind: str, seed: int = 0, rows: Rows = slice(None)
     sample = fit.sample
     family = fit.family
     eta = fit.eta
-    weights = sample.or_ones(sample.row_weights)
+    weights = 1.0 if sample.row_weights is None else sample.row_weights
     with np.errstate(all="ignore"):
         if kind == "response":
             return sample.y - fit.means
