@@ -15,7 +15,8 @@ from glmstats.design.formula.levels import as_categories, as_numbers
 from glmstats.design.formula.parsing import outcome_of
 from glmstats.design.frames import Frame, is_frame
 from glmstats.design.matrix import Design
-from glmstats.models.outputs import outputs, stated
+from glmstats.models.kinds.glm import as_glm
+from glmstats.models.outputs import outputs, stated, to_calibration_scale
 from glmstats.models.parts import Parts
 from glmstats.models.rows.histograms import Distribution, Oddities
 from glmstats.models.rows.missing import imputed_mark, with_gaps
@@ -55,7 +56,8 @@ def _rows_counted(sample: Sample) -> Vector | None:
     return None if weights is None else as_repeats(weights)
 
 
-def of_fitted_rows(model: Parts, sample: Sample) -> dict[str, Distribution]:
+def of_fitted_rows(model: Parts, sample: Sample, eta: Vector | None = None) -> dict[str, Distribution]:
+    """``eta`` is a generalized linear model's predictor in these rows with no offset, if that is at hand."""
     sample.check_unchanged()
     terms = model.terms
     factors = {factor.expression.bare for factor in terms.structure.factors if factor.levels is not None}
@@ -72,7 +74,11 @@ def of_fitted_rows(model: Parts, sample: Sample) -> dict[str, Distribution]:
             column = with_gaps(column, np.asarray(sample.columns[imputed_mark(name)]) == 1)
         dropped = sample.account.missing_by_column.get(name, 0) * scale * len(sample.y) / sample.account.used
         distributions[name] = Distribution.of(column, weights, dropped)
-    prediction = prediction_column(model, sample.design, sample.columns)
+    if eta is None:
+        prediction = prediction_column(model, sample.design, sample.columns)
+    else:
+        glm = as_glm(model.likelihood)
+        prediction = to_calibration_scale(glm.family, glm.mean_link, eta)
     predicted = distributions[PREDICTION] = Distribution.of(prediction, weights)
     outcomes = predicted.tally(prediction, sample.or_ones(weights) * sample.y)[:-1]
     return distributions | {_OUTCOMES: replace(predicted, counts=tuple(outcomes.tolist()))}

@@ -178,7 +178,10 @@ class Fit(Model):
 
     @cached_property
     def distributions(self) -> Mapping[str, Distribution]:
-        return of_fitted_rows(self, self.population)
+        is_as_solved = self.status == "converged" and self.as_estimated is self
+        has_means = self.likelihood.glm_family is not None and self.likelihood.has_outputs
+        has_eta = is_as_solved and has_means and self.sample.offset is None
+        return of_fitted_rows(self, self.population, self.population_eta if has_eta else None)
 
     @property
     def means(self) -> Vector:
