@@ -174,7 +174,18 @@ def _recalibration(answer: Answer) -> Advice | None:
     words = f"{recalibration_words(answer.scored, method)} {_promise(answer, deviances[method])}."
     if answer.diagnosis == "miscalibrated" and method in ("isotonic", "refine"):
         words += " A new base rate and slope alone would leave more of the error."
+    if _is_too_faint(answer):
+        words += (
+            " These rows are too few for it to learn the defect itself, so repair again when you have more."
+        )
     return Advice(words, partial(_recalibrated, answer, method), method)
+
+
+def _is_too_faint(answer: Answer) -> bool:
+    """Whether a missed curve or interaction is named, and the correction has found nothing of either kind."""
+    refined = answer.reference.fit
+    is_of_form = answer.reason is not None and answer.reason.cause in ("nonlinearity", "interaction")
+    return is_of_form and refined is not None and not any(chosen_terms(refined).values())
 
 
 def repair_means(scored: Scored, method: str) -> str:

@@ -138,10 +138,21 @@ class Encoder:
             for call, state in self.state.items()
         }
 
+    @cached_property
+    def _ranges_to_hold(self) -> dict[str, tuple[float, float]]:
+        """Not those of the predictors that enter only by ranked curves, which are flat there already."""
+        expressions = self.structure.by_expression
+        unranked = (
+            each for each in expressions if not (each.calls("ranked_curve") or each.calls("ranked_margin"))
+        )
+        return {
+            name: self.ranges[name] for each in unranked for name in each.variables if name in self.ranges
+        }
+
     def _held(self, columns: Columns) -> Columns:
         """The columns, with each value that lies beyond its range moved to the end of it."""
         changes = {}
-        for name, (low, high) in self.ranges.items():
+        for name, (low, high) in self._ranges_to_hold.items():
             if name in columns:
                 values = level_rules.as_numbers(columns[name], name, columns.labels)
                 if values.min(initial=low) < low or values.max(initial=high) > high:

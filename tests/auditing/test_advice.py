@@ -131,3 +131,15 @@ def test_the_picture_of_an_interaction_has_both_sides_and_that_of_a_base_rate_is
     ax = Figure().add_subplot()
     gs.plot.audit(gs.audit_predictions(rows.y, rows.p / 2), ax)
     assert ax.get_xlabel() == "Stated probability"
+
+
+def test_a_repair_that_cannot_learn_a_faint_defect_says_so():
+    told = []
+    for seed in range(25):
+        rows = drawn(seed, 400, lambda rows: linear(rows) + 0.25 * (rows.c**2 - 1))
+        audit = gs.audit_predictions(rows.y, expit(linear(rows)), rows[FEATURES])
+        if audit.diagnosis == "misspecified" and audit.findings[0].terms:
+            is_bent = re.search(r"\b(s|ti|rule)\(", audit.repair.formula) is not None
+            told.append("too few for it to learn" in audit.sentences[-1])
+            assert told[-1] is not is_bent
+    assert set(told) == {True, False}

@@ -230,7 +230,7 @@ LOWERED = {
     "engine.mixed.laplace._DENSE_NUMBERS": 10,
     "engine.mixed.quadrature.BLOCK_ROWS": 40,
     "models.outputs._ROWS_AT_ONCE": 20,
-    "design.parts._AT_ONCE_FROM": 10,
+    "design.products._AT_ONCE_FROM": 10,
     "engine.cholesky._DIAGONAL_FROM": 2,
     "engine.passes.BLOCK_ROWS": 40,
     "engine.passes._FEW_ROWS": 10,

@@ -17,6 +17,8 @@ MOST_COLUMNS = 100
 _STEPS = 1024
 #: To place many values among the knots, their range is cut into so many even cells.
 _CELLS = 4096
+#: So many stay in cache.
+_VALUES_AT_ONCE = 16_000
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
@@ -82,32 +84,10 @@ def _grid(state: State) -> Vector:
     return floats(np.interp(np.arange(places[-1] + 1), places, knots))
 
 
-def _interpolated(x: Vector, knots: Vector, heights: Vector) -> Vector:
-    """``np.interp``, in a third of its time: a value needs no search unless its cell holds a knot."""
-    if len(x) < _CELLS:
-        return floats(np.interp(x, knots, heights))
-
-    def cells(values: Vector) -> Indices:
-        return floats((values - knots[0]) * (_CELLS / (knots[-1] - knots[0]))).astype(np.intp)
-
-    knots_within = np.bincount(cells(knots))
-    knot_below = np.where(knots_within > 0, -1, knots_within.cumsum() - 1)
-    slopes = np.append(np.diff(heights) / np.diff(knots), 0)
-    result = floats(np.clip(x, knots[0], knots[-1]))
-    for some in np.array_split(result, len(x) // (4 * _CELLS) + 1):  # which stay in cache
-        below = knot_below.take(cells(some))
-        unsure = np.flatnonzero(below < 0)
-        below[unsure] = np.searchsorted(knots, some[unsure], side="right") - 1
-        some -= knots.take(below)
-        some *= slopes.take(below)
-        some += heights.take(below)
-    return result
-
-
 def _bins(x: Vector, state: State) -> Indices:
     """The nearest point of the grid to each x."""
     knots, places = knots_on_grid(state)
-    return _interpolated(x, knots, places + 0.5).astype(np.intp)
+    return Lookup(places[:, None], *between_knots(x, knots)).by_row(places + 0.5).astype(np.intp)
 
 
 def is_broken_line(state: State) -> bool:
@@ -116,11 +96,32 @@ def is_broken_line(state: State) -> bool:
 
 
 def between_knots(x: Vector, knots: Vector) -> tuple[Indices, Vector]:
-    """The last knot that is not above each x, and the share of the way from there to the next."""
-    places = _interpolated(x, knots, np.arange(float(len(knots))))
-    codes = places.astype(np.intp)
-    places -= codes
-    return codes, places
+    """The last knot that is not above each x, and the share of the way from there to the next.
+
+    Among many values, one needs no search unless it shares its cell of an even grid with a knot.
+    """
+    if len(x) < _CELLS:
+        places = np.interp(x, knots, np.arange(float(len(knots))))
+        codes = places.astype(np.intp)
+        return codes, places - codes
+
+    def cells(values: Vector) -> Indices:
+        return floats((values - knots[0]) * (_CELLS / (knots[-1] - knots[0]))).astype(np.intp)
+
+    knots_within = np.bincount(cells(knots))
+    knot_below = np.where(knots_within > 0, -1, knots_within.cumsum() - 1)
+    gaps = np.append(np.diff(knots), 1)
+    codes = np.empty(len(x), dtype=np.intp)
+    shares = np.empty(len(x))
+    for start in range(0, len(x), _VALUES_AT_ONCE):
+        some = slice(start, start + _VALUES_AT_ONCE)
+        inside = x[some].clip(knots[0], knots[-1])
+        below = knot_below.take(cells(inside), out=codes[some], mode="clip")
+        unsure = np.flatnonzero(below < 0)
+        below[unsure] = np.searchsorted(knots, inside[unsure], side="right") - 1
+        inside -= knots.take(below, mode="clip")
+        np.divide(inside, gaps.take(below, mode="clip"), out=shares[some])
+    return codes, shares
 
 
 def spline_lookup(x: Vector, state: State) -> Lookup | None:
