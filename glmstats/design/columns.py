@@ -131,6 +131,8 @@ class Columns:
         return np.asarray(self[ROW], dtype=np.intp)
 
     def replacing(self, changes: Mapping[str, Column]) -> Columns:
+        if not changes:
+            return self
         slots = {name: slot for name, slot in self.slots.items() if name not in changes}
         return replace(self, values={**self.values, **changes}, slots=slots)
 

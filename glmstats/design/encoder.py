@@ -157,7 +157,7 @@ class Encoder:
                 values = level_rules.as_numbers(columns[name], name, columns.labels)
                 if values.min(initial=low) < low or values.max(initial=high) > high:
                     changes[name] = np.clip(values, low, high)
-        return columns.replacing(changes) if changes else columns
+        return columns.replacing(changes)
 
     def categories(self, factor: Factor, columns: Columns) -> Categories:
         """The levels that some rows have of a categorical factor, whether or not the model knows them."""

@@ -12,7 +12,7 @@ lazy import narwhals
 lazy import pyarrow
 
 from glmstats.core.arguments import Level
-from glmstats.core.arrays import Vector, floats
+from glmstats.core.arrays import Indices, Vector, floats
 from glmstats.core.errors import InputError, missing_column
 from glmstats.design.columns import (
     SHARED_FROM,
@@ -25,9 +25,6 @@ from glmstats.design.columns import (
     matrix_block,
 )
 from glmstats.design.parts import Borrowed, Dense
-
-#: The usual values of one row, which are quick to tell from columns.
-_SCALARS = (float, int, str)
 
 
 def is_frame(data: Any) -> bool:
@@ -45,8 +42,7 @@ class Frame:
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, Mapping):
-            is_one_row = all(isinstance(value, _SCALARS) or np.ndim(value) == 0 for value in data.values())
-            data = [data] if is_one_row else _from_mapping(data)
+            data = [data] if all(map(pd.api.types.is_scalar, data.values())) else _from_mapping(data)
         self._is_pandas = isinstance(data, pd.DataFrame)
         if _is_records(data):
             self._data = data
@@ -82,10 +78,12 @@ class Frame:
 
     def raw(self, name: str) -> pd.Series:
         column = self._column(name)
-        return column if isinstance(column, pd.Series) else pd.Series(column, name=name)
+        if isinstance(column, pd.Series):
+            return column
+        return pd.Series(column.labels() if isinstance(column, Categories) else column, name=name)
 
     def _column(self, name: str) -> Any:
-        """A Series, or an array."""
+        """A Series; or from a list of dicts, perhaps an array or ``Categories``."""
         if name not in self._keys:
             raise missing_column(name, self._keys)
         if len(self._keys) < len(self._all_keys) and Counter(map(str, self._all_keys))[name] > 1:
@@ -103,7 +101,10 @@ class Frame:
         kinds: dict[str, Kind] = {}
         numbers: dict[str, Vector] = {}
         for name in names:
-            column, kinds[name] = read_column(series := self._column(name), name)
+            series = self._column(name)
+            column, kinds[name] = (
+                (series, "text") if isinstance(series, Categories) else read_column(series, name)
+            )
             if isinstance(column, Categories):
                 values[name] = column
             elif name in shared:
@@ -127,7 +128,7 @@ def _from_cells(cells: list[Any]) -> Any:
     """A column. Plain numbers or text need no Series, which takes longer to make than a row does to score."""
     types = set(map(type, cells))
     if types == {str}:
-        return np.array(cells, dtype=object)
+        return _as_levels(cells, np.arange(len(cells)))
     return np.array(cells) if types <= {float, int, bool, np.float64, np.int64} else pd.Series(cells)
 
 
@@ -138,7 +139,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
         is_converted = is_foreign and not isinstance(values, pd.Series) and not is_frame(values)
         columns[name] = _as_column(values, str(name)).array if is_converted else values
     try:
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns, index=None if any(map(np.ndim, columns.values())) else [0])
     except ValueError as error:
         raise InputError(f"The data's columns do not form a table: {error}.") from None
 
@@ -182,10 +183,14 @@ def read_column(series: Any, name: str) -> tuple[Column, Kind]:
         return floats([*distinct, np.nan])[codes], "float"
     if len(distinct) > _MOST_SORTED and pd.api.types.infer_dtype(distinct) == "string":
         return Categories(codes, tuple(distinct)), "text"
-    texts = [str(level) for level in distinct]
+    return _as_levels([str(level) for level in distinct], codes), "text"
+
+
+def _as_levels(texts: list[str], codes: Indices) -> Categories:
+    """Each row's text, by its code into ``texts`` or -1 for none, among levels in the alphabet's order."""
     levels = tuple(sorted(set(texts)))
     position = {level: index for index, level in enumerate(levels)}
-    return Categories(np.array([*map(position.get, texts), -1], dtype=np.intp)[codes], levels), "text"
+    return Categories(np.array([*map(position.get, texts), -1], dtype=np.intp)[codes], levels)
 
 
 def _json_levels(levels: list[Any]) -> tuple[Level, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -43,7 +44,7 @@ class Terms:
     def structure(self) -> Structure:
         return self.encoder.structure
 
-    @property
+    @cached_property
     def predictors(self) -> list[str]:
         """The caller's columns that the terms are made from."""
         indicators = {} if self.filling is None else self.filling.indicators
