@@ -2,13 +2,8 @@
 
 import atexit
 import gc
-import sys
 
 from glmstats.cli.commands import main
-
-#: No command uses these, but where they are installed NumPy and statsmodels spend a third of a second on
-#: importing them.
-_NOT_NEEDED = ("pytest", "polars")
 
 
 def run() -> None:
@@ -16,8 +11,6 @@ def run() -> None:
     # short run. Young objects are still collected.
     gc.set_threshold(20_000, 100, 100)
     atexit.register(gc.freeze)
-    for name in _NOT_NEEDED:
-        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     main()
 
 

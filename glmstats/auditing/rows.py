@@ -62,7 +62,7 @@ class AuditRows:
         most = min(_MOST_ROWS, _MOST_VALUES // max(len(self.features), 1))
         if len(self.logits) <= most:
             return self
-        order = np.argsort(self.logits)  # so that the draws do not depend on the rows' order
+        order = np.argsort(self.logits, kind="stable")  # so that the draws do not depend on the rows' order
         generator = np.random.default_rng(0)
         counts = floats(self.counts.taken(order))
         if np.abs(counts - counts.round()).max() > 1e-6:
