@@ -14,7 +14,7 @@ from importlib import import_module
 
 import numpy as np
 
-TABLES = ("fits", "paths", "shrunk", "features", "steps", "shell", "growth", "cluster", "verdicts")
+TABLES = ("fits", "paths", "shrunk", "refined", "features", "steps", "shell", "growth", "cluster", "verdicts")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

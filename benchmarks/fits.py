@@ -4,9 +4,10 @@ Everyone starts from the data as a user holds it. glmstats is timed through to s
 peers only to coefficients. A peer counts if its deviance is within 0.01 of glmstats'.
 """
 
+from importlib.util import find_spec
+
 import numpy as np
 import polars
-import rustystats
 import statsmodels.api as sm
 from firthmodels import FirthLogisticRegression
 from glum import GeneralizedLinearRegressor
@@ -15,6 +16,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from statsmodels.miscmodels.ordinal_model import OrderedModel
+lazy import rustystats
 
 import glmstats as gs
 from benchmarks import data
@@ -24,12 +26,20 @@ from glmstats.sklearn import GLMClassifier
 
 
 def rusty(frame, family):
+    """As a peer, where it is installed. It has to be built from its Rust source."""
+    if find_spec("rustystats") is None:
+        return {}
     table = polars.from_pandas(frame)
     terms = {
         name: {"type": "linear" if frame[name].dtype.kind in "fi" else "categorical"}
         for name in frame.columns.drop("y")
     }
-    return lambda: rustystats.glm_dict("y", terms, table, family=family).fit(), lambda fit: fit.predict(table)
+    return {
+        "rustystats": (
+            lambda: rustystats.glm_dict("y", terms, table, family=family).fit(),
+            lambda fit: fit.predict(table),
+        )
+    }
 
 
 def newton():
@@ -66,7 +76,7 @@ def on_arrays(name, frame, family="binomial", layout=lambda x: x):
     if len(x) <= 100_000 and x.shape[1] <= 50:  # these two fall far behind on larger input
         padded = sm.add_constant(x)
         peers["statsmodels"] = (lambda: sm.Logit(y, padded).fit(disp=0), lambda fit: fit.predict())
-        peers["rustystats"] = rusty(frame, family)
+        peers |= rusty(frame, family)
     return exact_race(f"{name}, {len(x):,} × {x.shape[1]}", lambda: gs.glm_arrays(x, y, family=family), peers)
 
 
@@ -80,7 +90,7 @@ def on_formula(name, frame, family="binomial"):
 
     peers = {"glum": (glum, lambda fit: fit.predict(frame, offset=offset))}
     if offset is None and frame.select_dtypes("category").nunique().sum() < 1000:
-        peers["rustystats"] = rusty(frame, family)
+        peers |= rusty(frame, family)
     return exact_race(
         f"Formula, {name}, {len(frame):,} rows",
         lambda: gs.glm(formula, frame, family=family, **options),

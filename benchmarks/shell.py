@@ -14,11 +14,13 @@ def commands(frame, folder):
     frame.to_csv(path := folder / "data.csv", index=False)
     formula, model, size = data.formula_of(frame), folder / "model.json", f"{len(frame):,} rows"
     ours = process_time("-m", "glmstats", "fit", path, formula, "--save", model)
-    yield row(f"`fit`, {size}", ours, {"pandas and statsmodels": process_time("-c", PEER, path, formula)})
+    peer = {"pandas and statsmodels": process_time("-c", PEER, path, formula)}
+    yield row(f"`fit`, {size}", ours, peer)
+    ours = process_time("-m", "glmstats", "report", path, formula, "-o", folder / "report.html")
+    yield row(f"`report`, {size}", ours, peer)
     for command in (
         ["predict", model, path, "-o", folder / "scored.csv"],
         ["audit", path, "--model", model],
-        ["report", path, formula, "-o", folder / "report.html"],
     ):
         yield row(f"`{command[0]}`, {size}", process_time("-m", "glmstats", *command))
 

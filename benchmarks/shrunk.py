@@ -1,7 +1,8 @@
-"""Smooths, random intercepts and refine. Peers in R are timed inside R, after the data are read."""
+"""Smooths and random intercepts. Peers in R are timed inside R, after the data are read."""
 
 import numpy as np
 import pandas as pd
+from gpboost import GPModel
 from scipy.special import expit
 
 import glmstats as gs
@@ -28,10 +29,15 @@ def against_r(name, formula, frame, **calls):
     return row(name, best_time(lambda: gs.logit(formula, frame).bse)[0], peers)
 
 
-def refining(frame):
-    size = f"{len(frame):,} × {frame.shape[1] - 1}"
-    yield race(f"`refine`, {size}", lambda: gs.refine(gs.logit("y ~ .", frame)))
-    yield race("The same, with its held-out folds", lambda: gs.refine(gs.logit("y ~ .", frame)).notes)
+def crossed(frame):
+    """GPBoost only approximates the determinant that Laplace's method needs."""
+    return race(
+        f"Random intercepts, 2,000 × 2,000 groups, {len(frame):,} rows",
+        lambda: gs.logit("y ~ x0 + x4 + (1 | g) + (1 | h)", frame).bse,
+        GPBoost=lambda: GPModel(group_data=frame[["g", "h"]], likelihood="bernoulli_logit").fit(
+            y=frame.y, X=frame[["x0", "x4"]].assign(intercept=1.0)
+        ),
+    )
 
 
 def table(rng, scale):
@@ -45,5 +51,4 @@ def table(rng, scale):
         formula = " + ".join(["y ~ x0 + x4", *(f"(1 | {name})" for name in "gh"[: len(groups)])])
         name = f"Random intercepts, {' × '.join(f'{size:,}' for size in groups)} groups, {rows:,} rows"
         yield against_r(name, formula, curved(rng, rows, groups=groups), **laplace)
-    for rows, numbers in ((2000, 10), (int(20_000 * scale), 100), (int(1_000_000 * scale), 10)):
-        yield from refining(curved(rng, rows, numbers))
+    yield crossed(curved(rng, int(40_000 * scale), groups=(2000, 2000)))
