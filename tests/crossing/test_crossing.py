@@ -227,7 +227,8 @@ def test_grouped_trials_are_single_ones(outcome, options):
 #: Each size at which the code changes path, with a value that puts these few rows beyond it.
 LOWERED = {
     "design.columns.SHARED_FROM": 10,
-    "engine.mixed.laplace._DENSE_NUMBERS": 10,
+    "engine.mixed.laplace._COSTLY_FROM": 0,
+    "engine.mixed.system._DENSE_NUMBERS": 10,
     "engine.mixed.quadrature.BLOCK_ROWS": 40,
     "models.outputs._ROWS_AT_ONCE": 20,
     "design.products._AT_ONCE_FROM": 10,

@@ -16,7 +16,7 @@ from glmstats.engine.families.discrete import NegativeBinomial
 from glmstats.engine.mixed.doubt import Doubt, Walk
 from glmstats.engine.mixed.integral import Atoms, OutcomeDistribution, Posterior
 from glmstats.engine.mixed.laplace import Laplace
-from glmstats.engine.mixed.objective import Marginal, SampleLikelihood, differenced, first_parameters
+from glmstats.engine.mixed.objective import Marginal, SampleLikelihood, first_parameters
 from glmstats.engine.mixed.quadrature import Quadrature
 from glmstats.engine.mixed.working import Components, WorkingModel
 from glmstats.engine.newton import Point, Stopping, minimise, with_ridge
@@ -35,7 +35,7 @@ _MOST_STEPS = 100
 #: A deviation within the root of this many standard errors of 0 is 0.
 _VANISHED = 1e-5
 #: With more coefficients than this, Laplace's Hessian for them is that of the penalised fit, as in lme4's RX.
-_MOST_DIFFERENCED = 60
+_MOST_EXACT_ROWS = 60
 #: Without a likelihood, the dispersion is brought to Pearson's in this many rounds.
 _PEARSON_ROUNDS = 3
 #: Quadrature finds the information between groups as a difference, whose rounding grows as the square of a
@@ -249,7 +249,7 @@ class _MixedFit:
         self.search.value()
         if isinstance(self.integral, Quadrature):
             return _by_quadrature(self.search, self.integral, len(self.present))
-        return self.search.improve(_SETTLED, is_approximate=True)
+        return self.search.improve(_SETTLED, is_approximate=not self.integral.is_costly)
 
     def _effects(self, parameters: Vector) -> tuple[list[Posterior], Vector, float]:
         """The posteriors in the factors' order; their means' sum in each row; and their effective number."""
@@ -279,9 +279,11 @@ class _MixedFit:
         assert hessian is not None
         if isinstance(self.integral, Laplace):
             is_linear = self.problem.family.is_least_squares
-            first = self.width if is_linear or self.width > _MOST_DIFFERENCED else 0
-            hessian = differenced(
-                self.marginal, parameters, hessian, np.arange(first, self.sd_places[-1] + 1)
+            exact_from = self.width if is_linear or self.width > _MOST_EXACT_ROWS else 0
+            head = slice(self.sd_places[-1] + 1)  # all but a shape parameter
+            hessian = hessian.copy()
+            hessian[head, head] = self.integral.hessian(
+                parameters[head], self.marginal.shape(parameters), exact_from
             )
             if is_linear:  # the coefficients' estimates are then independent of the variances'
                 hessian[: self.width, self.width :] = hessian[self.width :, : self.width] = 0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmstats.core.arrays import Indices, Matrix, Vector, floats
+from glmstats.core.arrays import Vector, floats
 from glmstats.design.parts import Coded
 from glmstats.engine.cholesky import Cholesky
 from glmstats.engine.families.discrete import NegativeBinomial
@@ -14,9 +14,8 @@ from glmstats.engine.mixed.integral import Integral, OutcomeDistribution
 from glmstats.engine.newton import Point
 from glmstats.engine.problem import Problem
 
-#: Differences are taken over this step in the shape parameter, and over this many errors in any other.
+#: Differences are taken over this step in the shape parameter.
 _SHAPE_STEP = 1e-3
-_STEP_IN_ERRORS = 0.01
 #: A step to a larger shape parameter is too long: the dispersion would overflow or underflow.
 _MOST_SHAPE = 700
 
@@ -125,20 +124,3 @@ def first_parameters(
     if estimates_theta:
         return floats([*sds, 0.7])
     return floats([*sds, np.log(dispersion)] if problem.family.estimates_scale else sds)
-
-
-def differenced(marginal: Marginal, parameters: Vector, hessian: Matrix, places: Indices) -> Matrix:
-    """The Hessian, with some of its rows and columns from differences of the exact gradient."""
-    hessian = hessian.copy()
-    middle = marginal(parameters, False).gradient
-    for place, size in zip(places, np.abs(hessian.diagonal()[places]), strict=True):
-        step = np.zeros(len(parameters))
-        step[place] = _STEP_IN_ERRORS / np.sqrt(size)
-        # A deviation may be at 0, where the gradient is odd in it and one side would be as good as both.
-        is_coefficient = place < marginal.problem.design.width
-        below = middle if is_coefficient else marginal(parameters - step, False).gradient
-        slopes = (marginal(parameters + step, False).gradient - below) / (
-            step[place] * (1 if is_coefficient else 2)
-        )
-        hessian[place] = hessian[:, place] = slopes
-    return hessian

@@ -11,7 +11,7 @@ from glmstats.core.errors import ConvergenceError
 from glmstats.design.parts import Coded
 from glmstats.engine import passes
 from glmstats.engine.cholesky import Cholesky, plus_diagonal
-from glmstats.engine.mixed.laplace import System
+from glmstats.engine.mixed.system import System
 from glmstats.engine.problem import Problem
 
 #: With more groups than this, a factor's variance is taken as known in tests. t would add under 3% to limits.
@@ -28,9 +28,15 @@ class Solved(NamedTuple):
     responses: Matrix
     information: Cholesky
     means: Vector
-    #: Each effect's variance given the coefficients, and what their errors add to it.
-    variances: Vector
+    #: Each group's deviation.
+    scales: Vector
+    #: What the coefficients' errors add to each effect's variance.
     added_variances: Vector
+
+    @property
+    def variances(self) -> Vector:
+        """Each effect's variance given the coefficients."""
+        return self.scales**2 * self.system.variances.of_groups
 
 
 class Components(NamedTuple):
@@ -89,7 +95,7 @@ class WorkingModel:
             responses=responses,
             information=information,
             means=scales * (system.solve(scores) - responses @ move),
-            variances=scales**2 * system.variances()[0],
+            scales=scales,
             added_variances=scales**2 * (information.half_solve(responses.T) ** 2).sum(axis=0),
         )
 

@@ -23,6 +23,7 @@ from glmstats.engine.families.links import Link
 from glmstats.engine.mixed.integral import OutcomeDistribution
 from glmstats.engine.mixed.marginal import MixedSolution, solve_mixed
 from glmstats.engine.mixed.objective import SampleLikelihood
+from glmstats.engine.mixed.system import is_nested
 from glmstats.models.coefficients import Coefficients
 from glmstats.models.kinds.additive import Additive
 from glmstats.models.kinds.base import Nudged, Optimum, Solver
@@ -189,7 +190,7 @@ class Mixed(Additive):
                     "estimate. Fit one row for each group instead."
                 )
         for (label, first), (other, second) in combinations(zip(labels, factors, strict=True), 2):
-            if first.slots == second.slots and _is_nested(first, second):
+            if first.slots == second.slots and is_nested(first, second):
                 raise InputError(f"{label} and {other} have the same groups. Take one out of the formula.")
 
     def clustered(self, sample: Sample) -> Sample:
@@ -209,7 +210,7 @@ class Mixed(Additive):
         relabelled = {}
         for grouping in self.groupings:
             codes = group_codes(grouping, sample.columns)
-            if _is_nested(Coded(codes, int(codes.max()) + 1), Coded(clusters, int(clusters.max()) + 1)):
+            if is_nested(Coded(codes, int(codes.max()) + 1), Coded(clusters, int(clusters.max()) + 1)):
                 distinct, codes = np.unique(codes[rows] * copies.max() + copy, return_inverse=True)
                 relabelled[grouping[-1]] = Categories(codes, tuple(distinct.tolist()))
         drawn = sample.rows(rows)
@@ -246,13 +247,6 @@ class Mixed(Additive):
         )
 
 
-def _is_nested(inner: Coded, outer: Coded) -> bool:
-    """Whether each group of ``inner`` lies within one of ``outer``."""
-    owners = np.empty(inner.slots, dtype=np.intp)
-    owners[inner.codes] = outer.codes
-    return bool((owners[inner.codes] == outer.codes).all())
-
-
 def _most_dependent(factors: Sequence[Coded], sds: Vector) -> int:
     """The factor whose clusters hold the most covariance between rows, counting factors within it."""
     pairs = [float((np.bincount(factor.codes) ** 2.0).sum()) for factor in factors]
@@ -260,7 +254,7 @@ def _most_dependent(factors: Sequence[Coded], sds: Vector) -> int:
         sum(
             sd**2 * count
             for inner, sd, count in zip(factors, sds, pairs, strict=True)
-            if _is_nested(inner, outer)
+            if is_nested(inner, outer)
         )
         for outer in factors
     ]
