@@ -44,6 +44,8 @@ class Laplace:
         self.saturated_loss = problem.family.saturated_loss(problem.y, problem.weights)
         #: Whether it pays to spend passes over the rows so as to factorise A less often.
         self.is_costly = operations_to_factorise(factors) > _COSTLY_FROM * len(problem.y)
+        #: Whether ``at`` gives the deviations' true rows of the Hessian. It may be changed between calls.
+        self.has_true_rows = False
         #: The last expansion, after its parameters.
         self.last: tuple[Vector, Expansion] | None = None
 
@@ -127,12 +129,11 @@ class Laplace:
         return expansion
 
     def at(self, parameters: Vector, shape: OutcomeDistribution, with_hessian: bool) -> Point:
-        """If A is costly, the Hessian has the deviations' true rows, which save steps."""
         expansion = self._expand(parameters, shape)
         if expansion is None or not np.isfinite(expansion.value):
             return Point(np.inf, parameters, None)
         hessian = None
-        if with_hessian and self.is_costly:
+        if with_hessian and self.has_true_rows:
             hessian = expansion.hessian(self.rows.problem.design.width, _COLUMNS_FOR_STEP)
         elif with_hessian:
             hessian = expansion.rough_hessian()

@@ -32,6 +32,7 @@ _NODES_AGREE_EACH = 2e-5
 _SETTLED = 1e-7
 _ROUGHLY_SETTLED = 1e-2
 _MOST_STEPS = 100
+_FEW_STEPS = 10
 #: A deviation within the root of this many standard errors of 0 is 0.
 _VANISHED = 1e-5
 #: With more coefficients than this, Laplace's Hessian for them is that of the penalised fit, as in lme4's RX.
@@ -108,7 +109,7 @@ class _Search:
         result = minimise(held, start[others], stopping, _MOST_PROFILE_STEPS)
         return result.value, np.insert(result.beta, place, value)
 
-    def improve(self, settled: float, *, is_approximate: bool) -> bool:
+    def improve(self, settled: float, *, is_approximate: bool, most_steps: int = _MOST_STEPS) -> bool:
         """Says whether the search converged."""
         start = self.objective(self.parameters, True)
         if start.hessian is None:
@@ -131,7 +132,7 @@ class _Search:
             self.ridge = shrunk.ridge
             self.history += shrunk.history[bool(self.history) : -1]
         penalised = with_ridge(self.objective, np.zeros(len(self.ridge)), self.ridge)
-        result = minimise(penalised, self.parameters, stopping, _MOST_STEPS, learn=is_approximate)
+        result = minimise(penalised, self.parameters, stopping, most_steps, learn=is_approximate)
         self.history += [2 * value for value in result.history[bool(self.history) :]]
         self.parameters = result.beta
         self.least = result.value
@@ -148,6 +149,17 @@ def _by_quadrature(search: _Search, quadrature: Quadrature, groups: int) -> bool
         else:
             search.improve(_ROUGHLY_SETTLED, is_approximate=False)
     return search.improve(_ROUGHLY_SETTLED, is_approximate=False)
+
+
+def _in_few_steps(search: _Search, laplace: Laplace) -> bool:
+    """Search with the deviations' true curvature. That is quickest, unless the groups say very little."""
+    laplace.has_true_rows = True
+    search.value()
+    has_converged = search.improve(_SETTLED, is_approximate=False, most_steps=_FEW_STEPS)
+    laplace.has_true_rows = False
+    if has_converged and search.last is not None:
+        search.parameters = search.last[0]  # the negligible last step would need a new factor
+    return has_converged
 
 
 def solve_mixed(
@@ -246,10 +258,17 @@ class _MixedFit:
     def _converge(self) -> bool:
         if isinstance(self.integral, Quadrature):
             self.integral.nodes = _NODES[0]
-        self.search.value()
-        if isinstance(self.integral, Quadrature):
+            self.search.value()
             return _by_quadrature(self.search, self.integral, len(self.present))
-        return self.search.improve(_SETTLED, is_approximate=not self.integral.is_costly)
+        # Penalties' strengths and profiles depend on the Hessian, so they have the rough one at every size.
+        if (
+            self.integral.is_costly
+            and not self.search.blocks.count
+            and _in_few_steps(self.search, self.integral)
+        ):
+            return True
+        self.search.value()
+        return self.search.improve(_SETTLED, is_approximate=True)
 
     def _effects(self, parameters: Vector) -> tuple[list[Posterior], Vector, float]:
         """The posteriors in the factors' order; their means' sum in each row; and their effective number."""

@@ -11,6 +11,8 @@ from scipy.special import expit, logsumexp
 import glmstats as gs
 from glmstats.design.matrix import Design
 from glmstats.design.parts import Coded
+from glmstats.engine.cholesky import Cholesky
+from glmstats.engine.mixed import laplace
 from glmstats.engine.mixed.integral import OutcomeDistribution
 from glmstats.engine.mixed.laplace import Laplace
 from glmstats.engine.mixed.quadrature import Quadrature
@@ -87,6 +89,56 @@ def test_gradients_of_the_integrals(model, method):
     steps = 1e-3 * np.eye(len(parameters))
     numerical = [(value(parameters + step) - value(parameters - step)) / 2e-3 for step in steps]
     assert_allclose(integral.at(parameters, shape, True).gradient, numerical, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize("model", ["logit", "probit", "poisson", "gamma", "REML"])
+@pytest.mark.parametrize("layout", ["one", "crossed", "nested", "three"])
+def test_laplace_s_hessian_is_the_slope_of_its_gradient(model, layout, monkeypatch):
+    monkeypatch.setattr("glmstats.engine.mixed.system._DENSE_NUMBERS", 50)
+    frame = simulated(3, 120)
+    outcome, options = MODELS.get(model, ("z", {"family": "gaussian"}))
+    family = gs.glm(f"{outcome} ~ x", frame, **options).family
+    design = Design.of(np.column_stack([np.ones(120), frame.x]))
+    problem = Problem(design, frame[outcome].to_numpy(float), family, weights=frame.w.to_numpy())
+    rows = np.arange(120)
+    crossing = Coded(pd.factorize(frame.g)[0], 4)
+    outer = Coded(rows % 5, 5)
+    others = {"one": [], "crossed": [crossing], "nested": [outer], "three": [outer, crossing]}[layout]
+    integral = Laplace(problem, [Coded(rows % 15, 15), *others], np.arange(2) if model == "REML" else None)
+    parameters = np.array([0.2, 0.3, 0.6, -0.4, 0.1])[: 3 + len(others)]
+    shape = OutcomeDistribution(family, 0.8)
+
+    def gradient(at):
+        return integral.at(at, shape, False).gradient
+
+    steps = 1e-4 * np.eye(len(parameters))
+    numerical = [(gradient(parameters + step) - gradient(parameters - step)) / 2e-4 for step in steps]
+    assert_allclose(integral.hessian(parameters, shape, exact_from=0), numerical, rtol=1e-4, atol=1e-4)
+
+
+def test_large_crossed_factors_take_few_factorisations_and_give_the_same_answers(monkeypatch):
+    rng = np.random.default_rng(7)
+    frame = grouped(7, 450, 18, sd=0.8).assign(h=rng.integers(0, 460, 8100))
+    frame["y"] = rng.logistic(size=8100) < 0.7 * frame.x - 0.5 + frame.u + rng.normal(0, 0.8, 460)[frame.h]
+    sizes = []
+    in_order = Cholesky.in_order
+
+    def counted(matrix):
+        sizes.append(len(matrix))
+        return in_order(matrix)
+
+    monkeypatch.setattr(Cholesky, "in_order", counted)
+    monkeypatch.setattr(laplace, "_NUMBERS_FOR_ERRORS", 0)
+    fit = gs.logit("y ~ x + (1 | g) + (1 | h)", frame)
+    assert sizes.count(450) <= 7
+
+    monkeypatch.setattr(laplace, "_COSTLY_FROM", np.inf)
+    monkeypatch.setattr(laplace, "_COLUMNS_FOR_ERRORS", 450)
+    direct = gs.logit("y ~ x + (1 | g) + (1 | h)", frame)
+    assert (np.abs(fit.params - direct.params) < 1e-3 * direct.bse).all()
+    assert_allclose([*fit.bse, *fit.group_sd], [*direct.bse, *direct.group_sd], rtol=2e-4)
+    assert_allclose(fit.llf, direct.llf, atol=1e-6)
 
 
 @pytest.mark.parametrize(("outcome", "family"), [("y", "binomial"), ("level", "gaussian")])
