@@ -7,7 +7,8 @@ from glmstats.core.errors import InputError
 from glmstats.core.spelling import either
 from glmstats.design.columns import Categories, Column
 from glmstats.design.formula.evaluation import Evaluator
-from glmstats.design.formula.parsing import is_shrunk
+from glmstats.design.formula.expressions import written
+from glmstats.design.formula.parsing import is_shrunk, term_label
 from glmstats.engine.families.registry import find_family
 from glmstats.models.combinations import Feature, check_built
 from glmstats.models.kinds.additive import Additive, SmoothingPenalties
@@ -18,6 +19,9 @@ from glmstats.models.kinds.mixed import Mixed
 from glmstats.models.plan import Plan
 from glmstats.models.rows.sample import Sample
 from glmstats.models.rows.terms import Terms
+
+#: The most coefficients in all the curves of ``s(x, by=g)``. The time grows as their cube, to about a minute.
+MOST_BY_LEVEL_COEFFICIENTS = 2000
 
 
 def likelihood_for(likelihood: Likelihood, terms: Terms, plan: Plan) -> Likelihood:
@@ -32,8 +36,27 @@ def likelihood_for(likelihood: Likelihood, terms: Terms, plan: Plan) -> Likeliho
     if penalties is not None and penalties.structure is terms.structure:
         return likelihood
     if terms.groupings or any(map(is_shrunk, terms.structure.terms)):
+        _check_curves_by_level(terms)
         return shrunk_likelihood(likelihood, terms, SmoothingPenalties.as_written(terms.structure))
     return likelihood if penalties is None else Glm(likelihood.family, likelihood.estimates_theta)
+
+
+def _check_curves_by_level(terms: Terms) -> None:
+    structure = terms.structure
+    by_level = [term for term in structure.terms if len(term) > 1 and is_shrunk(term) and term[0].calls("s")]
+    coefficients = sum(len(structure.columns[term]) for term in by_level)
+    if coefficients > MOST_BY_LEVEL_COEFFICIENTS:
+        largest = max(by_level, key=lambda term: len(structure.columns[term]))
+        curve, factor = largest[:2]
+        levels = len(structure.columns[largest]) // len(structure.by_expression[curve].fields)
+        number = written(curve.variables[0])
+        group = written(factor.variables[0])
+        raise InputError(
+            f"{term_label(largest)} has a curve for each of {levels:,} levels of {factor.label!r}. The "
+            f"curves by level have {coefficients:,} coefficients in all, but the limit is "
+            f"{MOST_BY_LEVEL_COEFFICIENTS:,}. Write s({number}) + ti({number}, C({group})), which shrinks "
+            "each level's curve towards a common one; or merge levels, or lower k."
+        )
 
 
 def shrunk_likelihood(
@@ -63,7 +86,7 @@ def _within_sets(likelihood: Glm, terms: Terms) -> Conditional:
             "strata() marks matched sets, and is for the binomial family with the logit link. For other "
             f"families write C({terms.sets[0]}), and for a survey's strata use {survey}."
         )
-    return Conditional(logistic)
+    return Conditional(logistic, set_columns=terms.sets)
 
 
 def is_constant_within(groups: Indices, column: Column) -> bool:

@@ -1,12 +1,13 @@
 """Logistic regression within matched sets. Each set's own level cancels, so there are no probabilities."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
 
 from glmstats.core.arrays import Indices, Matrix, Vector
 from glmstats.core.errors import InputError
+from glmstats.design.formula.expressions import written
 from glmstats.design.matrix import Design
 from glmstats.engine.driver import Solution
 from glmstats.engine.matched import MatchedRows, solve_matched
@@ -14,6 +15,12 @@ from glmstats.models.coefficients import Coefficients
 from glmstats.models.kinds.base import Optimum, Solver, not_built
 from glmstats.models.kinds.glm import Glm
 from glmstats.models.rows.sample import Sample
+
+#: A set with several cases takes time in proportion to its rows times the root of its cases and controls. It
+#: may take as long as this many single rows do, which is some tens of seconds.
+MOST_SET_ROWS = 100_000
+#: A set of a few rows that hold counts is as slow as one of this many.
+_LEAST_SET_ROWS = 2000
 
 
 def matched_rows(sample: Sample) -> tuple[MatchedRows, Indices]:
@@ -36,6 +43,9 @@ def matched_rows(sample: Sample) -> tuple[MatchedRows, Indices]:
 
 @dataclass(frozen=True)
 class Conditional(Glm):
+    #: The columns in strata(), for messages.
+    set_columns: tuple[str, ...] = field(default=(), compare=False)
+
     kind: ClassVar[str] = "conditional"
     predictions: ClassVar[tuple[str, ...]] = ("linear",)
     averaged_output: ClassVar[str] = "linear"
@@ -62,12 +72,27 @@ class Conditional(Glm):
                 "No set has both a case and a control, so there is nothing to compare. Check the column in "
                 "strata()."
             )
-        solution = solve_matched(every.where(is_used))
+        used = every.where(is_used)
+        self._check_sizes(used)
+        solution = solve_matched(used)
         if solution.separated is None:
             return self, solution
         separated = np.zeros(len(sample.y), dtype=bool)
         separated[rows[is_used][solution.separated]] = True
         return self, replace(solution, separated=separated)
+
+    def _check_sizes(self, rows: MatchedRows) -> None:
+        work = np.maximum(np.bincount(rows.sets), _LEAST_SET_ROWS) * np.sqrt(rows.sizes)
+        is_too_large = (rows.cases > 1) & (work > MOST_SET_ROWS * np.sqrt(MOST_SET_ROWS))
+        if is_too_large.any():
+            columns = [written(column) for column in self.set_columns]
+            factor = ":".join(f"C({column})" for column in columns)
+            raise InputError(
+                f"A set of strata({', '.join(columns)}) has {rows.sizes[is_too_large].max():,.0f} cases and "
+                "controls, which is too many for the exact likelihood. With several cases, the limit is "
+                f"{MOST_SET_ROWS:,} rows in a set, or fewer if they hold counts. Write {factor} in place of "
+                "strata(): large sets then give almost the same estimates."
+            )
 
     def null_solution(self, sample: Sample, has_intercept: bool) -> Solution:
         return self.maximise(sample, Solver(), has_intercept)[1]

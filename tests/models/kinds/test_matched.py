@@ -131,3 +131,22 @@ def test_what_is_not_built_is_refused(formula, options, words):
 def test_dummies_for_small_sets_point_to_strata_and_large_groups_do_not():
     assert "strata(set)" in " ".join(gs.logit("y ~ x + C(set)", pairs(9, 12, 4, 7)).notes)
     assert "strata(" not in " ".join(gs.logit("y ~ x + C(set)", SETS).notes)
+
+
+def test_a_huge_set_is_refused_unless_it_has_one_case():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=200_002), "study site": np.arange(200_002) % 2})
+    frame["y"] = rng.logistic(size=len(frame)) < frame.x
+    with pytest.raises(
+        gs.InputError, match=r"has 100,001 cases .* 100,000 rows .* C\(`study site`\) in place"
+    ):
+        gs.logit("y ~ x + strata(`study site`)", frame)
+    assert gs.logit("y ~ x + strata(`study site`)", frame.assign(y=frame.index < 2)).status == "converged"
+
+
+def test_counts_are_limited_only_when_they_are_vast():
+    table = pd.DataFrame({"cases": [2e4, 4e4], "controls": [8e4, 6e4], "x": [0, 1], "set": 1})
+    formula = "cbind(cases, controls) ~ x + strata(set)"
+    assert_allclose(gs.logit(formula, table).params, np.log(8 / 3), rtol=1e-4)
+    with pytest.raises(gs.InputError, match=r"strata\(set\) has 2,000,000,000 cases and controls"):
+        gs.logit(formula, table * [10_000, 10_000, 1, 1])

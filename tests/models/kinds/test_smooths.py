@@ -119,3 +119,13 @@ def test_what_is_not_built_is_refused_by_name(table, term, fit, message):
 def test_a_wrong_term_names_its_remedy(table, terms, message):
     with pytest.raises(gs.InputError, match=message):
         gs.logit(f"y ~ {terms}", table)
+
+
+@pytest.mark.parametrize(
+    ("levels", "terms"), [(300, "s(x, by=shop)"), (150, "s(x, by=shop) + s(z, k=8, by=shop)")]
+)
+def test_too_many_curves_by_level_are_refused(levels, terms):
+    frame = simulated(0, 3000).assign(shop=np.arange(3000) % levels)
+    message = rf"each of {levels} levels of 'shop'.* limit is 2,000. Write s\(x\) \+ ti\(x, C\(shop\)\)"
+    with pytest.raises(gs.InputError, match=message):
+        gs.logit(f"y ~ {terms}", frame)
