@@ -23,8 +23,10 @@ from glmstats.design.parts import Coded, Dense, Part
 MOST_NUMBERS = 10**9
 #: A factor with no more columns than this is faster as numbers than as codes.
 _FEW_COLUMNS = 2
-#: Curves with no more numbers than this are faster as numbers than as bins.
+#: Curves with no more numbers than this are faster as numbers than as bins. Ten times as many are, if
+#: they have a fine grid of bins, which is slow to read.
 _FEW_NUMBERS = 2_000_000
+_FINE_GRID = 1000
 #: Codes take a slot for every combination of levels, so they are used only up to this many for each column.
 _MOST_CELLS_PER_COLUMN = 8
 
@@ -93,11 +95,14 @@ def assemble(
 
 def worked_out(design: Design) -> Design:
     """For a design that will be read many times: with its binned curves as numbers, if those are few."""
-    parts = (
-        Dense(part.values) if isinstance(part, Binned) and design.size * part.slots <= _FEW_NUMBERS else part
-        for part in design.parts
-    )
-    return replace(design, parts=tuple(parts))
+
+    def fastest(part: Part) -> Part:
+        if not isinstance(part, Binned):
+            return part
+        most = _FEW_NUMBERS * (10 if part.has_more_bins_than(_FINE_GRID) else 1)
+        return Dense(part.values) if design.size * part.slots <= most else part
+
+    return replace(design, parts=tuple(map(fastest, design.parts)))
 
 
 def _lookups(subterm: Subterm, values: FactorValues) -> tuple[Lookup, ...]:

@@ -165,8 +165,11 @@ class Binned(Dense):
 
     def rows(self, rows: Rows) -> Dense:
         block = self.rows_in_place(rows)
-        has_more_bins = any(len(each.table) > len(each.codes) for term in block.terms for each in term)
-        return Dense(block.values) if isinstance(rows, slice) and has_more_bins else block
+        is_short = isinstance(rows, slice) and block.has_more_bins_than(len(block.terms[0][0].codes))
+        return Dense(block.values) if is_short else block
+
+    def has_more_bins_than(self, count: int) -> bool:
+        return any(len(lookup.table) > count for term in self.terms for lookup in term)
 
     def times(self, beta: Vector) -> Vector:
         first, *others = (_times(term, beta[span]) for term, span in self._spans())

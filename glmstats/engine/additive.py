@@ -28,7 +28,8 @@ from glmstats.engine.starts import Subsample
 _EXACT_FIT = 1e-18
 #: The columns' lengths, which only scale the steps, are taken from about this many rows.
 _ROWS_FOR_LENGTHS = 5000
-#: From this many operations, a Hessian costs more than the further rounds that an old one needs.
+#: From this many columns and operations, a Hessian costs more than the further rounds that an old one needs.
+_WIDE_FROM = 100
 _COSTLY_FROM = 3e8
 
 
@@ -163,7 +164,8 @@ class DispersionRule:
 
 def _first_hessian(problem: Problem, blocks: Blocks, beta: Vector) -> Matrix | None:
     """Where Hessians are costly, one to begin with: a subsample's, if that has what the penalty lacks."""
-    if problem.design.size * problem.design.row_size**2 < _COSTLY_FROM:
+    design = problem.design
+    if design.width < _WIDE_FROM or design.size * design.row_size**2 < _COSTLY_FROM:
         return None
     if (subsample := Subsample.of(problem)) is not None:
         hessian = half_deviance(subsample.problem, Information.EXPECTED)(beta, True).hessian
@@ -190,8 +192,7 @@ def solve_additive(
         beta = unpenalised.beta
         if start is not None:
             warm = unpenalised.basis.reduce(start)
-            deviances = [rows.deviance(rows.predictor(each)) for each in (warm, beta)]
-            beta = warm if deviances[0] < deviances[1] else beta
+            beta = warm if rows.deviance(rows.predictor(warm)) < unpenalised.plain.deviance else beta
         shrunk = shrink(
             half_deviance(rows, Information.EXPECTED),
             beta,

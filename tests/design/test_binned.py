@@ -84,6 +84,7 @@ def test_the_means_of_large_data_give_the_model_of_small_data(bent, monkeypatch)
     usual = gs.refine(plain)
     monkeypatch.setattr(assembly, "_FEW_NUMBERS", 0)
     monkeypatch.setattr(additive, "_COSTLY_FROM", 0)
+    monkeypatch.setattr(additive, "_WIDE_FROM", 0)
     large = gs.refine(plain)
     assert BrokenLines in map(type, large.sample.design.parts)
     assert large.formula == usual.formula
