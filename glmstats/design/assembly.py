@@ -26,7 +26,6 @@ _FEW_COLUMNS = 2
 #: Curves with no more numbers than this are faster as numbers than as bins. Ten times as many are, if
 #: they have a fine grid of bins, which is slow to read.
 _FEW_NUMBERS = 2_000_000
-_FINE_GRID = 1000
 #: Codes take a slot for every combination of levels, so they are used only up to this many for each column.
 _MOST_CELLS_PER_COLUMN = 8
 
@@ -99,7 +98,7 @@ def worked_out(design: Design) -> Design:
     def fastest(part: Part) -> Part:
         if not isinstance(part, Binned):
             return part
-        most = _FEW_NUMBERS * (10 if part.has_more_bins_than(_FINE_GRID) else 1)
+        most = _FEW_NUMBERS * (10 if part.is_fine else 1)
         return Dense(part.values) if design.size * part.slots <= most else part
 
     return replace(design, parts=tuple(map(fastest, design.parts)))

@@ -11,8 +11,8 @@ lazy from scipy import sparse
 from glmstats.core.arrays import Indices, Matrix, Rows, SparseMatrix, Vector, floats
 from glmstats.design.parts import BORROWED_FROM, Coded, Dense, Part
 
-#: The work on one row of a broken line is about that on so many plain numbers.
-_NUMBERS_FOR_A_LINE = 6
+#: Sums over a grid of more bins than this are no quicker than those over the columns.
+_FINE_GRID = 1000
 #: A pair is worked out at each combination of its bins, if there are no more than this.
 _MOST_CELLS = 15_000
 
@@ -146,6 +146,14 @@ class Binned(Dense):
     def slots(self) -> int:
         return self.ends[-1]
 
+    @property
+    def is_fine(self) -> bool:
+        return any(len(lookup.table) > _FINE_GRID for term in self.terms for lookup in term)
+
+    @property
+    def row_size(self) -> int:
+        return self.slots if self.is_fine else 2 * sum(map(len, self.terms))
+
     def _spans(self) -> Iterator[tuple[_Product, slice]]:
         return zip(self.terms, starmap(slice, pairwise(self.ends)), strict=True)
 
@@ -165,11 +173,7 @@ class Binned(Dense):
 
     def rows(self, rows: Rows) -> Dense:
         block = self.rows_in_place(rows)
-        is_short = isinstance(rows, slice) and block.has_more_bins_than(len(block.terms[0][0].codes))
-        return Dense(block.values) if is_short else block
-
-    def has_more_bins_than(self, count: int) -> bool:
-        return any(len(lookup.table) > count for term in self.terms for lookup in term)
+        return Dense(block.values) if isinstance(rows, slice) and self.is_fine else block
 
     def times(self, beta: Vector) -> Vector:
         first, *others = (_times(term, beta[span]) for term, span in self._spans())
@@ -187,10 +191,6 @@ class BrokenLines(Binned):
     """
 
     __slots__ = ()
-
-    @property
-    def row_size(self) -> int:
-        return _NUMBERS_FOR_A_LINE * len(self.terms)
 
     @property
     def _tables(self) -> list[Matrix]:

@@ -30,7 +30,7 @@ _EXACT_FIT = 1e-18
 _ROWS_FOR_LENGTHS = 5000
 #: From this many columns and operations, a Hessian costs more than the further rounds that an old one needs.
 _WIDE_FROM = 100
-_COSTLY_FROM = 3e8
+_COSTLY_FROM = 5e7
 
 
 @dataclass(frozen=True, kw_only=True)
