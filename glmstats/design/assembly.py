@@ -81,13 +81,15 @@ def assemble(
     parts: list[Part] = [*coded] if columns.block is None else [columns.block, *coded]
     if dense_products:
         parts.append(_dense_part(dense_products, size))
-    chosen = np.array([slot if slot >= 0 else next_slot - 1 - slot for slot in slots], dtype=np.intp)
+    first_dense = next_slot
     next_slot += len(dense_products)
     for kind, terms in binned.items():
         parts.append(part := kind(tuple(terms.values())))
         for first, (start, end) in zip(terms, pairwise(part.ends), strict=True):
-            chosen[first : first + end - start] = np.arange(next_slot + start, next_slot + end)
+            slots[first : first + end - start] = range(next_slot + start, next_slot + end)
         next_slot += part.slots
+    chosen = np.array(slots, dtype=np.intp)
+    chosen = np.where(chosen < 0, first_dense - 1 - chosen, chosen)
     design = Design(size, tuple(parts), chosen, spans_references=is_whole)
     return design if is_whole else design.select(np.arange(design.width))
 
@@ -106,15 +108,13 @@ def worked_out(design: Design) -> Design:
 
 def _lookups(subterm: Subterm, values: FactorValues) -> tuple[Lookup, ...]:
     """The subterm as a product of lookups, or nothing if it is not one."""
-    if not any(isinstance(values[factor.expression], Lookup) for factor, _ in subterm.pieces):
-        return ()
     lookups = []
     for factor, _ in subterm.pieces:
         column = values[factor.expression]
         if not (factor.is_centred or isinstance(column, Lookup)):
             return ()
         lookups.append(Lookup(factor.centred_dummies, column) if factor.is_centred else column)
-    return tuple(lookups)
+    return () if all(factor.is_centred for factor, _ in subterm.pieces) else tuple(lookups)
 
 
 def _is_in_block(subterm: Subterm, values: FactorValues) -> bool:

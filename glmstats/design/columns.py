@@ -161,7 +161,7 @@ class Columns:
             if isinstance(column, Categories):
                 if column.codes.min(initial=0) < 0:
                     missing_rows[name] = column.codes < 0
-            elif not np.isfinite(column).all():
+            elif np.count_nonzero(np.isfinite(column)) < len(column):
                 if (infinite := np.isinf(column)).any():
                     raise InputError(
                         f"{name!r} is infinite {in_rows(infinite, self.labels, column)}. "

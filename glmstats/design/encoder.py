@@ -155,7 +155,7 @@ class Encoder:
         for name, (low, high) in self._ranges_to_hold.items():
             if name in columns:
                 values = level_rules.as_numbers(columns[name], name, columns.labels)
-                if values.min(initial=low) < low or values.max(initial=high) > high:
+                if np.count_nonzero(values < low) or np.count_nonzero(values > high):
                     changes[name] = np.clip(values, low, high)
         return columns.replacing(changes)
 

@@ -26,6 +26,8 @@ from glmstats.design.columns import (
 )
 from glmstats.design.parts import Borrowed, Dense
 
+_PLAIN_NUMBERS = {float, int, bool, np.float64, np.int64}
+
 
 def is_frame(data: Any) -> bool:
     """Whether the data has columns by name, unlike a matrix."""
@@ -44,7 +46,8 @@ class Frame:
         if isinstance(data, Mapping):
             data = [data] if all(map(pd.api.types.is_scalar, data.values())) else _from_mapping(data)
         self._is_pandas = isinstance(data, pd.DataFrame)
-        if _is_records(data):
+        self._is_records = _is_records(data)
+        if self._is_records:
             self._data = data
             self._all_keys = list(dict.fromkeys(chain(*data)))
         else:
@@ -88,7 +91,7 @@ class Frame:
             raise missing_column(name, self._keys)
         if len(self._keys) < len(self._all_keys) and Counter(map(str, self._all_keys))[name] > 1:
             raise InputError(f"Several columns are named {name!r}. Rename all but one.")
-        if isinstance(self._data, list | tuple):
+        if self._is_records:
             return _from_cells([row.get(self._keys[name], np.nan) for row in self._data])
         series = self._data[self._keys[name]]
         return series if self._is_pandas else pandas_series(series.to_native(), name)
@@ -129,7 +132,7 @@ def _from_cells(cells: list[Any]) -> Any:
     types = set(map(type, cells))
     if types == {str}:
         return _as_levels(cells, np.arange(len(cells)))
-    return np.array(cells) if types <= {float, int, bool, np.float64, np.int64} else pd.Series(cells)
+    return np.array(cells) if types <= _PLAIN_NUMBERS else pd.Series(cells)
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:

@@ -388,4 +388,4 @@ def _has_index(data: Any, rows: NewRows) -> bool:
     if data is None or isinstance(data, Columns):
         return not isinstance(rows.columns.labels, range)
     parts = data.values() if isinstance(data, Mapping) else [data]
-    return any(isinstance(each, pd.Series | pd.DataFrame) for each in parts)
+    return any(isinstance(each, (pd.Series, pd.DataFrame)) for each in parts)
