@@ -16,7 +16,6 @@ from scipy import special
 from glmstats.core.arguments import Predictors, Values
 from glmstats.core.arrays import Matrix, Vector, as_repeats, floats
 from glmstats.core.errors import InputError, listing
-from glmstats.core.notes import Severity
 from glmstats.design.formula.parsing import term_label
 from glmstats.design.formula.shrunk_terms import grouping_term
 from glmstats.design.frames import Frame, array_names, is_frame, matrix_columns
@@ -177,7 +176,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """Fit with these options. Every row needs a prediction, so separation gets a ridge."""
         fit = fit_with(**options)
         if fit.status == "separated":
-            separation = next(note for note in fit.findings if note.severity is Severity.WARNING)
+            separation = fit.warnings[0]
             warnings.warn(
                 f"{separation} This estimator has used a ridge penalty with alpha = 1 / n instead.",
                 SeparationWarning,

@@ -376,6 +376,13 @@ class Fit(Model):
             *self.sample_findings,
         )
 
+    @property
+    def warnings(self) -> tuple[Note, ...]:
+        """A costly finding is only information, so it is not made for these."""
+        return (
+            super().warnings if self.costly_finding is None else replace(self, costly_finding=None).warnings
+        )
+
     def as_arguments(self, **changes: object) -> dict[str, Any]:
         """A costly finding is kept only if it has been made already."""
         if self.costly_finding is not None and self.costly_finding.note is None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from glmstats.core.arrays import Indices, Vector, floats, read_only
 from glmstats.core.intervals import Test
-from glmstats.core.notes import Note
+from glmstats.core.notes import Note, Severity
 from glmstats.design.columns import Columns
 from glmstats.design.formula.levels import MISSING
 from glmstats.design.formula.parsing import Term
@@ -73,6 +73,11 @@ class Parts:
     def findings(self) -> tuple[Note, ...]:
         """What a reader must know about these estimates, as data. ``notes`` has the same as sentences."""
         return self.kept_findings
+
+    @property
+    def warnings(self) -> tuple[Note, ...]:
+        """The findings that are more than information."""
+        return tuple(note for note in self.findings if note.severity is Severity.WARNING)
 
     @property
     def words(self) -> Words:

@@ -11,7 +11,6 @@ from glmstats.core import text
 from glmstats.core.arguments import Level, one_or_several
 from glmstats.core.arrays import Vector, floats
 from glmstats.core.errors import InputError, check_positive
-from glmstats.core.notes import Severity
 from glmstats.core.spelling import option
 from glmstats.core.tables import Layout, Line, Table
 from glmstats.design.formula.bands import Band
@@ -176,8 +175,7 @@ def scorecard(
     )
     title = f"{'Rating table' if link == LOG else 'Scorecard'} for {words.outcome(model.terms.outcome)}"
     footnotes = _footnotes(decomposition, tables, double)
-    warnings = [str(note) for note in model.findings if note.severity == Severity.WARNING]
-    return Table.of(frame, title, footnotes, warnings, layout)
+    return Table.of(frame, title, footnotes, list(map(str, model.warnings)), layout)
 
 
 def heading(part: Part, words: Labels) -> str:

@@ -45,6 +45,7 @@ def test_a_saved_model_keeps_the_gain_only_once_it_is_measured(tmp_path):
     refined = gs.refine(gs.logit("y ~ a", drawn(0, 300, bent)))
     refined.save(tmp_path / "before.json")
     assert "held-out" not in " ".join(gs.recalibrate(refined, prevalence=0.1).notes)
+    gs.scorecard(refined)
     assert refined.costly_finding.note is None
     gain = said(refined, "gain_on_folds")
     refined.save(tmp_path / "after.json")
