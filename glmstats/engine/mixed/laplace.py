@@ -9,6 +9,7 @@ import numpy as np
 lazy from scipy.sparse.linalg import LinearOperator, cg
 
 from glmstats.core.arrays import Indices, Matrix, Vector, floats
+from glmstats.core.errors import ConvergenceError
 from glmstats.design.parts import Coded
 from glmstats.engine.families.base import Information
 from glmstats.engine.mixed.expansion import Expansion, GroupedRows
@@ -32,6 +33,9 @@ _LEAST_SIZE = 1e-5
 _COLUMNS_FOR_STEP = 4
 _COLUMNS_FOR_ERRORS = 16
 _NUMBERS_FOR_ERRORS = 2_000_000
+#: A deviation of the log-odds beyond this, among more than so many groups, is a sign of failure.
+_VAST = 10
+_MANY_GROUPS = 50
 
 
 class Laplace:
@@ -48,6 +52,7 @@ class Laplace:
         self.has_true_rows = False
         #: The last expansion, after its parameters.
         self.last: tuple[Vector, Expansion] | None = None
+        self.least_value = np.inf
 
     def _iterative_step(self, sds: Vector, weights: Vector, score: Vector) -> Vector:
         """About inverse(A) times the score, by conjugate gradients. It is 0 if they fail."""
@@ -128,10 +133,26 @@ class Laplace:
             self.last = parameters.copy(), expansion
         return expansion
 
+    def _check_deviations(self, sds: Vector) -> None:
+        """Where most groups have one outcome only, the approximation wrongly favours vast deviations."""
+        problem = self.rows.problem
+        for factor, sd in zip(self.rows.factors, sds, strict=True):
+            if problem.family.is_binomial and abs(sd) > _VAST and factor.slots > _MANY_GROUPS:
+                events, others = factor.transposed_times(problem.y), factor.transposed_times(1 - problem.y)
+                if np.mean((events == 0) | (others == 0)) > 0.5:
+                    raise ConvergenceError(
+                        "Most groups have only events or none, so Laplace's approximation for several random "
+                        "intercepts breaks down. Keep one grouping factor, which is integrated exactly, or "
+                        "use cluster errors."
+                    )
+
     def at(self, parameters: Vector, shape: OutcomeDistribution, with_hessian: bool) -> Point:
         expansion = self._expand(parameters, shape)
         if expansion is None or not np.isfinite(expansion.value):
             return Point(np.inf, parameters, None)
+        if expansion.value < self.least_value:
+            self.least_value = expansion.value
+            self._check_deviations(parameters[-len(self.rows.factors) :])
         hessian = None
         if with_hessian and self.has_true_rows:
             hessian = expansion.hessian(self.rows.problem.design.width, _COLUMNS_FOR_STEP)

@@ -209,3 +209,13 @@ def test_linear_models_are_compared_by_maximum_likelihood():
 def test_a_deviation_that_cannot_be_estimated_is_refused(change, options, message):
     with pytest.raises(gs.InputError, match=message):
         gs.logit("y ~ x + (1 | g)", grouped(6, 20, 10).assign(**change), **options)
+
+
+def test_crossed_groups_of_a_few_rows_with_rare_events_are_refused_and_not_given_vast_deviations():
+    rng = np.random.default_rng(0)
+    g, h = rng.integers(0, 200, (2, 800))
+    eta = -4 + rng.normal(0, 0.5, 200)[g] + rng.normal(0, 0.5, 200)[h]
+    rows = pd.DataFrame({"g": g, "h": h, "y": rng.logistic(size=800) < eta})
+    with pytest.raises(gs.ConvergenceError, match="Keep one grouping factor"):
+        gs.logit("y ~ (1 | g) + (1 | h)", rows)
+    assert gs.logit("y ~ (1 | g)", rows).group_sd.item() < 3
