@@ -5,15 +5,16 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
-from dask_glm import algorithms
 from distributed import Client, LocalCluster, wait
 from scipy.special import expit
+lazy from dask_glm import algorithms
 
 import glmstats as gs
 
@@ -67,7 +68,12 @@ def gap(first, second):
 
 
 def beside_dask_glm(frame, exact, held):
-    """Each is given the form that it takes: a frame, or arrays. dask-glm gives no standard errors."""
+    """As a peer, where it is installed. It needs Numba, which may not yet run on the latest NumPy.
+
+    Each is given the form that it takes: a frame, or arrays. dask-glm gives no standard errors.
+    """
+    if find_spec("dask_glm") is None:
+        return
     x, y = frame.drop(columns="y").assign(one=1.0), frame.y
     x, y = (held(each.to_dask_array(lengths=(PARTITION,) * frame.npartitions)) for each in (x, y))
     for name, options in ("newton", {"tol": 1e-6}), ("lbfgs", {"tol": 1e-3, "regularizer": None}):
