@@ -55,6 +55,20 @@ def test_a_part_is_the_change_when_its_predictor_alone_moves(kind, tmp_path):
     pd.testing.assert_frame_equal(gs.explain(gs.load(tmp_path / "model.json"), rows), parts)
 
 
+@pytest.mark.parametrize("kind", MODELS)
+def test_rows_that_share_their_values_have_the_parts_that_each_has_alone(kind):
+    model = MODELS[kind]()
+    rows = (GAPPY if kind == "bands and gaps" else ROWS)[:60].astype({"g": object, "site": object})
+    rows.loc[3, ["g", "site"]] = "new"
+    rows.loc[4, "a"] = np.nan
+    order = np.random.default_rng(0).integers(0, len(rows), 5000)
+    pd.testing.assert_frame_equal(
+        gs.explain(model, rows.iloc[order], unseen="average", reasons=2),
+        gs.explain(model, rows, unseen="average", reasons=2).iloc[order],
+        atol=1e-12,
+    )
+
+
 def test_sets_that_overlap_count_what_they_share_once():
     fit = gs.logit("y ~ a:b:c + a:b:size", ROWS)
     parts = gs.explain(fit, ROWS[:20], against={"c": 1})

@@ -33,6 +33,8 @@ from glmstats.models.rows.new_rows import NewRows, with_known_levels
 
 #: What the parts leave is only rounding if it is below this share of the link.
 _ROUNDING = 1e-9
+#: A look at this many rows tells whether their values repeat.
+_GLANCE = 2000
 
 
 class Part(NamedTuple):
@@ -199,6 +201,20 @@ class Decomposition:
         values -= self._finite_base
         return values
 
+    def _change_by_pattern(self, part: Part, rows: NewRows) -> Vector:
+        """The same, worked out once for all the rows that share the values of S."""
+        own = [rows.columns[name] for name, owner in self._owners.items() if owner in part.predictors]
+        if (patterns := _patterns(own)) is None:
+            return self._change(part, rows)
+        examples = np.empty(patterns.max() + 1, dtype=np.intp)
+        examples[patterns] = np.arange(len(patterns))
+        few = rows._replace(
+            columns=rows.columns.rows(examples),
+            design=rows.design.rows(examples),
+            unseen={name: is_new[examples] for name, is_new in rows.unseen.items()},
+        )
+        return self._change(part, few)[patterns]
+
     def split(self, rows: NewRows, parts: Sequence[Part] | None = None) -> Iterator[tuple[Part, Vector]]:
         """Each part in the complete rows. A part of several predictors must follow the parts within it."""
         parts = self.parts if parts is None else parts
@@ -207,7 +223,7 @@ class Decomposition:
         }
         earlier: dict[frozenset[str], Vector] = {}
         for part in parts:
-            values = self._change(part, rows)
+            values = self._change_by_pattern(part, rows)
             if not part.rule and shared.issuperset(part.predictors):
                 within = sum(each for names, each in earlier.items() if names < set(part.predictors))
                 values = earlier[frozenset(part.predictors)] = _left_by(within, values)
@@ -258,6 +274,18 @@ class Decomposition:
 def _left_by(some: Any, whole: Vector) -> Vector:
     """The difference. An infinity leaves nothing of itself."""
     return floats(np.where(whole == some, 0.0, whole - some))
+
+
+def _patterns(columns: Sequence[Column]) -> Indices | None:
+    """A number for each row, which rows with the same values share. None if few would share one."""
+    arrays = [column.codes if isinstance(column, Categories) else column for column in columns]
+    if any(len(each) < _GLANCE or len(pd.unique(each[:_GLANCE])) > _GLANCE / 4 for each in arrays):
+        return None
+    patterns, _ = pd.factorize(arrays[0])
+    for array in arrays[1:]:
+        codes, distinct = pd.factorize(array)
+        patterns, _ = pd.factorize(patterns * len(distinct) + codes)
+    return patterns
 
 
 def _repeated(column: Column, size: int) -> Column:

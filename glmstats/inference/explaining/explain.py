@@ -83,14 +83,15 @@ def explain(
 
 
 def _reasons(parts: Matrix, names: list[str], count: int) -> dict[str, pd.api.extensions.ExtensionArray]:
-    """The names of each row's largest positive parts. ``parts`` has a row for each, and is overwritten."""
+    """The names of each row's largest positive parts. ``parts`` has a row for each name."""
     labels = pd.array(names, dtype="str")
     rows = np.arange(parts.shape[1])
-    parts = np.vstack([np.nan_to_num(parts, copy=False), np.full(len(rows), _LEAST_REASON)])
+    by_row = np.full((len(rows), len(names) + 1), _LEAST_REASON)
+    np.fmax(parts.T, 0, out=by_row[:, :-1])
     reasons = {}
     for rank in range(1, count + 1):
-        largest = parts.argmax(axis=0)
+        largest = by_row.argmax(axis=1)
         has_one = largest < len(names)
         reasons[f"reason_{rank}"] = labels.take(np.where(has_one, largest, -1), allow_fill=True)
-        parts[largest[has_one], rows[has_one]] = 0
+        by_row[rows, largest] = np.where(has_one, 0, _LEAST_REASON)
     return reasons
