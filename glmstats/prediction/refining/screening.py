@@ -90,7 +90,7 @@ class Screen:
         return _log_bayes_factor(scores @ axes, np.maximum(information, 0), self.variances / size)
 
     def promising_curves(self, curves: Sequence[Term]) -> list[Term]:
-        """Those worth an exact test. A rough gain allows for only the intercept and the curve's own line."""
+        """Those worth an exact test."""
         gains = {term: self._rough_gain(term[0]) for term in curves}
         best = sorted(curves, key=lambda term: -gains[term])[: constants.CURVES_TESTED]
         return [
@@ -100,14 +100,20 @@ class Screen:
         ]
 
     def _rough_gain(self, curve: Expression) -> float:
+        """The better of the gains beside only the intercept, and beside that and the curve's own line.
+
+        The first is for a strong slope among many weak ones. It is shrunk with them, and a curve frees it.
+        """
         lookup = self.evaluator.basis(curve.node, curve.label)
         lookup = lookup._replace(table=np.column_stack([np.ones(len(lookup.table)), lookup.table]))
         gram = lookup.gram(self.weights)
         scores = lookup.by_bin(self.scores) @ lookup.table
-        regression = np.linalg.lstsq(gram[:2, :2], gram[:2])[0]
-        return self._gain(
-            scores - scores[:2] @ regression, gram - gram[:, :2] @ regression, gram.diagonal()[1:]
-        )
+        gains = []
+        for known in (slice(1), slice(2)):
+            regression = np.linalg.lstsq(gram[known, known], gram[known])[0]
+            variance = gram - gram[:, known] @ regression
+            gains.append(self._gain(scores - scores[known] @ regression, variance, gram.diagonal()[1:]))
+        return max(gains)
 
     def promising_pairs(self, margins: Sequence[Term], most: int) -> list[tuple[int, int]]:
         """The pairs of margins with the best rough gains, which take the products' columns as independent."""

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 import glmstats as gs
 from tests.data import MODELS, drawn, grouped, linear, simulated
@@ -66,6 +67,18 @@ def test_it_changes_little_where_the_plain_model_is_right():
     for seed in range(6):
         plain = gs.logit(ALL, drawn(seed, 1500, linear))
         assert expected_loss(gs.refine(plain), new) < 1.004 * expected_loss(plain, new)
+
+
+def test_two_strong_slopes_are_not_shrunk_away_with_many_idle_ones():
+    rng = np.random.default_rng(0)
+    plain_errors, refined_errors = [], []
+    for _ in range(10):
+        rows = pd.DataFrame(rng.normal(size=(5400, 30))).add_prefix("x")
+        truth = expit(rows.x0 - 0.7 * rows.x1 - 2.5)
+        plain = gs.logit("y ~ .", rows.assign(y=rng.random(len(rows)) < truth)[:400])
+        for errors, model in (plain_errors, plain), (refined_errors, gs.refine(plain)):
+            errors.append((model.predict(rows) - truth)[400:].abs().mean())
+    assert np.mean(refined_errors) < 2 / 3 * np.mean(plain_errors)
 
 
 def test_the_audit_of_a_refined_right_model_seldom_alarms():
