@@ -285,7 +285,7 @@ def _patterns(columns: Sequence[Column]) -> Indices | None:
     for array in arrays[1:]:
         codes, distinct = pd.factorize(array)
         patterns, _ = pd.factorize(patterns * len(distinct) + codes)
-    return patterns
+    return np.asarray(patterns, dtype=np.intp)
 
 
 def _repeated(column: Column, size: int) -> Column:
